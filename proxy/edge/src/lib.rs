@@ -1,0 +1,1 @@
+//! The HTTP front door, for clients of both eras.

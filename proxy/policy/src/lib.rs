@@ -1,0 +1,1 @@
+//! Callers, rules and the one access decision.

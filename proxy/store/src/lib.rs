@@ -1,0 +1,1 @@
+//! Sealed tokens and shared state.

@@ -1,0 +1,1 @@
+//! Links to upstream MCP servers, and their supervision.

@@ -1,0 +1,1 @@
+//! MCP messages as bytes: JSON-RPC, event streams and headers.
