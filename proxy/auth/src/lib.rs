@@ -1,1 +1,5 @@
 //! Who is calling.
+
+mod authenticator;
+
+pub use authenticator::{Authenticator, Unauthenticated};

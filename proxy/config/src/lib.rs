@@ -1,1 +1,28 @@
 //! Configuration files to checked settings.
+//!
+//! A file is parsed into text with positions (`file`), and each part is then read into a type
+//! that cannot be invalid. No [`Diagnostic`] quotes a value, because any value may be a secret.
+
+mod auth;
+mod bounds;
+mod config;
+mod diagnostic;
+mod file;
+mod front;
+mod naming;
+mod reader;
+mod rules;
+mod substitute;
+mod tenant;
+mod transport;
+mod upstream;
+
+pub use auth::{ApiKey, Auth, KeyDigest};
+pub use bounds::Bounds;
+pub use config::{Config, Loaded, Log, LogFormat, Source};
+pub use diagnostic::{Diagnostic, Position};
+pub use front::{Front, parse_listen};
+pub use naming::Naming;
+pub use tenant::Tenant;
+pub use transport::{Program, Remote, RemoteTransport, Transport};
+pub use upstream::{Isolation, Upstream};

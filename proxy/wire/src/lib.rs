@@ -1,1 +1,34 @@
-//! MCP messages as bytes: JSON-RPC, event streams and headers.
+//! MCP messages as bytes: JSON-RPC, event streams and headers. No I/O.
+//!
+//! A message is opened only as far as routing needs. Every other value stays a slice of the
+//! bytes it arrived in, so unknown fields and long numbers leave exactly as they came.
+
+mod capabilities;
+mod error;
+pub mod header;
+mod json;
+mod kind;
+mod level;
+mod message;
+pub mod meta;
+pub mod method;
+mod mirror;
+mod object;
+mod parse;
+mod revision;
+mod rope;
+pub mod sse;
+
+pub use bytestring::ByteString as Text;
+
+pub use capabilities::{Capabilities, InputKind};
+pub use error::{Code, RpcError};
+pub use json::Json;
+pub use kind::{CallKind, ListKind, Topic};
+pub use level::Level;
+pub use message::{Message, Notification, Outcome, Request, Response};
+pub use mirror::{InvalidMirror, Mirrors};
+pub use object::{AmbiguousKey, Object};
+pub use parse::{Malformed, Payload, Problem};
+pub use revision::{Era, Revision};
+pub use rope::Rope;

@@ -1,0 +1,60 @@
+//! The caps and deadlines that keep the process bounded.
+
+use std::time::Duration;
+
+use crate::file;
+use crate::reader::{Checked, Reader};
+
+/// The `bounds` section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    /// Bytes in the body of a client's request.
+    pub request_size: usize,
+    /// Bytes in one message from an upstream, and in one of its lists.
+    pub upstream_message_size: usize,
+    /// Levels of arrays and objects in any message.
+    pub nesting: usize,
+    /// Bytes in the headers of a client's request.
+    pub header_size: usize,
+    /// Items in one list of one upstream.
+    pub list_items: usize,
+    /// Time for a request's headers to arrive.
+    pub header_timeout: Duration,
+    /// Time for a request's body to arrive, and for a client to take any of a reply.
+    pub body_timeout: Duration,
+    /// Open client connections.
+    pub connections: usize,
+    /// Requests in progress, open streams included.
+    pub requests: usize,
+    /// Child processes, over all upstreams.
+    pub children: usize,
+    /// Time for a client to answer an upstream's request for input.
+    pub input_timeout: Duration,
+    /// Time from a legacy session's start to its end.
+    pub session_lifetime: Duration,
+    /// Time for calls in progress to finish after SIGTERM.
+    pub shutdown_timeout: Duration,
+}
+
+impl Bounds {
+    pub(crate) fn read(file: &file::Bounds, reader: &Reader) -> Checked<Self> {
+        let seconds = |value, default| {
+            Checked::Ok(reader.duration(value)?.unwrap_or(Duration::from_secs(default)))
+        };
+        Ok(Self {
+            request_size: reader.size(&file.request_size)?.unwrap_or(16 << 20),
+            upstream_message_size: reader.size(&file.upstream_message_size)?.unwrap_or(64 << 20),
+            nesting: reader.count_within(&file.nesting, 8, 10_000)?.unwrap_or(128),
+            header_size: reader.size(&file.header_size)?.unwrap_or(64 << 10),
+            list_items: reader.count(&file.list_items)?.unwrap_or(10_000),
+            header_timeout: seconds(&file.header_timeout, 10)?,
+            body_timeout: seconds(&file.body_timeout, 30)?,
+            connections: reader.count(&file.connections)?.unwrap_or(20_000),
+            requests: reader.count(&file.requests)?.unwrap_or(20_000),
+            children: reader.count(&file.children)?.unwrap_or(256),
+            input_timeout: seconds(&file.input_timeout, 600)?,
+            session_lifetime: seconds(&file.session_lifetime, 7 * 24 * 3600)?,
+            shutdown_timeout: seconds(&file.shutdown_timeout, 20)?,
+        })
+    }
+}

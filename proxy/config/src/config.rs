@@ -1,0 +1,150 @@
+//! The whole file.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::SecretBox;
+
+use crate::file::{self, File, Value};
+use crate::reader::{Checked, Reader};
+use crate::{Bounds, Diagnostic, Front, Tenant, tenant};
+
+/// The version of the file's format. A file that states none has version 1.
+const VERSION: &str = "1";
+
+/// Everything that the proxy runs on.
+pub struct Config {
+    /// Where it listens, and the names that it answers to.
+    pub front: Front,
+    /// Threads that serve requests; `None` for one a core.
+    pub workers: Option<usize>,
+    /// The first seals, and all open.
+    pub seal_keys: Vec<SecretBox<[u8; 32]>>,
+    /// How it logs.
+    pub log: Log,
+    /// Its caps and deadlines.
+    pub bounds: Bounds,
+    /// At least one, in the order of the file.
+    pub tenants: Vec<Tenant>,
+    /// The name of the tenant at `/mcp` when the host names none.
+    pub default_tenant: Option<String>,
+}
+
+/// The `log` section.
+#[derive(Clone, Copy, Debug)]
+pub struct Log {
+    /// `None` for text on a terminal and JSON anywhere else.
+    pub format: Option<LogFormat>,
+    /// The least severe event that is written.
+    pub level: tracing::Level,
+}
+
+/// How a log event is written. Either way it takes one line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// One object.
+    Json,
+    /// A message, then `key=value` pairs.
+    Text,
+}
+
+/// Where a configuration comes from.
+pub struct Source<'a> {
+    /// The file. Paths in it are relative to its folder.
+    pub path: &'a Path,
+    /// Overrides the file's `listen`.
+    pub listen: Option<SocketAddr>,
+    /// Looks up an environment variable.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+/// A valid configuration.
+pub struct Loaded {
+    /// The settings.
+    pub config: Config,
+    /// What is allowed but surely not meant.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Source<'_> {
+    /// Reads and checks the file, without connecting to anything.
+    pub fn load(&self) -> Result<Loaded, Diagnostic> {
+        let reader = Reader::new(self.path, self.variable);
+        let text = std::fs::read_to_string(self.path)
+            .map_err(|error| reader.file_error(format!("cannot read the file: {error}")))?;
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            // An unquoted `!write_file` is a YAML tag, and ignoring it would empty a block list.
+            reject_unsupported_tags: true,
+        };
+        let file: Option<File> = serde_saphyr::from_str_with_options(&text, options)
+            .map_err(|error| Diagnostic::of_yaml(self.path, &error))?;
+        let config = Config::read(file.unwrap_or_default(), self.listen, &reader)?;
+        Ok(Loaded { config, warnings: reader.warnings.take() })
+    }
+}
+
+impl Config {
+    fn read(mut file: File, listen: Option<SocketAddr>, reader: &Reader) -> Checked<Self> {
+        reader.choice(&file.version, &[(VERSION, ())])?;
+        let tenants = tenant::read_all(&mut file, reader)?;
+        let mut front = Front::read(&file, reader)?;
+        front.listen = listen.unwrap_or(front.listen);
+
+        let open_to_all = tenants.iter().any(|tenant| tenant.auth.is_none());
+        let accepted = reader.flag(&file.allow_unauthenticated_remote)?.unwrap_or(false);
+        if open_to_all && !accepted && !front.listen.ip().to_canonical().is_loopback() {
+            let refusal = format!(
+                "with no `auth`, anyone who reaches {} could use every upstream; add `auth`, listen on \
+                 127.0.0.1, or set `allow_unauthenticated_remote: true`",
+                front.listen
+            );
+            return Err(match file.listen.as_ref().filter(|_| listen.is_none()) {
+                Some(value) => reader.error(value, refusal),
+                None => reader.file_error(refusal),
+            });
+        }
+
+        let names: Vec<(&str, &str)> =
+            tenants.iter().map(|tenant| (&*tenant.name, &*tenant.name)).collect();
+        Ok(Self {
+            front,
+            workers: reader.count_within(&file.workers, 1, 1024)?,
+            seal_keys: file
+                .seal_keys
+                .iter()
+                .map(|key| seal_key(key, reader))
+                .collect::<Checked<_>>()?,
+            log: Log::read(&file.log, reader)?,
+            bounds: Bounds::read(&file.bounds, reader)?,
+            default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
+            tenants,
+        })
+    }
+}
+
+fn seal_key(value: &Value, reader: &Reader) -> Checked<SecretBox<[u8; 32]>> {
+    reader.parsed(value, "32 bytes in base64, as `openssl rand -base64 32` prints", |text| {
+        let key = BASE64_STANDARD.decode(text).ok()?.into_boxed_slice();
+        key.try_into().ok().map(SecretBox::new)
+    })
+}
+
+impl Log {
+    fn read(file: &file::Log, reader: &Reader) -> Checked<Self> {
+        use tracing::Level;
+        let formats =
+            [("auto", None), ("json", Some(LogFormat::Json)), ("text", Some(LogFormat::Text))];
+        let levels = [
+            ("error", Level::ERROR),
+            ("warn", Level::WARN),
+            ("info", Level::INFO),
+            ("debug", Level::DEBUG),
+        ];
+        Ok(Self {
+            format: reader.choice(&file.format, &formats)?.flatten(),
+            level: reader.choice(&file.level, &levels)?.unwrap_or(Level::INFO),
+        })
+    }
+}

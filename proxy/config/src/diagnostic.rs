@@ -1,0 +1,75 @@
+//! Errors and warnings that point into the file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde_saphyr::{Error as YamlError, Location, MessageFormatter, UserMessageFormatter};
+
+/// Something wrong with a configuration, shown as `file:line:column: message`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Diagnostic {
+    /// The configuration file.
+    pub file: PathBuf,
+    /// Where in it, unless the whole file is meant.
+    pub position: Option<Position>,
+    /// What is wrong, and what to do.
+    pub message: String,
+}
+
+/// A place in a file, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The line.
+    pub line: u64,
+    /// The character in that line.
+    pub column: u64,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(file: &Path, location: Option<Location>, message: String) -> Self {
+        let position = location.map(|at| Position { line: at.line(), column: at.column() });
+        Self { file: file.to_owned(), position, message }
+    }
+
+    pub(crate) fn of_yaml(file: &Path, error: &YamlError) -> Self {
+        let message = match error.original_error() {
+            YamlError::SerdeUnknownField { field, expected, .. } => {
+                let nearest = nearest(field, expected);
+                format!(
+                    "unknown key `{}`; the nearest valid key is `{nearest}`",
+                    field.escape_debug()
+                )
+            }
+            // The library's own words would quote the value.
+            YamlError::SerdeInvalidType { expected, .. }
+            | YamlError::SerdeInvalidValue { expected, .. } => format!("expected {expected}"),
+            YamlError::Unexpected { expected, .. } => format!("expected {}", plainly(expected)),
+            other => UserMessageFormatter.format_message(other).into_owned(),
+        };
+        Self::new(file, error.location(), message)
+    }
+}
+
+fn plainly(expected: &str) -> &str {
+    match expected {
+        "mapping start" => "keys and values",
+        "sequence start" => "a list",
+        "string scalar" => "a single value",
+        other => other,
+    }
+}
+
+fn nearest<'k>(typed: &str, keys: &[&'k str]) -> &'k str {
+    let likeness = |key: &str| strsim::jaro_winkler(&typed.to_lowercase(), key);
+    keys.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        if let Some(Position { line, column }) = self.position {
+            write!(f, ":{line}:{column}")?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}

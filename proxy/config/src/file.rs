@@ -1,0 +1,184 @@
+//! The file as it is written. Every value is still text, because `${VAR}` may stand for any.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+/// One scalar and its position.
+pub(crate) type Value = Spanned<String>;
+
+/// A mapping whose keys the user chooses, in the order of the file.
+pub(crate) type Named<T> = IndexMap<Name, T>;
+
+/// A key of [`Named`].
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Name(pub(crate) Value);
+
+// The last four keys repeat `Tenant`'s, because `#[serde(flatten)]` loses positions.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct File {
+    pub(crate) version: Option<Value>,
+    pub(crate) listen: Option<Value>,
+    pub(crate) public_url: Option<Value>,
+    pub(crate) allowed_origins: Vec<Value>,
+    pub(crate) allowed_hosts: Vec<Value>,
+    pub(crate) allow_unauthenticated_remote: Option<Value>,
+    pub(crate) allow_tenant_commands: Option<Value>,
+    pub(crate) workers: Option<Value>,
+    pub(crate) seal_keys: Vec<Value>,
+    pub(crate) log: Log,
+    pub(crate) bounds: Bounds,
+    pub(crate) default_tenant: Option<Value>,
+    pub(crate) tenants: Named<Tenant>,
+    pub(crate) hosts: Vec<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
+    pub(crate) auth: Option<Spanned<Auth>>,
+    pub(crate) naming: Option<Spanned<Naming>>,
+    pub(crate) upstreams: Named<Upstream>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Log {
+    pub(crate) format: Option<Value>,
+    pub(crate) level: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Bounds {
+    pub(crate) request_size: Option<Value>,
+    pub(crate) upstream_message_size: Option<Value>,
+    pub(crate) nesting: Option<Value>,
+    pub(crate) header_size: Option<Value>,
+    pub(crate) list_items: Option<Value>,
+    pub(crate) header_timeout: Option<Value>,
+    pub(crate) body_timeout: Option<Value>,
+    pub(crate) connections: Option<Value>,
+    pub(crate) requests: Option<Value>,
+    pub(crate) children: Option<Value>,
+    pub(crate) input_timeout: Option<Value>,
+    pub(crate) session_lifetime: Option<Value>,
+    pub(crate) shutdown_timeout: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tenant {
+    pub(crate) hosts: Vec<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
+    pub(crate) auth: Option<Spanned<Auth>>,
+    pub(crate) naming: Option<Spanned<Naming>>,
+    pub(crate) upstreams: Named<Upstream>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Auth {
+    pub(crate) api_keys: Vec<ApiKey>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ApiKey {
+    pub(crate) user: Value,
+    #[serde(default)]
+    pub(crate) groups: Vec<Value>,
+    pub(crate) key: Option<Value>,
+    pub(crate) sha256: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Naming {
+    pub(crate) template: Option<Value>,
+    pub(crate) max_length: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Upstream {
+    pub(crate) enabled: Option<Value>,
+    pub(crate) url: Option<Value>,
+    pub(crate) headers: Named<Value>,
+    pub(crate) transport: Option<Value>,
+    pub(crate) ca_file: Option<Value>,
+    pub(crate) command: Option<Value>,
+    pub(crate) args: Vec<Value>,
+    pub(crate) env: Named<Value>,
+    pub(crate) cwd: Option<Value>,
+    pub(crate) max_children: Option<Value>,
+    pub(crate) protocol: Option<Value>,
+    pub(crate) prefix: Option<Value>,
+    pub(crate) isolation: Option<Value>,
+    pub(crate) roots: Option<Value>,
+    pub(crate) timeout: Option<Value>,
+    pub(crate) connect_timeout: Option<Value>,
+    pub(crate) idle_timeout: Option<Value>,
+    pub(crate) max_calls: Option<Value>,
+    pub(crate) access_grants: Option<Vec<Grant>>,
+    pub(crate) function_name_filter_list: Option<Spanned<FilterList>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Grant {
+    pub(crate) principal_type: Value,
+    pub(crate) principal_id: Value,
+    pub(crate) permission: Value,
+}
+
+/// `function_name_filter_list`, in either of its forms.
+pub(crate) enum FilterList {
+    Joined(String),
+    Items(Vec<Value>),
+}
+
+/// An `auth:` with everything under it commented out must not read as "no authentication".
+fn even_if_empty<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Spanned<Auth>>, D::Error> {
+    Spanned::deserialize(input).map(Some)
+}
+
+impl<'de> Deserialize<'de> for FilterList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(FilterListVisitor)
+    }
+}
+
+struct FilterListVisitor;
+
+impl<'de> Visitor<'de> for FilterListVisitor {
+    type Value = FilterList;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a quoted, comma-separated string or a list")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<FilterList, E> {
+        Ok(FilterList::Joined(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<FilterList, A::Error> {
+        let items = std::iter::from_fn(|| seq.next_element().transpose());
+        items.collect::<Result<_, _>>().map(FilterList::Items)
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.value == other.0.value
+    }
+}
+
+impl Eq for Name {}
+
+impl std::hash::Hash for Name {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.value.hash(state);
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads single values, and says where one is wrong.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_saphyr::Spanned;
+
+use crate::Diagnostic;
+use crate::file::{Name, Value};
+use crate::substitute::expand;
+
+/// Keeps every deadline far from where adding it to an instant would overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Within what a semaphore can count on any platform.
+const MOST: usize = 1 << 28;
+
+pub(crate) type Checked<T> = Result<T, Diagnostic>;
+
+/// What every part of the file is read with.
+pub(crate) struct Reader<'a> {
+    file: &'a Path,
+    /// Absolute, so that a path means the same to a child with another working directory.
+    pub(crate) folder: PathBuf,
+    variable: &'a dyn Fn(&str) -> Option<String>,
+    pub(crate) warnings: RefCell<Vec<Diagnostic>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(file: &'a Path, variable: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        let folder = absolute.parent().map(Path::to_owned).unwrap_or_default();
+        Self { file, folder, variable, warnings: RefCell::default() }
+    }
+
+    pub(crate) fn error<T>(&self, at: &Spanned<T>, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(self.file, Some(at.referenced), message.into())
+    }
+
+    pub(crate) fn file_error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(self.file, None, message.into())
+    }
+
+    pub(crate) fn warn(&self, warning: Diagnostic) {
+        self.warnings.borrow_mut().push(warning);
+    }
+
+    /// The value with its references replaced.
+    pub(crate) fn text(&self, value: &Value) -> Checked<String> {
+        self.text_with_secrets(value, &mut Vec::new())
+    }
+
+    /// Like [`text`](Self::text), and adds what the references yielded to `secrets`.
+    pub(crate) fn text_with_secrets(
+        &self,
+        value: &Value,
+        secrets: &mut Vec<String>,
+    ) -> Checked<String> {
+        let expanded = expand(&value.value, &self.folder, self.variable);
+        let expanded = expanded.map_err(|problem| self.error(value, problem))?;
+        secrets.extend(expanded.imported);
+        Ok(expanded.text)
+    }
+
+    /// The value as `parse` reads it, or an error that says what was `expected`.
+    pub(crate) fn parsed<T>(
+        &self,
+        value: &Value,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Checked<T> {
+        parse(&self.text(value)?).ok_or_else(|| self.error(value, format!("expected {expected}")))
+    }
+
+    pub(crate) fn optional<T>(
+        &self,
+        value: &Option<Value>,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Checked<Option<T>> {
+        value.as_ref().map(|value| self.parsed(value, expected, parse)).transpose()
+    }
+
+    pub(crate) fn one_of<T: Copy>(&self, value: &Value, choices: &[(&str, T)]) -> Checked<T> {
+        let names: Vec<String> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
+        let find = |text: &str| Some(choices.iter().find(|(name, _)| *name == text)?.1);
+        self.parsed(value, &format!("one of {}", names.join(", ")), find)
+    }
+
+    pub(crate) fn choice<T: Copy>(
+        &self,
+        value: &Option<Value>,
+        choices: &[(&str, T)],
+    ) -> Checked<Option<T>> {
+        value.as_ref().map(|value| self.one_of(value, choices)).transpose()
+    }
+
+    pub(crate) fn flag(&self, value: &Option<Value>) -> Checked<Option<bool>> {
+        self.optional(value, "`true` or `false`", |text| match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn count(&self, value: &Option<Value>) -> Checked<Option<usize>> {
+        self.count_within(value, 1, MOST)
+    }
+
+    pub(crate) fn count_within(
+        &self,
+        value: &Option<Value>,
+        least: usize,
+        most: usize,
+    ) -> Checked<Option<usize>> {
+        let parse = |text: &str| text.parse().ok().filter(|count| (least..=most).contains(count));
+        self.optional(value, &format!("a whole number from {least} to {most}"), parse)
+    }
+
+    pub(crate) fn size(&self, value: &Option<Value>) -> Checked<Option<usize>> {
+        self.optional(value, "a size from 1KiB to 1GiB, such as 65536, 64KiB or 16MiB", |text| {
+            let bytes = text.parse::<bytesize::ByteSize>().ok()?.as_u64();
+            usize::try_from(bytes).ok().filter(|bytes| (1 << 10..=1 << 30).contains(bytes))
+        })
+    }
+
+    pub(crate) fn duration(&self, value: &Option<Value>) -> Checked<Option<Duration>> {
+        let expected = "a time from 1ms to 365d: a number of seconds, or text such as 500ms or 2m";
+        self.optional(value, expected, |text| {
+            let duration = match text.parse() {
+                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+                Err(_) => humantime::parse_duration(text).ok()?,
+            };
+            (Duration::from_millis(1)..=LONGEST).contains(&duration).then_some(duration)
+        })
+    }
+
+    /// The name of a tenant or an upstream, which goes into paths and URIs as it is.
+    pub(crate) fn name(&self, Name(name): &Name) -> Checked<String> {
+        let safe = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        let text = &name.value;
+        if !(1..=64).contains(&text.len()) || text.starts_with('.') || !text.chars().all(safe) {
+            let rule =
+                "a name is 1 to 64 letters, digits, `_`, `-` and `.`, and does not start with `.`";
+            return Err(self.error(name, rule));
+        }
+        Ok(text.clone())
+    }
+}

@@ -1,0 +1,109 @@
+//! Tenants, and the rules that hold between them.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::file::{self, File, Name};
+use crate::reader::{Checked, Reader};
+use crate::{Auth, Naming, Transport, Upstream, front};
+
+/// The tenant whose keys stand at the top level.
+const TOP_LEVEL: &str = "default";
+
+/// One organisation's callers and upstreams.
+pub struct Tenant {
+    /// Its name in `/t/{tenant}`.
+    pub name: String,
+    /// The hosts at which `/mcp` is this tenant.
+    pub hosts: Vec<String>,
+    /// `None` if there is one anonymous user, who may use everything.
+    pub auth: Option<Auth>,
+    /// How its tools and prompts are named.
+    pub naming: Naming,
+    /// The enabled upstreams, in the order of the file.
+    pub upstreams: Vec<Upstream>,
+}
+
+/// Reads the tenant at the top level, or those under `tenants`.
+pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>> {
+    let top = file::Tenant {
+        hosts: std::mem::take(&mut file.hosts),
+        auth: file.auth.take(),
+        naming: file.naming.take(),
+        upstreams: std::mem::take(&mut file.upstreams),
+    };
+    let commands_allowed =
+        reader.flag(&file.allow_tenant_commands)?.unwrap_or(file.tenants.len() < 2);
+    let mut rules = Shared { commands_allowed, hosts: HashSet::new() };
+    let Some((first, _)) = file.tenants.first() else {
+        return Ok(vec![Tenant::read(TOP_LEVEL.to_owned(), &top, &mut rules, reader)?]);
+    };
+    if !top.hosts.is_empty()
+        || top.auth.is_some()
+        || top.naming.is_some()
+        || !top.upstreams.is_empty()
+    {
+        let rule = "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant";
+        return Err(reader.error(&first.0, rule));
+    }
+    if file.tenants.values().any(|tenant| tenant.auth.is_some())
+        && let Some((Name(open), _)) = file.tenants.iter().find(|(_, tenant)| tenant.auth.is_none())
+    {
+        return Err(reader.error(open, "this tenant has no `auth`; if one tenant has it, all must"));
+    }
+    let read = |(name, tenant)| Tenant::read(reader.name(name)?, tenant, &mut rules, reader);
+    file.tenants.iter().map(read).collect()
+}
+
+/// What one tenant's settings depend on in the others'.
+struct Shared {
+    commands_allowed: bool,
+    hosts: HashSet<String>,
+}
+
+impl Tenant {
+    fn read(
+        name: String,
+        file: &file::Tenant,
+        shared: &mut Shared,
+        reader: &Reader,
+    ) -> Checked<Self> {
+        let hosts = file.hosts.iter().map(|value| {
+            let host = front::host(value, reader)?;
+            if !shared.hosts.insert(host.clone()) {
+                return Err(reader.error(value, "this host already belongs to a tenant"));
+            }
+            Ok(host)
+        });
+        let hosts = hosts.collect::<Checked<_>>()?;
+        let auth = file.auth.as_ref().map(|auth| Auth::read(auth, reader)).transpose()?;
+        let naming = match &file.naming {
+            Some(naming) => Naming::read(&naming.value, reader)?,
+            None => Naming::read(&file::Naming::default(), reader)?,
+        };
+
+        let mut upstreams = Vec::new();
+        let mut prefixes = HashMap::new();
+        for (key, entry) in &file.upstreams {
+            let Some(upstream) = Upstream::read(key, entry, auth.is_some(), reader)? else {
+                continue;
+            };
+            if matches!(upstream.transport, Transport::Program(_)) && !shared.commands_allowed {
+                let rule = "a `command` runs as the proxy's own user, beside every tenant's children; \
+                    set `allow_tenant_commands: true` to accept that";
+                return Err(reader.error(entry.command.as_ref().unwrap_or(&key.0), rule));
+            }
+            let prefix = upstream.prefix.replace(['-', '.'], "_");
+            if let Some(earlier) = prefixes.insert(prefix, &key.0.value) {
+                let warning = format!(
+                    "`{earlier}` has the same prefix; a name that both offer gets a hash here"
+                );
+                reader.warn(reader.error(&key.0, warning));
+            }
+            upstreams.push(upstream);
+        }
+        if upstreams.is_empty() {
+            reader.warn(reader.file_error(format!("tenant `{name}` has no enabled upstream")));
+        }
+        Ok(Self { name, hosts, auth, naming, upstreams })
+    }
+}

@@ -1,0 +1,193 @@
+//! How an upstream is reached: at a URL, or as a child process.
+
+use std::path::PathBuf;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
+use url::Url;
+
+use crate::file::{self, Name, Named, Value};
+use crate::reader::{Checked, Reader};
+
+/// Headers that frame or negotiate a hop, which only the proxy can get right.
+const OWN_HEADERS: [&str; 7] = [
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "last-event-id",
+    "transfer-encoding",
+];
+/// A variable or a flag with one of these in its name is taken to hold a secret.
+const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "pass", "auth", "credential"];
+
+/// How an upstream is reached. It holds secrets, so it has no `Debug`.
+pub enum Transport {
+    /// Over HTTP.
+    Remote(Remote),
+    /// Over a child's standard input and output.
+    Program(Program),
+}
+
+/// An upstream at a URL.
+pub struct Remote {
+    /// Its MCP endpoint: `http` or `https`, with no user.
+    pub url: Url,
+    /// Sent with every request.
+    pub headers: HeaderMap,
+    /// Which HTTP transport it speaks; `None` to find out.
+    pub transport: Option<RemoteTransport>,
+    /// The only authorities to trust; `None` for the system's.
+    pub authorities: Option<Vec<CertificateDer<'static>>>,
+}
+
+/// The two ways of speaking MCP over HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RemoteTransport {
+    /// Streamable HTTP.
+    Http,
+    /// The older HTTP+SSE.
+    Sse,
+}
+
+/// An upstream that the proxy starts.
+pub struct Program {
+    /// An absolute path, or a bare name to look up in `PATH`.
+    pub command: PathBuf,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Added to the few variables that every child inherits.
+    pub env: Vec<(String, String)>,
+    /// Its working directory.
+    pub cwd: PathBuf,
+    /// How many copies may run at once.
+    pub max_children: usize,
+}
+
+impl Remote {
+    pub(crate) fn read(
+        url: &Value,
+        file: &file::Upstream,
+        secrets: &mut Vec<String>,
+        reader: &Reader,
+    ) -> Checked<Self> {
+        let parsed = Url::parse(&reader.text_with_secrets(url, secrets)?).ok();
+        let parsed = parsed.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed = parsed.filter(|url| url.as_str().parse::<http::Uri>().is_ok());
+        let parsed =
+            parsed.ok_or_else(|| reader.error(url, "expected an http:// or https:// URL"))?;
+        if parsed.authority().contains('@') {
+            return Err(reader.error(url, "put credentials in `headers`, not before the host"));
+        }
+        secrets.extend(url_secrets(&parsed));
+        if let Some(ca_file) = file.ca_file.as_ref().filter(|_| parsed.scheme() != "https") {
+            return Err(reader.error(ca_file, "`ca_file` does nothing for an http:// URL"));
+        }
+        let transports = [
+            ("auto", None),
+            ("http", Some(RemoteTransport::Http)),
+            ("sse", Some(RemoteTransport::Sse)),
+        ];
+        Ok(Self {
+            url: parsed,
+            headers: headers(&file.headers, secrets, reader)?,
+            transport: reader.choice(&file.transport, &transports)?.flatten(),
+            authorities: file.ca_file.as_ref().map(|path| authorities(path, reader)).transpose()?,
+        })
+    }
+}
+
+fn headers(file: &Named<Value>, secrets: &mut Vec<String>, reader: &Reader) -> Checked<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (Name(key), value) in file {
+        let name: HeaderName = reader.parsed(key, "a header name", |text| text.parse().ok())?;
+        if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
+            return Err(reader.error(key, format!("the proxy sets `{name}` itself")));
+        }
+        let text = reader.text_with_secrets(value, secrets)?;
+        let mut header = HeaderValue::from_str(text.trim()).map_err(|_| {
+            reader.error(value, "a header cannot hold a line break or a control character")
+        })?;
+        header.set_sensitive(true);
+        // An upstream may echo a token without its scheme.
+        secrets.extend(text.split_whitespace().last().map(str::to_owned));
+        secrets.push(text);
+        if !matches!(headers.try_insert(name, header), Ok(None)) {
+            return Err(reader.error(key, "this header is already set"));
+        }
+    }
+    Ok(headers)
+}
+
+fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<CertificateDer<'static>>> {
+    let path = reader.folder.join(reader.text(value)?);
+    let pem = std::fs::read_to_string(&path)
+        .map_err(|error| reader.error(value, format!("cannot read `ca_file`: {error}")))?;
+    let found = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+    let found = found.collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| reader.error(value, "`ca_file` must hold certificates in PEM form"))
+}
+
+impl Program {
+    pub(crate) fn read(
+        command: &Value,
+        file: &file::Upstream,
+        secrets: &mut Vec<String>,
+        reader: &Reader,
+    ) -> Checked<Self> {
+        let mut args: Vec<String> = Vec::new();
+        for value in &file.args {
+            let arg = reader.text_with_secrets(value, secrets)?;
+            let flag = args.last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
+            let (name, content) = match flag {
+                Some(flag) if !arg.starts_with('-') => (flag.as_str(), arg.as_str()),
+                _ => arg.split_once('=').filter(|_| arg.starts_with('-')).unwrap_or(("", &arg)),
+            };
+            secrets.extend(secrets_in(name, content));
+            args.push(arg);
+        }
+        let mut env = Vec::new();
+        for (Name(key), value) in &file.env {
+            let is_name = |text: &str| !text.is_empty() && !text.contains(['=', '\0']);
+            let name = reader
+                .parsed(key, "a variable's name", |text| is_name(text).then(|| text.to_owned()))?;
+            let content = reader.text_with_secrets(value, secrets)?;
+            secrets.extend(secrets_in(&name, &content));
+            env.push((name, content));
+        }
+        let command =
+            reader.parsed(command, "the name or path of a program", |text| match text {
+                "" => None,
+                path if path.contains('/') => Some(reader.folder.join(path)),
+                name => Some(name.into()),
+            })?;
+        let cwd = reader.optional(&file.cwd, "a folder", |path| Some(reader.folder.join(path)))?;
+        let max_children = reader.count(&file.max_children)?.unwrap_or(64);
+        Ok(Self {
+            command,
+            args,
+            env,
+            cwd: cwd.unwrap_or_else(|| reader.folder.clone()),
+            max_children,
+        })
+    }
+}
+
+/// The secrets in the `content` of a variable or a flag that was written into the file itself.
+fn secrets_in(name: &str, content: &str) -> Vec<String> {
+    let name = name.to_ascii_lowercase();
+    let mut secrets = Url::parse(content).map(|url| url_secrets(&url)).unwrap_or_default();
+    if SECRET_WORDS.iter().any(|word| name.contains(word)) {
+        secrets.push(content.to_owned());
+    }
+    secrets
+}
+
+fn url_secrets(url: &Url) -> Vec<String> {
+    let decoded = url.query_pairs().map(|(_, value)| value.into_owned());
+    let as_sent = url.query().into_iter().flat_map(|query| query.split('&'));
+    let as_sent = as_sent.filter_map(|pair| Some(pair.split_once('=')?.1)).chain(url.password());
+    as_sent.map(str::to_owned).chain(decoded).collect()
+}

@@ -1,0 +1,177 @@
+//! One upstream server.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use wyegate_policy::Rules;
+use wyegate_wire::Era;
+
+use crate::file::{self, Name, Value};
+use crate::reader::{Checked, Reader};
+use crate::{Naming, Program, Remote, RemoteTransport, Transport, rules};
+
+/// The settings of an enabled upstream.
+pub struct Upstream {
+    /// Its key in the file.
+    pub name: String,
+    /// How it is reached.
+    pub transport: Transport,
+    /// The era that it speaks; `None` to find out.
+    pub protocol: Option<Era>,
+    /// Stands for `{upstream}` in names. If empty, names and URIs pass unchanged.
+    pub prefix: String,
+    /// Who shares a link to it; `None` for the default of its transport and era.
+    pub isolation: Option<Isolation>,
+    /// Whether it may ask for a client's roots.
+    pub roots: bool,
+    /// Time for a call.
+    pub timeout: Duration,
+    /// Time for a try: connection, handshake and catalog.
+    pub connect_timeout: Duration,
+    /// Time after which an unused child or session is ended.
+    pub idle_timeout: Duration,
+    /// How many calls may be in progress.
+    pub max_calls: usize,
+    /// Who may use what of it.
+    pub rules: Rules,
+    /// Text that must not show in an error or a log.
+    pub secrets: Vec<SecretString>,
+}
+
+/// Who shares a child process or a session of an upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// The clients of one user.
+    User,
+    /// One legacy session. Modern clients have none, so theirs is by user.
+    Session,
+    /// Everybody in the tenant.
+    Shared,
+}
+
+impl Upstream {
+    /// `None` if it is disabled, in which case its variables need not be set.
+    pub(crate) fn read(
+        key: &Name,
+        file: &file::Upstream,
+        has_auth: bool,
+        reader: &Reader,
+    ) -> Checked<Option<Self>> {
+        let name = reader.name(key)?;
+        let address = address(key, file, reader)?;
+        if reader.flag(&file.enabled)? == Some(false) {
+            return Ok(None);
+        }
+        let mut secrets = Vec::new();
+        let transport = match address {
+            Address::Url(url) => Transport::Remote(Remote::read(url, file, &mut secrets, reader)?),
+            Address::Command(command) => {
+                Transport::Program(Program::read(command, file, &mut secrets, reader)?)
+            }
+        };
+        let protocols =
+            [("auto", None), ("modern", Some(Era::Modern)), ("legacy", Some(Era::Legacy))];
+        let isolations = [
+            ("user", Isolation::User),
+            ("session", Isolation::Session),
+            ("shared", Isolation::Shared),
+        ];
+        let prefix = reader.optional(
+            &file.prefix,
+            "letters, digits, `_` and `-`, or \"\" for none",
+            |text| text.chars().all(Naming::is_safe).then(|| text.to_owned()),
+        )?;
+        let upstream = Self {
+            prefix: prefix.unwrap_or_else(|| name.clone()),
+            name,
+            transport,
+            protocol: reader.choice(&file.protocol, &protocols)?.flatten(),
+            isolation: reader.choice(&file.isolation, &isolations)?,
+            roots: reader.flag(&file.roots)?.unwrap_or(false),
+            timeout: reader.duration(&file.timeout)?.unwrap_or(Duration::from_secs(120)),
+            connect_timeout: reader
+                .duration(&file.connect_timeout)?
+                .unwrap_or(Duration::from_secs(30)),
+            idle_timeout: reader.duration(&file.idle_timeout)?.unwrap_or(Duration::from_secs(600)),
+            max_calls: reader.count(&file.max_calls)?.unwrap_or(4096),
+            rules: rules::read(key, file, has_auth, reader)?,
+            secrets: secrets.into_iter().map(SecretString::from).collect(),
+        };
+        upstream.refuse_contradictions(file, reader)?;
+        Ok(Some(upstream))
+    }
+
+    fn refuse_contradictions(&self, file: &file::Upstream, reader: &Reader) -> Checked<()> {
+        let (remote, sse) = match &self.transport {
+            Transport::Remote(remote) => (true, remote.transport == Some(RemoteTransport::Sse)),
+            Transport::Program(_) => (false, false),
+        };
+        let modern = self.protocol == Some(Era::Modern);
+        let legacy = sse || self.protocol == Some(Era::Legacy);
+        let shared =
+            self.isolation.map_or(remote && modern, |isolation| isolation == Isolation::Shared);
+        let contradictions = [
+            (sse && modern, &file.protocol, "`transport: sse` carries only the legacy protocol"),
+            (
+                legacy && shared && self.roots,
+                &file.roots,
+                "a shared legacy link cannot ask for roots",
+            ),
+            (
+                remote && shared,
+                &file.idle_timeout,
+                "`idle_timeout` does nothing: a shared link to a URL stays open",
+            ),
+            (
+                shared,
+                &file.max_children,
+                "`max_children` does nothing: a shared upstream has one child",
+            ),
+        ];
+        for (holds, value, message) in contradictions {
+            if let Some(value) = value.as_ref().filter(|_| holds) {
+                return Err(reader.error(value, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+enum Address<'a> {
+    Url(&'a Value),
+    Command(&'a Value),
+}
+
+/// The one of `url` and `command` that the upstream has, with no key that belongs to the other.
+fn address<'a>(
+    Name(key): &Name,
+    file: &'a file::Upstream,
+    reader: &Reader,
+) -> Checked<Address<'a>> {
+    let of_url = [
+        ("headers", file.headers.keys().next().map(|Name(key)| key)),
+        ("transport", file.transport.as_ref()),
+        ("ca_file", file.ca_file.as_ref()),
+    ];
+    let of_command = [
+        ("args", file.args.first()),
+        ("env", file.env.keys().next().map(|Name(key)| key)),
+        ("cwd", file.cwd.as_ref()),
+        ("max_children", file.max_children.as_ref()),
+    ];
+    let refuse = |problem| {
+        Err(reader.error(key, format!("upstream `{}` has {problem}; give it one", key.value)))
+    };
+    let (address, foreign, other) = match (&file.url, &file.command) {
+        (Some(url), None) => (Address::Url(url), &of_command[..], "command"),
+        (None, Some(command)) => (Address::Command(command), &of_url[..], "url"),
+        (Some(_), Some(_)) => return refuse("both `command` and `url`"),
+        (None, None) => return refuse("neither `command` nor `url`"),
+    };
+    match foreign.iter().find_map(|&(name, value)| Some((name, value?))) {
+        Some((name, value)) => {
+            Err(reader.error(value, format!("`{name}` does nothing without `{other}`")))
+        }
+        None => Ok(address),
+    }
+}

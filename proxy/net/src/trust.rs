@@ -1,0 +1,36 @@
+//! Which certificate authorities a client believes.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+
+use crate::TlsError;
+
+/// A set of certificate authorities.
+#[derive(Clone, Debug)]
+pub struct Trust(pub(crate) Arc<RootCertStore>);
+
+impl Trust {
+    /// No authority at all, for a client that speaks only plain HTTP.
+    pub fn none() -> Self {
+        Self(Arc::new(RootCertStore::empty()))
+    }
+
+    /// The operating system's authorities, read when they are first needed.
+    pub fn system() -> Self {
+        static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            Trust(Arc::new(roots))
+        });
+        SYSTEM.clone()
+    }
+
+    /// Only these authorities.
+    pub fn only(authorities: &[CertificateDer<'static>]) -> Result<Self, TlsError> {
+        let mut roots = RootCertStore::empty();
+        authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
+        Ok(Self(Arc::new(roots)))
+    }
+}

@@ -1,0 +1,48 @@
+//! Who is asking.
+
+use std::sync::Arc;
+
+/// One user of one tenant. Every link, session and sealed token is keyed by it.
+///
+/// The issuer is part of the identity, so that two issuers' subjects cannot collide.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct UserId(Arc<Identity>);
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Identity {
+    tenant: String,
+    issuer: String,
+    subject: String,
+}
+
+impl UserId {
+    /// The user whom `issuer` calls `subject`. The issuer must not be empty.
+    pub fn new(tenant: &str, issuer: &str, subject: &str) -> Self {
+        let (tenant, issuer, subject) = (tenant.into(), issuer.into(), subject.into());
+        Self(Arc::new(Identity { tenant, issuer, subject }))
+    }
+
+    /// The one user of a tenant that has no `auth`.
+    pub fn anonymous(tenant: &str) -> Self {
+        Self::new(tenant, "", "anonymous")
+    }
+
+    /// The name by which grants and logs know the user.
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
+    /// Tenant, issuer and subject: all that tells this user from any other.
+    pub fn parts(&self) -> [&str; 3] {
+        [&self.0.tenant, &self.0.issuer, &self.0.subject]
+    }
+}
+
+/// A user, with the groups that their credential puts them in.
+#[derive(Debug)]
+pub struct Caller {
+    /// Who they are.
+    pub user: UserId,
+    /// Case-sensitive group names.
+    pub groups: Vec<String>,
+}

@@ -1,0 +1,97 @@
+//! What a server may ask of a client.
+
+use crate::{Json, Object, method};
+
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// A kind of input that a server can ask for in the middle of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKind {
+    /// A model completion.
+    Sampling,
+    /// Something from the user.
+    Elicitation,
+    /// The folders that the client works in.
+    Roots,
+}
+
+impl InputKind {
+    /// The kind of input that `method` asks for.
+    pub fn of(method: &str) -> Option<Self> {
+        let all = [Self::Sampling, Self::Elicitation, Self::Roots];
+        all.into_iter().find(|kind| kind.method() == method)
+    }
+
+    /// The method that asks for it.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Sampling => method::SAMPLE,
+            Self::Elicitation => method::ELICIT,
+            Self::Roots => method::LIST_ROOTS,
+        }
+    }
+
+    /// Its key among a client's capabilities.
+    pub fn capability(self) -> &'static str {
+        match self {
+            Self::Sampling => "sampling",
+            Self::Elicitation => "elicitation",
+            Self::Roots => "roots",
+        }
+    }
+}
+
+/// A client's capabilities, unknown ones included.
+#[derive(Clone, Debug, Default)]
+pub struct Capabilities(Object);
+
+impl Capabilities {
+    /// What a client declared, less what the proxy cannot relay.
+    pub fn declared(mut declared: Object) -> Self {
+        // A task's id would name neither its upstream nor its owner.
+        declared.take("tasks");
+        if let Some(mut extensions) = declared.object("extensions")
+            && extensions.take(TASKS_EXTENSION).is_some()
+        {
+            declared.set("extensions", extensions);
+        }
+        Self(declared)
+    }
+
+    /// Every kind of input that the proxy can relay.
+    pub fn all_inputs() -> Self {
+        let inputs = Object::new()
+            .with("sampling", Json::literal(r#"{"tools":{}}"#))
+            .with("elicitation", Json::literal(r#"{"form":{},"url":{}}"#))
+            .with("roots", Json::literal(r#"{"listChanged":true}"#));
+        Self(inputs)
+    }
+
+    /// Withdraws one kind of input.
+    pub fn remove(&mut self, kind: InputKind) {
+        self.0.take(kind.capability());
+    }
+
+    /// Whether the client takes any request of this kind.
+    pub fn has(&self, kind: InputKind) -> bool {
+        self.0.get(kind.capability()).is_some()
+    }
+
+    /// Whether the client declared everything that a request with these `params` needs.
+    pub fn can_answer(&self, kind: InputKind, params: &Object) -> bool {
+        let Some(declared) = self.0.object(kind.capability()) else { return false };
+        let has = |key| declared.get(key).is_some();
+        match kind {
+            InputKind::Sampling => params.get("tools").is_none() || has("tools"),
+            InputKind::Elicitation if params.text("mode").is_some_and(|m| m == "url") => has("url"),
+            // A declaration that names no mode means forms.
+            InputKind::Elicitation => has("form") || !has("url"),
+            InputKind::Roots => true,
+        }
+    }
+
+    /// The capabilities as they are declared on the wire.
+    pub fn to_json(&self) -> Json {
+        if self.0.is_empty() { Json::EMPTY_OBJECT } else { self.0.to_json() }
+    }
+}

@@ -1,0 +1,59 @@
+//! JSON-RPC errors.
+
+use std::fmt;
+
+pub use rmcp::model::ErrorCode as Code;
+
+use crate::{Json, Object};
+
+/// The `error` member of a response, with whatever else its author put in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RpcError(pub Object);
+
+impl RpcError {
+    /// An error of the proxy's own.
+    pub fn new(code: Code, message: impl fmt::Display) -> Self {
+        Self(Object::new()).with_code(code).with_message(message)
+    }
+
+    /// -32602.
+    pub fn invalid_params(message: impl fmt::Display) -> Self {
+        Self::new(Code::INVALID_PARAMS, message)
+    }
+
+    /// -32601.
+    pub fn method_not_found() -> Self {
+        Self::new(Code::METHOD_NOT_FOUND, "Method not found")
+    }
+
+    /// The same error under another code.
+    #[must_use]
+    pub fn with_code(self, code: Code) -> Self {
+        Self(self.0.with("code", serde_json::Value::from(code.0)))
+    }
+
+    /// The same error with `data`.
+    #[must_use]
+    pub fn with_data(self, data: impl Into<Json>) -> Self {
+        Self(self.0.with("data", data))
+    }
+
+    fn with_message(self, message: impl fmt::Display) -> Self {
+        Self(self.0.with("message", message.to_string().as_str()))
+    }
+
+    /// The code, unless it is missing or not an integer.
+    pub fn code(&self) -> Option<Code> {
+        self.0.get("code")?.decode().map(Code)
+    }
+}
+
+impl fmt::Display for RpcError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.0.text("message").unwrap_or_default();
+        match self.code() {
+            Some(Code(code)) => write!(f, "{message:.300} ({code})"),
+            None => write!(f, "{message:.300}"),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! One JSON value, kept as the text it arrived in.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::object::Members;
+use crate::{Object, Text};
+
+/// A valid JSON value with no line break in it.
+///
+/// Stdio and event streams end a message at a line break, so one inside a value could smuggle in
+/// a second message. No constructor lets one through.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Json(Text);
+
+impl Json {
+    /// `null`.
+    pub const NULL: Self = Self::literal("null");
+    /// `{}`.
+    pub const EMPTY_OBJECT: Self = Self::literal("{}");
+
+    /// A value written in the source, which must be valid JSON on one line.
+    pub const fn literal(json: &'static str) -> Self {
+        Self(Text::from_static(json))
+    }
+
+    /// Checks that `text` is one JSON value.
+    pub fn parse(text: &str) -> Option<Self> {
+        let raw: &RawValue = serde_json::from_str(text).ok()?;
+        Some(Self(raw.get().replace(['\r', '\n'], " ").into()))
+    }
+
+    /// An array of `items`.
+    pub fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Self {
+        let items: Vec<&str> = items.into_iter().map(Json::raw).collect();
+        Self(["[", &items.join(","), "]"].concat().into())
+    }
+
+    /// `text` must be assembled from, or cut out of, other [`Json`] values.
+    pub(crate) fn trusted(text: Text) -> Self {
+        Self(text)
+    }
+
+    /// The value as JSON text.
+    pub fn raw(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn bytes(&self) -> &Bytes {
+        self.0.as_bytes()
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        self.raw() == "null"
+    }
+
+    /// Whether this is `true`.
+    pub fn is_true(&self) -> bool {
+        self.raw() == "true"
+    }
+
+    /// Whether this is an object.
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Whether this is a string or a number, as ids and progress tokens must be.
+    pub fn is_token(&self) -> bool {
+        self.0.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
+    }
+
+    /// The content of a string.
+    pub fn text(&self) -> Option<Text> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') {
+            return self.decode::<String>().map(Text::from);
+        }
+        Some(self.0.slice_ref(inner))
+    }
+
+    /// The members of an object.
+    pub fn object(&self) -> Option<Object> {
+        Some(self.decode::<Members>()?.into_object(&self.0))
+    }
+
+    /// The items of an array.
+    pub fn items(&self) -> Option<Vec<Json>> {
+        let items: Vec<&RawValue> = self.decode()?;
+        Some(items.into_iter().map(|item| Self(self.0.slice_ref(item.get()))).collect())
+    }
+
+    /// The value as a `T`, if it is one.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(self.raw()).ok()
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+/// A JSON string with this content.
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        // Writing a string into memory cannot fail.
+        serde_json::to_string(text).map_or(Self::NULL, |json| Self(json.into()))
+    }
+}
+
+impl From<u64> for Json {
+    fn from(number: u64) -> Self {
+        Self(itoa::Buffer::new().format(number).into())
+    }
+}
+
+impl From<bool> for Json {
+    fn from(flag: bool) -> Self {
+        Self::literal(if flag { "true" } else { "false" })
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.raw())
+    }
+}

@@ -1,0 +1,150 @@
+//! The families of request that differ only in their names.
+
+use crate::method;
+
+/// One of the four lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ListKind {
+    /// `tools/list`
+    Tools,
+    /// `prompts/list`
+    Prompts,
+    /// `resources/list`
+    Resources,
+    /// `resources/templates/list`
+    Templates,
+}
+
+impl ListKind {
+    /// Every kind, each at the index of its discriminant.
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    /// The list that `method` asks for.
+    pub fn of(method: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.method() == method)
+    }
+
+    /// The method that asks for the list.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Tools => method::LIST_TOOLS,
+            Self::Prompts => method::LIST_PROMPTS,
+            Self::Resources => method::LIST_RESOURCES,
+            Self::Templates => method::LIST_TEMPLATES,
+        }
+    }
+
+    /// The member of the result that holds the items.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Templates => "resourceTemplates",
+            _ => self.topic().capability(),
+        }
+    }
+
+    /// The member that identifies an item.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+        }
+    }
+
+    /// The topic under which changes to the list are announced.
+    pub fn topic(self) -> Topic {
+        match self {
+            Self::Tools => Topic::Tools,
+            Self::Prompts => Topic::Prompts,
+            Self::Resources | Self::Templates => Topic::Resources,
+        }
+    }
+}
+
+/// What a server can announce a change of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// Its tools.
+    Tools,
+    /// Its prompts.
+    Prompts,
+    /// Its resources or their templates.
+    Resources,
+}
+
+impl Topic {
+    /// Every topic, each at the index of its discriminant.
+    pub const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
+
+    /// The topic whose change `method` announces.
+    pub fn of(method: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|topic| topic.method() == method)
+    }
+
+    /// The notification of a change.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Tools => method::TOOLS_CHANGED,
+            Self::Prompts => method::PROMPTS_CHANGED,
+            Self::Resources => method::RESOURCES_CHANGED,
+        }
+    }
+
+    /// The topic's key among a server's capabilities.
+    pub fn capability(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+        }
+    }
+
+    /// The topic's key in the filter of `subscriptions/listen`.
+    pub fn filter(self) -> &'static str {
+        match self {
+            Self::Tools => "toolsListChanged",
+            Self::Prompts => "promptsListChanged",
+            Self::Resources => "resourcesListChanged",
+        }
+    }
+}
+
+/// A request that is forwarded to one upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    /// `tools/call`
+    Tool,
+    /// `prompts/get`
+    Prompt,
+    /// `resources/read`
+    Resource,
+    /// `completion/complete`
+    Completion,
+}
+
+impl CallKind {
+    /// The kind of call that `method` makes.
+    pub fn of(method: &str) -> Option<Self> {
+        let all = [Self::Tool, Self::Prompt, Self::Resource, Self::Completion];
+        all.into_iter().find(|kind| kind.method() == method)
+    }
+
+    /// The method that makes the call.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Tool => method::CALL_TOOL,
+            Self::Prompt => method::GET_PROMPT,
+            Self::Resource => method::READ_RESOURCE,
+            Self::Completion => method::COMPLETE,
+        }
+    }
+
+    /// The parameter that names the target and is mirrored into `Mcp-Name`.
+    pub fn key(self) -> Option<&'static str> {
+        match self {
+            Self::Tool | Self::Prompt => Some("name"),
+            Self::Resource => Some("uri"),
+            Self::Completion => None,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The severity of a log message.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Json;
+
+/// RFC 5424's severities. More severe ones compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "each is its name on the wire")]
+pub enum Level {
+    Debug,
+    Info,
+    Notice,
+    Warning,
+    Error,
+    Critical,
+    Alert,
+    Emergency,
+}
+
+impl From<Level> for Json {
+    fn from(level: Level) -> Self {
+        serde_json::json!(level).into()
+    }
+}

@@ -1,0 +1,145 @@
+//! Tool arguments that `x-mcp-header` mirrors into `Mcp-Param-*` headers.
+
+use std::collections::HashSet;
+
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+
+use crate::{Json, Object, Text, header};
+
+const ANNOTATION: &str = "x-mcp-header";
+
+/// The arguments of one tool that travel in headers too. Nearly always none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mirrors(Vec<Mirror>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Mirror {
+    path: Vec<String>,
+    header: HeaderName,
+}
+
+/// Why a tool's annotation cannot be honoured, which makes the whole tool invalid.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its x-mcp-header {0}")]
+pub struct InvalidMirror(&'static str);
+
+impl Mirrors {
+    /// Reads the annotations of a tool's `inputSchema`.
+    pub fn of(schema: &Json) -> Result<Self, InvalidMirror> {
+        let mut mirrors = Self::default();
+        if !schema.raw().contains(ANNOTATION) {
+            return Ok(mirrors);
+        }
+        let schema: Value = schema.decode().ok_or(InvalidMirror("is in an unreadable schema"))?;
+        mirrors.collect(&schema, Some(&[]))?;
+        let distinct: HashSet<_> = mirrors.0.iter().map(|mirror| &mirror.header).collect();
+        if distinct.len() < mirrors.0.len() {
+            return Err(InvalidMirror("names one header twice"));
+        }
+        // Every call pays for each one, and no HTTP server takes many more headers.
+        if mirrors.0.len() > 64 {
+            return Err(InvalidMirror("is used more than 64 times"));
+        }
+        Ok(mirrors)
+    }
+
+    /// `path` is `None` once the way here has left `properties`.
+    fn collect(&mut self, schema: &Value, path: Option<&[&str]>) -> Result<(), InvalidMirror> {
+        if let Value::Array(schemas) = schema {
+            return schemas.iter().try_for_each(|schema| self.collect(schema, None));
+        }
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            match keyword.as_str() {
+                ANNOTATION => self.0.push(Mirror::new(schema, value, path)?),
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs"
+                | "definitions" => {
+                    for (name, schema) in value.as_object().into_iter().flatten() {
+                        let path = path.filter(|_| keyword == "properties");
+                        let path = path.map(|path| [path, &[name]].concat());
+                        self.collect(schema, path.as_deref())?;
+                    }
+                }
+                // These hold data, in which the annotation's name is only a word.
+                "const" | "default" | "enum" | "examples" => {}
+                _ => self.collect(value, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `headers` mirror the arguments in a call's `params`.
+    pub fn write(&self, params: &Object, headers: &mut HeaderMap) {
+        for mirror in &self.0 {
+            match mirror.argument(params) {
+                Some(argument) => headers.insert(&mirror.header, header::encode(&argument.text())),
+                None => headers.remove(&mirror.header),
+            };
+        }
+    }
+
+    /// The first header that does not mirror its argument.
+    pub fn mismatch(&self, params: &Object, headers: &HeaderMap) -> Option<&HeaderName> {
+        let differs = |mirror: &&Mirror| match mirror.argument(params) {
+            None => headers.contains_key(&mirror.header),
+            Some(argument) => {
+                !header::decode(headers, &mirror.header).is_some_and(|sent| argument.equals(&sent))
+            }
+        };
+        self.0.iter().find(differs).map(|mirror| &mirror.header)
+    }
+}
+
+impl Mirror {
+    fn new(schema: &Value, name: &Value, path: Option<&[&str]>) -> Result<Self, InvalidMirror> {
+        let path = path.filter(|path| !path.is_empty());
+        let path = path.ok_or(InvalidMirror("is not reached through `properties` alone"))?;
+        let is_primitive =
+            |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
+        let primitive = match &schema["type"] {
+            Value::Array(kinds) => kinds.iter().filter(|kind| *kind != "null").all(is_primitive),
+            kind => is_primitive(kind),
+        };
+        if !primitive {
+            return Err(InvalidMirror("is not on a string, an integer or a boolean"));
+        }
+        let name = name.as_str().filter(|name| !name.is_empty());
+        let header = name.and_then(|name| [header::PARAM_PREFIX, name].concat().parse().ok());
+        let header = header.ok_or(InvalidMirror("is not a header name"))?;
+        Ok(Self { path: path.iter().map(|&step| step.to_owned()).collect(), header })
+    }
+
+    fn argument(&self, params: &Object) -> Option<Argument> {
+        let mut value = params.get("arguments")?.clone();
+        for step in &self.path {
+            value = value.object()?.take(step)?;
+        }
+        match (value.text(), value.decode()) {
+            (Some(text), _) => Some(Argument::Text(text)),
+            (None, Some(number)) => Some(Argument::Number(number)),
+            (None, None) => value.decode::<bool>().map(|_| Argument::Text(value.raw().into())),
+        }
+    }
+}
+
+/// Integers are compared by value, and the specification keeps them within what `f64` holds.
+enum Argument {
+    Text(Text),
+    Number(f64),
+}
+
+impl Argument {
+    fn text(self) -> Text {
+        match self {
+            Self::Text(text) => text,
+            Self::Number(number) => number.to_string().into(),
+        }
+    }
+
+    fn equals(&self, sent: &str) -> bool {
+        match self {
+            Self::Text(text) => text == sent,
+            Self::Number(number) => sent.parse() == Ok(*number),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! A JSON object opened one level deep.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::{Json, Rope, Text};
+
+/// The members of an object in their order, with keys unescaped and values untouched.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Object(Vec<(Text, Json)>);
+
+/// A key that some receiver could take for one that the proxy has read.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the key `{0}` is repeated, or spelt in another case")]
+pub struct AmbiguousKey(pub &'static str);
+
+impl Object {
+    /// An object with no members.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The members, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Json)> {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    /// The value at `key`. As in MCP's schemas, `null` counts as absent.
+    pub fn get(&self, key: &str) -> Option<&Json> {
+        let (_, value) = self.0.iter().find(|(name, _)| name == key)?;
+        (!value.is_null()).then_some(value)
+    }
+
+    /// The string at `key`.
+    pub fn text(&self, key: &str) -> Option<Text> {
+        self.get(key)?.text()
+    }
+
+    /// The object at `key`.
+    pub fn object(&self, key: &str) -> Option<Object> {
+        self.get(key)?.object()
+    }
+
+    /// Removes `key` and any repeats of it, and returns what [`get`](Self::get) would have.
+    pub fn take(&mut self, key: &str) -> Option<Json> {
+        let mut taken = self.0.extract_if(.., |(name, _)| name == key);
+        let (_, value) = taken.next()?;
+        taken.for_each(drop);
+        (!value.is_null()).then_some(value)
+    }
+
+    /// Makes `value` the only value of `key`, in the place that the key had.
+    pub fn set(&mut self, key: &'static str, value: impl Into<Json>) {
+        let place = self.0.iter().position(|(name, _)| name == key);
+        if place.is_some() {
+            self.take(key);
+        }
+        self.0.insert(place.unwrap_or(self.0.len()), (Text::from_static(key), value.into()));
+    }
+
+    /// [`set`](Self::set), for building an object in one expression.
+    #[must_use]
+    pub fn with(mut self, key: &'static str, value: impl Into<Json>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    /// Refuses an object in which a receiver might read one of `keys` differently: parsers
+    /// disagree on which of two equal keys wins, and Go's matches keys in any case.
+    pub fn ensure_unambiguous(&self, keys: &[&'static str]) -> Result<(), AmbiguousKey> {
+        for &key in keys {
+            let mut alike = self.0.iter().filter(|(name, _)| folds_onto(name, key));
+            if alike.next().is_some_and(|(name, _)| name != key) || alike.next().is_some() {
+                return Err(AmbiguousKey(key));
+            }
+        }
+        Ok(())
+    }
+
+    /// About how many bytes the object takes as JSON.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|(key, value)| key.len() + value.raw().len() + 4).sum::<usize>() + 2
+    }
+
+    /// The object as one value.
+    pub fn to_json(&self) -> Json {
+        let mut text = String::with_capacity(self.size());
+        self.pieces(|piece| match piece {
+            Piece::Syntax(syntax) => text.push_str(syntax),
+            Piece::Value(value) => text.push_str(value.raw()),
+        });
+        Json::trusted(text.into())
+    }
+
+    pub(crate) fn write(&self, rope: &mut Rope) {
+        self.pieces(|piece| match piece {
+            Piece::Syntax(syntax) => rope.push_str(syntax),
+            Piece::Value(value) => rope.push_json(value),
+        });
+    }
+
+    fn pieces(&self, mut put: impl FnMut(Piece<'_>)) {
+        put(Piece::Syntax("{"));
+        for (index, (key, value)) in self.0.iter().enumerate() {
+            if index > 0 {
+                put(Piece::Syntax(","));
+            }
+            if key.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+                put(Piece::Value(&Json::from(key.as_str())));
+                put(Piece::Syntax(":"));
+            } else {
+                ["\"", key, "\":"].into_iter().for_each(|part| put(Piece::Syntax(part)));
+            }
+            put(Piece::Value(value));
+        }
+        put(Piece::Syntax("}"));
+    }
+}
+
+enum Piece<'a> {
+    Syntax(&'a str),
+    Value(&'a Json),
+}
+
+/// Whether `name` equals the ASCII `key` under Unicode case folding.
+pub(crate) fn folds_onto(name: &str, key: &str) -> bool {
+    if name.len() <= key.len() {
+        return name.eq_ignore_ascii_case(key);
+    }
+    // The only other characters whose simple case mappings reach ASCII.
+    let fold = |c: char| match c {
+        '\u{17f}' => 's',
+        '\u{212a}' => 'k',
+        '\u{130}' | '\u{131}' => 'i',
+        _ => c.to_ascii_lowercase(),
+    };
+    name.chars().map(fold).eq(key.chars().map(fold))
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        object.to_json()
+    }
+}
+
+impl FromIterator<(Text, Json)> for Object {
+    fn from_iter<I: IntoIterator<Item = (Text, Json)>>(members: I) -> Self {
+        Self(members.into_iter().collect())
+    }
+}
+
+/// A key, borrowed unless it had to be unescaped.
+#[derive(Deserialize)]
+pub(crate) struct Key<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+/// An object's members, borrowed from the text being parsed.
+pub(crate) struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
+
+impl Members<'_> {
+    /// `source` is the text that the members borrow from.
+    pub(crate) fn into_object(self, source: &Text) -> Object {
+        // Room for the few members that the proxy adds on the way.
+        let mut members = Vec::with_capacity(self.0.len() + 3);
+        members.extend(self.0.into_iter().map(|(Key(key), value)| {
+            let key = match key {
+                Cow::Borrowed(key) => source.slice_ref(key),
+                Cow::Owned(key) => key.into(),
+            };
+            (key, Json::trusted(source.slice_ref(value.get())))
+        }));
+        Object(members)
+    }
+}
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,80 @@
+//! Outgoing bytes, assembled without copying large values.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use crate::Json;
+
+/// Below this size, copying a value is cheaper than writing it as a chunk of its own.
+const SHARE_FROM: usize = 4096;
+
+/// A sequence of chunks, which is also an HTTP body of known length.
+#[derive(Clone, Debug, Default)]
+pub struct Rope {
+    chunks: VecDeque<Bytes>,
+    tail: Vec<u8>,
+}
+
+impl Rope {
+    /// Appends `text` as it is.
+    pub fn push_str(&mut self, text: &str) {
+        if self.tail.capacity() == 0 {
+            // Most messages fit, so they are never moved while they grow.
+            self.tail.reserve(512);
+        }
+        self.tail.extend_from_slice(text.as_bytes());
+    }
+
+    /// Appends a value, by reference if it is large.
+    pub fn push_json(&mut self, value: &Json) {
+        if value.raw().len() < SHARE_FROM {
+            return self.push_str(value.raw());
+        }
+        let before = self.take_tail();
+        self.chunks.extend(before.into_iter().chain([value.bytes().clone()]));
+    }
+
+    fn take_tail(&mut self) -> Option<Bytes> {
+        (!self.tail.is_empty()).then(|| std::mem::take(&mut self.tail).into())
+    }
+}
+
+impl From<&str> for Rope {
+    fn from(text: &str) -> Self {
+        Self { chunks: VecDeque::new(), tail: text.into() }
+    }
+}
+
+impl Iterator for Rope {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        self.chunks.pop_front().or_else(|| self.take_tail())
+    }
+}
+
+impl Body for Rope {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.next().map(|chunk| Ok(Frame::data(chunk))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.chunks.is_empty() && self.tail.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let length = self.chunks.iter().map(Bytes::len).sum::<usize>() + self.tail.len();
+        SizeHint::with_exact(length as u64)
+    }
+}
