@@ -1,8 +1,9 @@
 //! How an upstream is reached: at a URL, or as a child process.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use url::Url;
@@ -26,15 +27,17 @@ const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "pass", "auth", "cred
 /// How an upstream is reached. It holds secrets, so it has no `Debug`.
 pub enum Transport {
     /// Over HTTP.
-    Remote(Remote),
+    Remote(Box<Remote>),
     /// Over a child's standard input and output.
-    Program(Program),
+    Program(Arc<Program>),
 }
 
 /// An upstream at a URL.
 pub struct Remote {
     /// Its MCP endpoint: `http` or `https`, with no user.
     pub url: Url,
+    /// The same, as HTTP takes it.
+    pub uri: Uri,
     /// Sent with every request.
     pub headers: HeaderMap,
     /// Which HTTP transport it speaks; `None` to find out.
@@ -75,8 +78,8 @@ impl Remote {
     ) -> Checked<Self> {
         let parsed = Url::parse(&reader.text_with_secrets(url, secrets)?).ok();
         let parsed = parsed.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let parsed = parsed.filter(|url| url.as_str().parse::<http::Uri>().is_ok());
-        let parsed =
+        let parsed = parsed.and_then(|url| Some((url.as_str().parse().ok()?, url)));
+        let (uri, parsed) =
             parsed.ok_or_else(|| reader.error(url, "expected an http:// or https:// URL"))?;
         if parsed.authority().contains('@') {
             return Err(reader.error(url, "put credentials in `headers`, not before the host"));
@@ -92,6 +95,7 @@ impl Remote {
         ];
         Ok(Self {
             url: parsed,
+            uri,
             headers: headers(&file.headers, secrets, reader)?,
             transport: reader.choice(&file.transport, &transports)?.flatten(),
             authorities: file.ca_file.as_ref().map(|path| authorities(path, reader)).transpose()?,

@@ -64,9 +64,11 @@ impl Upstream {
         }
         let mut secrets = Vec::new();
         let transport = match address {
-            Address::Url(url) => Transport::Remote(Remote::read(url, file, &mut secrets, reader)?),
+            Address::Url(url) => {
+                Transport::Remote(Remote::read(url, file, &mut secrets, reader)?.into())
+            }
             Address::Command(command) => {
-                Transport::Program(Program::read(command, file, &mut secrets, reader)?)
+                Transport::Program(Program::read(command, file, &mut secrets, reader)?.into())
             }
         };
         let protocols =

@@ -7,4 +7,4 @@ mod memory;
 mod seal;
 
 pub use memory::{Full, Key, Store};
-pub use seal::{CryptoFailed, Nonce, Purpose, Sealer, Unsealed};
+pub use seal::{CryptoFailed, Nonce, Purpose, Sealed, Sealer, Unsealed};

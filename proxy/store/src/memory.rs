@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use wyegate_policy::UserId;
 
-use crate::Nonce;
+use crate::{Nonce, Purpose};
 
 /// A fact about one sealed token of one user.
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
     /// Whose token it is.
     pub user: &'a UserId,
+    /// What kind of token. Each kind has a quota of its own.
+    pub purpose: Purpose,
     /// Which token.
     pub token: Nonce,
 }
@@ -20,14 +22,14 @@ pub struct Key<'a> {
 /// The user has as many records as they may. Forgetting one could bring a token back to life,
 /// so the new one is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("this user has too many ended sessions and used request states on record")]
+#[error("this user has too many used tokens on record")]
 pub struct Full;
 
 /// Small records that expire, with a quota for each user so that none can crowd out another.
 #[derive(Debug)]
 pub struct Store {
     quota: usize,
-    users: RwLock<HashMap<UserId, Records>>,
+    users: RwLock<HashMap<(UserId, Purpose), Records>>,
 }
 
 #[derive(Debug, Default)]
@@ -37,7 +39,7 @@ struct Records {
 }
 
 impl Store {
-    /// A store that keeps at most `quota` records for each user.
+    /// A store that keeps at most `quota` records for each user and purpose.
     pub fn new(quota: usize) -> Self {
         Self { quota, users: RwLock::default() }
     }
@@ -54,7 +56,8 @@ impl Store {
 
     /// The mark on a token. It never waits, because every legacy request asks.
     pub fn marked(&self, key: Key<'_>) -> Option<u8> {
-        let &(mark, expires) = self.users.read().get(key.user)?.values.get(&key.token)?;
+        let &(mark, expires) =
+            self.users.read().get(&(key.user.clone(), key.purpose))?.values.get(&key.token)?;
         (expires > Instant::now()).then_some(mark)
     }
 
@@ -76,7 +79,7 @@ impl Store {
     ) -> Result<bool, Full> {
         let now = Instant::now();
         let mut users = self.users.write();
-        let records = users.entry(key.user.clone()).or_default();
+        let records = users.entry((key.user.clone(), key.purpose)).or_default();
         records.expire(now);
         let before = records.values.get(&key.token).copied();
         let Some(value) = change(before.map(|(value, _)| value)) else { return Ok(false) };

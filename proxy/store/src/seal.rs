@@ -19,7 +19,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 const VERSION: u8 = 1;
 
 /// What a token is for. One made for one purpose does not open for another.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
     /// A legacy client's session id.
     Session,
@@ -40,6 +40,15 @@ impl Purpose {
 /// Random and different in every token, so it also serves as the token's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Nonce(pub [u8; aead::NONCE_LEN]);
+
+/// A new token.
+#[derive(Debug)]
+pub struct Sealed {
+    /// Safe in a header and in a URL.
+    pub token: String,
+    /// Its name.
+    pub nonce: Nonce,
+}
 
 /// The content of a genuine token that has not expired.
 #[derive(Debug)]
@@ -87,7 +96,7 @@ impl Sealer {
         binding: &[&str],
         payload: &[u8],
         expires: SystemTime,
-    ) -> Result<String, CryptoFailed> {
+    ) -> Result<Sealed, CryptoFailed> {
         let (id, key) = self.keys.first().ok_or(CryptoFailed)?;
         let nonce = random()?;
         let expiry = expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -95,7 +104,8 @@ impl Sealer {
         // GCM-SIV stays safe with random nonces however many tokens one key seals.
         let once = aead::Nonce::assume_unique_for_key(nonce);
         key.seal_in_place_append_tag(once, associated(purpose, binding), &mut sealed)?;
-        Ok(BASE64_URL_SAFE_NO_PAD.encode([&[VERSION], &id[..], &nonce, &sealed].concat()))
+        let token = BASE64_URL_SAFE_NO_PAD.encode([&[VERSION], &id[..], &nonce, &sealed].concat());
+        Ok(Sealed { token, nonce: Nonce(nonce) })
     }
 
     /// Opens a token. It does not say why one fails: forged, expired and foreign look the same.

@@ -1,1 +1,56 @@
 //! Links to upstream MCP servers, and their supervision.
+//!
+//! From the outside in:
+//!
+//! - An [`Upstream`] is one configured server: its catalog, its health and its links.
+//! - A *link* is one owner's standing way to it. A task keeps it connected (`link`).
+//! - A *connection* is one session or child after the handshake of its era (`modern`, `legacy`).
+//! - A *channel* carries messages over a transport, and knows no era.
+//! - A *flight* is one request on a channel.
+//! - An [`Exchange`] is one call from start to result, over as many flights as it takes.
+
+/// Logs an event with the names of its tenant and upstream.
+macro_rules! log {
+    ($level:ident, $site:expr, $($event:tt)+) => {
+        tracing::$level!(tenant = $site.tenant, upstream = $site.settings.name, $($event)+)
+    };
+}
+
+mod backoff;
+mod call;
+mod catalog;
+mod channel;
+mod connection;
+mod dial;
+mod exchange;
+mod failure;
+mod fetch;
+mod flight;
+mod hub;
+mod inbox;
+mod input;
+mod legacy;
+mod link;
+mod mailbox;
+mod modern;
+mod news;
+mod process;
+mod progress;
+mod redact;
+mod site;
+mod subscription;
+mod supervisor;
+mod transport;
+mod upstream;
+
+pub use call::{Call, Client, Logs};
+pub use catalog::{Catalog, Item, List, Server};
+pub use exchange::{Event, Exchange, Suspended};
+pub use failure::Failure;
+pub use hub::{Hub, Listening};
+pub use input::{InputRequest, NeedsInput};
+pub use mailbox::{Mailbox, Notice};
+pub use process::{KEEPER_COMMAND, keep_children};
+pub use subscription::Subscription;
+pub use supervisor::Supervisor;
+pub use upstream::{Health, Tenancy, Upstream};

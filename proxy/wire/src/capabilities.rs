@@ -16,10 +16,11 @@ pub enum InputKind {
 }
 
 impl InputKind {
+    const ALL: [Self; 3] = [Self::Sampling, Self::Elicitation, Self::Roots];
+
     /// The kind of input that `method` asks for.
     pub fn of(method: &str) -> Option<Self> {
-        let all = [Self::Sampling, Self::Elicitation, Self::Roots];
-        all.into_iter().find(|kind| kind.method() == method)
+        Self::ALL.into_iter().find(|kind| kind.method() == method)
     }
 
     /// The method that asks for it.
@@ -65,6 +66,21 @@ impl Capabilities {
             .with("elicitation", Json::literal(r#"{"form":{},"url":{}}"#))
             .with("roots", Json::literal(r#"{"listChanged":true}"#));
         Self(inputs)
+    }
+
+    /// Only which inputs the client takes, which is always short.
+    #[must_use]
+    pub fn essentials(&self) -> Self {
+        let flags_of = |declared: Object| {
+            let flags =
+                ["tools", "form", "url"].into_iter().filter(|flag| declared.get(flag).is_some());
+            flags.fold(Object::new(), |kept, flag| kept.with(flag, Json::EMPTY_OBJECT)).to_json()
+        };
+        let mut kept = Object::new();
+        for key in InputKind::ALL.map(InputKind::capability) {
+            kept.set_or_remove(key, self.0.object(key).map(flags_of));
+        }
+        Self(kept)
     }
 
     /// Withdraws one kind of input.

@@ -74,6 +74,11 @@ impl Json {
         self.0.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
     }
 
+    /// Whether `needle` occurs in the JSON text: a quick way to rule out opening a large value.
+    pub fn mentions(&self, needle: &str) -> bool {
+        memchr::memmem::find(self.bytes(), needle.as_bytes()).is_some()
+    }
+
     /// The content of a string.
     pub fn text(&self) -> Option<Text> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
@@ -92,6 +97,22 @@ impl Json {
     pub fn items(&self) -> Option<Vec<Json>> {
         let items: Vec<&RawValue> = self.decode()?;
         Some(items.into_iter().map(|item| Self(self.0.slice_ref(item.get()))).collect())
+    }
+
+    /// The value with each string that `change` returns a new text for replaced. Keys stay.
+    pub fn map_strings(&self, change: impl Fn(&str) -> Option<String>) -> Self {
+        let (mut mapped, mut rest) = (String::with_capacity(self.0.len()), self.raw());
+        while let Some(start) = rest.find('"') {
+            let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+            let Some(Ok::<&RawValue, _>(string)) = values.next() else { break };
+            mapped.push_str(&rest[..start]);
+            rest = &rest[start + string.get().len()..];
+            let string = Self(self.0.slice_ref(string.get()));
+            let content = string.text().filter(|_| !rest.trim_start().starts_with(':'));
+            let changed = content.and_then(|content| change(&content));
+            mapped.push_str(changed.map_or(string, |text| text.as_str().into()).raw());
+        }
+        Self((mapped + rest).into())
     }
 
     /// The value as a `T`, if it is one.

@@ -19,6 +19,20 @@ pub enum Level {
     Emergency,
 }
 
+impl Level {
+    /// Every level, each at the index of its discriminant.
+    pub const ALL: [Self; 8] = [
+        Self::Debug,
+        Self::Info,
+        Self::Notice,
+        Self::Warning,
+        Self::Error,
+        Self::Critical,
+        Self::Alert,
+        Self::Emergency,
+    ];
+}
+
 impl From<Level> for Json {
     fn from(level: Level) -> Self {
         serde_json::json!(level).into()

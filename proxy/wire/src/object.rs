@@ -58,6 +58,11 @@ impl Object {
         (!value.is_null()).then_some(value)
     }
 
+    /// Keeps only the members whose keys pass `keep`.
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|(key, _)| keep(key));
+    }
+
     /// Makes `value` the only value of `key`, in the place that the key had.
     pub fn set(&mut self, key: &'static str, value: impl Into<Json>) {
         let place = self.0.iter().position(|(name, _)| name == key);
@@ -65,6 +70,14 @@ impl Object {
             self.take(key);
         }
         self.0.insert(place.unwrap_or(self.0.len()), (Text::from_static(key), value.into()));
+    }
+
+    /// [`set`](Self::set), or with `None` [`take`](Self::take).
+    pub fn set_or_remove(&mut self, key: &'static str, value: Option<Json>) {
+        match value {
+            Some(value) => self.set(key, value),
+            None => _ = self.take(key),
+        }
     }
 
     /// [`set`](Self::set), for building an object in one expression.

@@ -1,0 +1,57 @@
+//! A call, in terms that belong to neither era.
+
+use http::HeaderMap;
+use wyegate_wire::{CallKind, Capabilities, Json, Level, Mirrors, Object};
+
+/// What a client asks of one upstream.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The method.
+    pub kind: CallKind,
+    /// Its parameters, without `_meta`.
+    pub params: Object,
+    /// The client's `_meta`, without the keys that concern only its own hop.
+    pub meta: Object,
+    /// The client's `Mcp-Param-*` headers, which a proxy must pass on.
+    pub headers: HeaderMap,
+    /// The arguments that the tool wants in headers too.
+    pub mirrors: Mirrors,
+    /// Who is waiting.
+    pub client: Client,
+}
+
+/// What the client of a call can take while it waits.
+#[derive(Clone, Debug, Default)]
+pub struct Client {
+    /// What it can be asked.
+    pub capabilities: Capabilities,
+    /// What it says that it is. Never a ground for a decision.
+    pub info: Option<Json>,
+    /// Which log messages it wants.
+    pub logs: Logs,
+    /// Whether it wants progress.
+    pub progress: bool,
+}
+
+/// Which log messages a client wants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Logs {
+    /// None.
+    #[default]
+    Off,
+    /// Whatever an upstream sends unasked, as for a legacy client that has set no level.
+    Unasked,
+    /// Those at least this severe.
+    From(Level),
+}
+
+impl Logs {
+    /// Whether the log message with these `params` is wanted.
+    pub fn admits(self, params: &Object) -> bool {
+        match self {
+            Self::Off => false,
+            Self::Unasked => true,
+            Self::From(least) => params.get("level").and_then(Json::decode) >= Some(least),
+        }
+    }
+}

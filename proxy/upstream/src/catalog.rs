@@ -1,0 +1,88 @@
+//! What an upstream offers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use indexmap::IndexMap;
+use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic};
+
+/// What a server says of itself in its handshake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Server {
+    /// The revision that it and the proxy speak.
+    pub revision: Revision,
+    /// Its capabilities, unknown ones included.
+    pub capabilities: Object,
+    /// Its name and version.
+    pub info: Option<Json>,
+    /// What it wants a model to know.
+    pub instructions: Option<Text>,
+}
+
+impl Server {
+    /// Whether it declares a capability.
+    pub fn has(&self, capability: &str) -> bool {
+        self.capabilities.get(capability).is_some()
+    }
+
+    /// Whether it sets a flag of a topic, such as `listChanged` or `subscribe`.
+    pub fn sets(&self, topic: Topic, flag: &str) -> bool {
+        let flags = self.capabilities.object(topic.capability());
+        flags.is_some_and(|flags| flags.get(flag).is_some_and(Json::is_true))
+    }
+}
+
+/// One list, by name or URI, in the upstream's order.
+pub type List = IndexMap<Text, Item>;
+
+/// A tool, prompt, resource or template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    /// The definition, as the upstream wrote it.
+    pub json: Json,
+    /// A tool's arguments that travel in headers too.
+    pub mirrors: Mirrors,
+}
+
+/// An upstream's four lists at one time. It never changes: a newer one replaces it.
+#[derive(Debug)]
+pub struct Catalog {
+    id: u64,
+    server: Server,
+    lists: [Arc<List>; 4],
+}
+
+impl Catalog {
+    /// `lists` are in the order of [`ListKind::ALL`].
+    pub fn new(server: Server, lists: [Arc<List>; 4]) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), server, lists }
+    }
+
+    /// Tells it from every other catalog in this process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The server that it came from.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// One of its lists.
+    pub fn list(&self, kind: ListKind) -> &Arc<List> {
+        &self.lists[kind as usize]
+    }
+
+    /// The topics on which it differs from `other`.
+    pub(crate) fn differences(&self, other: Option<&Self>) -> Vec<Topic> {
+        let differs = |kind: ListKind| match other {
+            Some(other) => !self.list(kind).iter().eq(other.list(kind).iter()),
+            None => !self.list(kind).is_empty(),
+        };
+        let mut topics: Vec<_> =
+            ListKind::ALL.into_iter().filter(|&kind| differs(kind)).map(ListKind::topic).collect();
+        topics.dedup();
+        topics
+    }
+}

@@ -1,0 +1,138 @@
+//! Fetches an upstream's lists, every page, within bounds.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
+use wyegate_wire::{Code, Json, ListKind, Mirrors, Object, Text, Topic};
+
+use crate::connection::Connection;
+use crate::{Catalog, Failure, Item, List};
+
+/// A catalog, and what is wrong with it.
+pub(crate) struct Fetched {
+    pub(crate) catalog: Catalog,
+    /// The lists that could not be fetched, which keep their earlier items.
+    pub(crate) failures: Vec<(ListKind, Failure)>,
+    /// Why items were left out, each as the end of a sentence.
+    pub(crate) skipped: Vec<String>,
+}
+
+/// Fetches the lists of `topics`, and takes the others from `earlier`.
+pub(crate) async fn catalog(
+    connection: &Connection,
+    topics: &[Topic],
+    earlier: Option<&Catalog>,
+    deadline: Instant,
+) -> Fetched {
+    let mut lists =
+        ListKind::ALL.map(|kind| earlier.map(|c| c.list(kind).clone()).unwrap_or_default());
+    let (mut failures, mut skipped) = (Vec::new(), Vec::new());
+    let kinds = ListKind::ALL.into_iter().filter(|kind| topics.contains(&kind.topic()));
+    let walks = kinds.map(async |kind| {
+        let late = Failure::TimedOut(connection.site().settings.connect_timeout);
+        (kind, timeout_at(deadline, walk(connection, kind)).await.unwrap_or(Err(late)))
+    });
+    for (kind, walked) in join_all(walks).await {
+        match walked {
+            Ok(pages) => {
+                lists[kind as usize] = Arc::new(pages.items);
+                skipped.extend(pages.skipped);
+            }
+            Err(failure) => failures.push((kind, failure)),
+        }
+    }
+    Fetched { catalog: Catalog::new(connection.server.clone(), lists), failures, skipped }
+}
+
+#[derive(Default)]
+struct Pages {
+    items: List,
+    skipped: Vec<String>,
+    cursors: HashSet<Text>,
+    bytes: usize,
+}
+
+async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure> {
+    let (bounds, mut pages) = (connection.site().bounds(), Pages::default());
+    if !connection.server.has(kind.topic().capability()) {
+        return Ok(pages);
+    }
+    let mut params = Object::new();
+    loop {
+        // An empty cursor is a valid one, yet some servers end a list with it.
+        let past_the_end = pages.cursors.contains("");
+        let page = match connection.request(kind.method(), params).await {
+            Err(Failure::Error(_)) if past_the_end => return Ok(pages),
+            // Many servers with resources have no templates, and say so like this.
+            Err(Failure::Error(error))
+                if pages.cursors.is_empty() && error.code() == Some(Code::METHOD_NOT_FOUND) =>
+            {
+                return Ok(pages);
+            }
+            page => page?,
+        };
+        pages.bytes += page.size();
+        if pages.bytes > bounds.upstream_message_size {
+            return Err(Failure::too_large(bounds.upstream_message_size));
+        }
+        pages.add(kind, &page, bounds.list_items)?;
+
+        let Some(cursor) = page.get("nextCursor") else { return Ok(pages) };
+        params = Object::new().with("cursor", cursor.clone());
+        let cursor = cursor.text().ok_or_else(|| malformed("its `nextCursor` is not a string"))?;
+        match pages.cursors.insert(cursor) {
+            false if past_the_end => return Ok(pages),
+            true if pages.cursors.len() <= bounds.list_items => {}
+            _ => return Err(malformed("its pages never end")),
+        }
+    }
+}
+
+impl Pages {
+    fn add(&mut self, kind: ListKind, page: &Object, most: usize) -> Result<(), Failure> {
+        // Go writes an empty list as `null`.
+        let items = page.iter().find(|(key, _)| *key == kind.member());
+        let items = items
+            .and_then(|(_, items)| if items.is_null() { Some(Vec::new()) } else { items.items() });
+        for json in
+            items.ok_or_else(|| malformed(&format!("it has no `{}` array", kind.member())))?
+        {
+            match item(kind, json) {
+                Ok((key, item))
+                    if *self.items.entry(key.clone()).or_insert_with(|| item.clone()) == item => {}
+                Ok((key, _)) => self.skipped.push(format!("`{key}` is listed twice")),
+                Err(why) => self.skipped.push(why),
+            }
+            if self.items.len() + self.skipped.len() > most {
+                return Err(malformed(&format!(
+                    "it lists more than {most} items (bounds.list_items)"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn item(kind: ListKind, json: Json) -> Result<(Text, Item), String> {
+    let object = json.object().filter(|object| object.ensure_unambiguous(&[kind.key()]).is_ok());
+    let keyed = object
+        .and_then(|object| Some((object.text(kind.key()).filter(|key| !key.is_empty())?, object)));
+    let (key, object) = keyed
+        .ok_or_else(|| format!("one of `{}` has no single `{}`", kind.member(), kind.key()))?;
+    let mirrors = match (kind, object.get("inputSchema")) {
+        (ListKind::Tools, Some(schema)) if schema.is_object() => {
+            Mirrors::of(schema).map_err(|invalid| format!("`{key}` is invalid: {invalid}"))?
+        }
+        // Clients refuse a whole list for one such tool, and that list is every upstream's.
+        (ListKind::Tools, _) => return Err(format!("`{key}` has no `inputSchema`")),
+        _ if object.text("name").is_none() => return Err(format!("`{key}` has no `name`")),
+        _ => Mirrors::default(),
+    };
+    Ok((key, Item { json, mirrors }))
+}
+
+fn malformed(why: &str) -> Failure {
+    Failure::Malformed(why.to_owned())
+}

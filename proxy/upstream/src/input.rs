@@ -1,0 +1,81 @@
+//! An upstream's requests for input, and the way back for their answers.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use futures::FutureExt;
+use tokio::sync::oneshot;
+use wyegate_wire::{Code, InputKind, Json, Object, Outcome, RpcError, Text};
+
+/// What an upstream wants before it goes on with a call.
+#[derive(Debug)]
+pub struct NeedsInput {
+    /// None, if a modern upstream wants only to be called again.
+    pub requests: Vec<InputRequest>,
+    /// Whatever else a modern upstream put in its result.
+    pub rest: Object,
+}
+
+/// One request for a completion, an elicitation or roots. Dropping it refuses it.
+#[derive(Debug)]
+pub struct InputRequest {
+    /// Tells it from the call's other open requests.
+    pub key: Text,
+    /// What is asked for.
+    pub kind: InputKind,
+    /// The upstream's parameters.
+    pub params: Object,
+    reply: oneshot::Sender<Outcome>,
+}
+
+impl InputRequest {
+    /// Gives the exchange its answer, which it acts on when it is next polled.
+    pub fn answer(self, outcome: Outcome) {
+        _ = self.reply.send(outcome);
+    }
+}
+
+/// The exchange's side of its open requests.
+#[derive(Default)]
+pub(crate) struct Awaited(Vec<(Asked, oneshot::Receiver<Outcome>)>);
+
+pub(crate) struct Asked {
+    pub(crate) key: Text,
+    pub(crate) kind: InputKind,
+    /// A legacy upstream's id for it.
+    pub(crate) id: Json,
+}
+
+impl Awaited {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn add(&mut self, asked: Asked, params: Object) -> InputRequest {
+        let (reply, answer) = oneshot::channel();
+        let request = InputRequest { key: asked.key.clone(), kind: asked.kind, params, reply };
+        self.0.push((asked, answer));
+        request
+    }
+
+    /// Stops waiting for the request `id`, and returns its key.
+    pub(crate) fn withdraw(&mut self, id: &Json) -> Option<Text> {
+        let index = self.0.iter().position(|(asked, _)| asked.id == *id)?;
+        Some(self.0.remove(index).0.key)
+    }
+
+    /// The next answer. Dropping the future loses nothing.
+    pub(crate) async fn next(&mut self) -> (Asked, Outcome) {
+        poll_fn(|cx| {
+            for index in 0..self.0.len() {
+                if let Poll::Ready(answer) = self.0[index].1.poll_unpin(cx) {
+                    let refused =
+                        |_| Err(RpcError::new(Code::INTERNAL_ERROR, "The client did not answer"));
+                    return Poll::Ready((self.0.remove(index).0, answer.unwrap_or_else(refused)));
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}

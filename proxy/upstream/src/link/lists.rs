@@ -1,0 +1,120 @@
+//! Publishes what a link fetches: the base catalog, or one user's own.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use wyegate_wire::{ListKind, Topic};
+
+use super::Link;
+use crate::connection::Connection;
+use crate::fetch::{self, Fetched};
+use crate::{Catalog, Failure, Health, Notice, Upstream};
+
+/// How many of the items left out of a catalog are named in the log.
+const MOST_NAMED: usize = 10;
+
+pub(super) struct Lists<'a> {
+    upstream: &'a Upstream,
+    link: &'a Link,
+    is_own: bool,
+    /// What a user's link lists, once it has announced a change and differs from the base.
+    personal: Option<Arc<Catalog>>,
+    /// The topics whose last fetch failed, with the cause.
+    failed: Vec<(Topic, String)>,
+}
+
+impl<'a> Lists<'a> {
+    pub(super) fn new(upstream: &'a Upstream, link: &'a Link) -> Self {
+        Self { upstream, link, is_own: upstream.is_own(link), personal: None, failed: Vec::new() }
+    }
+
+    /// Whether anyone is served from this link's lists.
+    pub(super) fn is_kept(&self) -> bool {
+        self.is_own || self.personal.is_some() || self.is_incomplete()
+    }
+
+    pub(super) fn is_incomplete(&self) -> bool {
+        !self.failed.is_empty()
+    }
+
+    /// The first fetch on a connection. Without its tools, the try has failed.
+    pub(super) async fn load(
+        &mut self,
+        connection: &Connection,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let fetched =
+            fetch::catalog(connection, &Topic::ALL, self.upstream.catalog().as_deref(), deadline)
+                .await;
+        if let Some((ListKind::Tools, failure)) = fetched.failures.first() {
+            return Err(failure.clone());
+        }
+        self.publish(fetched, &Topic::ALL, &[]);
+        Ok(())
+    }
+
+    /// Fetches `topics` again. A list that fails keeps its items.
+    pub(super) async fn refresh(
+        &mut self,
+        connection: &Connection,
+        topics: &[Topic],
+        announced: &[Topic],
+    ) {
+        let deadline = Instant::now() + self.upstream.site.settings.connect_timeout;
+        let earlier = self.personal.clone().or_else(|| self.upstream.catalog());
+        let fetched = fetch::catalog(connection, topics, earlier.as_deref(), deadline).await;
+        self.publish(fetched, topics, announced);
+    }
+
+    fn publish(&mut self, fetched: Fetched, topics: &[Topic], announced: &[Topic]) {
+        let (site, Fetched { catalog, failures, skipped }) = (&self.upstream.site, fetched);
+        self.failed.retain(|(topic, _)| !topics.contains(topic));
+        self.failed.extend(failures.into_iter().map(|(kind, failure)| {
+            (
+                kind.topic(),
+                format!("asked for {}, it {}", kind.method(), site.redactor.failure(failure)),
+            )
+        }));
+        let base = self.upstream.catalog();
+        let changed = catalog.differences(base.as_deref());
+        if !self.is_own {
+            return self.set_personal((!changed.is_empty()).then(|| Arc::new(catalog)));
+        }
+
+        if !changed.is_empty() || base.is_none_or(|base| base.server() != catalog.server()) {
+            for why in skipped.iter().take(MOST_NAMED) {
+                let cause = site.redactor.excerpt(why.as_bytes());
+                log!(warn, site, cause, of = skipped.len(), "left an item out of the catalog");
+            }
+            self.upstream.set_catalog(catalog);
+        }
+        self.upstream.set_health(match self.failed.first() {
+            Some((_, cause)) => Health::Degraded(cause.clone()),
+            None => Health::Ready,
+        });
+        for topic in Topic::ALL.into_iter().filter(|t| changed.contains(t) || announced.contains(t))
+        {
+            site.hub.tell_everyone(site.id, &Notice::Changed(topic));
+        }
+    }
+
+    /// A new session or child starts from the base catalog again.
+    pub(super) fn forget_personal(&mut self) {
+        self.failed.clear();
+        self.set_personal(None);
+    }
+
+    fn set_personal(&mut self, catalog: Option<Arc<Catalog>>) {
+        let (site, base) = (&self.upstream.site, self.upstream.catalog());
+        let changed = match (&catalog, &self.personal) {
+            (Some(now), before) => now.differences(before.as_deref().or(base.as_deref())),
+            (None, Some(before)) => before.differences(base.as_deref()),
+            (None, None) => return,
+        };
+        if let Some(owner) = &self.link.news.owner {
+            site.hub.set_personal_catalog(owner, site.id, catalog.clone());
+        }
+        self.personal = catalog;
+        changed.into_iter().for_each(|topic| self.link.news.tell_owner(&Notice::Changed(topic)));
+    }
+}

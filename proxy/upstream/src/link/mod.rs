@@ -1,0 +1,152 @@
+//! One owner's standing way to an upstream, over however many connections.
+
+mod lists;
+mod tend;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::tend::tend;
+use crate::Failure;
+use crate::connection::Connection;
+use crate::hub::Owner;
+use crate::news::News;
+use crate::site::Site;
+
+/// After a failed try, calls are refused for this long. Then one may bring the next try forward.
+pub(crate) const RETRY_FLOOR: Duration = Duration::from_secs(1);
+
+/// What callers see of a link. Its task ([`tend`]) does the connecting, so that all who wait
+/// share one handshake and none can abort it.
+pub(crate) struct Link {
+    pub(crate) news: Arc<News>,
+    /// Cancelling it ends the link for good.
+    pub(crate) ended: CancellationToken,
+    state: watch::Sender<State>,
+    wanted: Notify,
+    refreshed: Notify,
+    usage: Mutex<Usage>,
+}
+
+enum State {
+    /// Not connected, and ready to be.
+    Resting,
+    Connecting,
+    Up(Arc<Connection>),
+    Failed(Failure, Instant),
+    Ended,
+}
+
+struct Usage {
+    leases: usize,
+    last_returned: Instant,
+}
+
+/// Keeps a link from ending as idle.
+pub(crate) struct Lease(Arc<Link>);
+
+impl Link {
+    pub(crate) fn new(site: &Arc<Site>, owner: Option<Owner>) -> Arc<Self> {
+        Arc::new(Self {
+            news: Arc::new(News::new(site.clone(), owner)),
+            ended: site.supervisor.stopping.child_token(),
+            state: watch::Sender::new(State::Connecting),
+            wanted: Notify::new(),
+            refreshed: Notify::new(),
+            usage: Mutex::new(Usage { leases: 0, last_returned: Instant::now() }),
+        })
+    }
+
+    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+        self.usage.lock().leases += 1;
+        Lease(self.clone())
+    }
+
+    /// The connection, if there is one now.
+    pub(crate) fn current(&self) -> Option<Arc<Connection>> {
+        match &*self.state.borrow() {
+            State::Up(connection) if !connection.channel.closed.is_cancelled() => {
+                Some(connection.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// The connection, after waiting for one try if need be.
+    pub(crate) async fn connection(&self) -> Result<Arc<Connection>, Failure> {
+        match self.current() {
+            Some(connection) => Ok(connection),
+            None => Box::pin(self.next_connection()).await,
+        }
+    }
+
+    async fn next_connection(&self) -> Result<Arc<Connection>, Failure> {
+        let (mut state, mut connected) = (self.state.subscribe(), false);
+        loop {
+            match &*state.borrow_and_update() {
+                State::Up(connection) if !connection.channel.closed.is_cancelled() => {
+                    return Ok(connection.clone());
+                }
+                State::Failed(failure, at) if at.elapsed() < RETRY_FLOOR => {
+                    return Err(failure.clone().before_sending());
+                }
+                // Or a program that exits after every handshake would be started in a loop.
+                State::Resting if connected => {
+                    return Err(Failure::NotSent("it hangs up after the handshake".into()));
+                }
+                State::Resting | State::Failed(..) => {
+                    connected = true;
+                    self.wanted.notify_one();
+                }
+                State::Up(_) | State::Connecting => {}
+                State::Ended => return Err(Failure::NotSent("its link has been ended".into())),
+            }
+            _ = state.changed().await;
+        }
+    }
+
+    /// Fetches the tools again, and waits for that.
+    pub(crate) async fn refresh_tools(&self) {
+        let refreshed = self.refreshed.notified();
+        self.news.request(|chores| chores.refresh = true);
+        refreshed.await;
+    }
+
+    /// Resolves once there has been no lease for `time`.
+    async fn unused_for(&self, time: Duration) {
+        let idle_at = || {
+            let usage = self.usage.lock();
+            (if usage.leases == 0 { usage.last_returned } else { Instant::now() }) + time
+        };
+        while idle_at() > Instant::now() {
+            sleep_until(idle_at()).await;
+        }
+    }
+
+    /// Runs `end` if there is no lease, and lets none be taken meanwhile.
+    pub(crate) fn if_unused(&self, end: impl FnOnce()) -> bool {
+        let usage = self.usage.lock();
+        (usage.leases == 0).then(end).is_some()
+    }
+}
+
+impl Deref for Lease {
+    type Target = Link;
+
+    fn deref(&self) -> &Link {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut usage = self.0.usage.lock();
+        *usage = Usage { leases: usage.leases - 1, last_returned: Instant::now() };
+    }
+}

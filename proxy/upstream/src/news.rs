@@ -1,0 +1,85 @@
+//! What a link hears outside calls, and who is told.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use wyegate_wire::{Notification, Topic, method};
+
+use crate::Notice;
+use crate::hub::Owner;
+use crate::site::Site;
+use crate::subscription::Subscribers;
+
+/// The part of a link that outlives its connections and that they report to.
+pub(crate) struct News {
+    pub(crate) site: Arc<Site>,
+    /// `None` if the link is shared, so that nothing unlinked on it can be given to anyone.
+    pub(crate) owner: Option<Owner>,
+    pub(crate) subscribers: Subscribers,
+    chores: Mutex<Chores>,
+    has_chores: Notify,
+}
+
+/// Work for the task that tends the link. Flags, so that a flood of news is one piece of work.
+#[derive(Default)]
+pub(crate) struct Chores {
+    /// The topics on which the upstream announced a change.
+    pub(crate) announced: Vec<Topic>,
+    /// An announcement may have been missed.
+    pub(crate) refresh: bool,
+    /// The upstream may be gone.
+    pub(crate) probe: bool,
+    /// The set of subscribed resources has changed.
+    pub(crate) resubscribe: bool,
+}
+
+impl News {
+    pub(crate) fn new(site: Arc<Site>, owner: Option<Owner>) -> Self {
+        Self {
+            site,
+            owner,
+            subscribers: Subscribers::default(),
+            chores: Mutex::default(),
+            has_chores: Notify::new(),
+        }
+    }
+
+    /// Acts on a notification that belongs to no call.
+    pub(crate) fn hear(&self, Notification { method, params }: Notification) {
+        match (Topic::of(&method), &*method) {
+            (Some(topic), _) => self.announce(topic),
+            (_, method::RESOURCE_UPDATED) => self.subscribers.tell(self.site.id, &params),
+            (_, method::LOG) => self.tell_owner(&Notice::Log(self.site.redactor.object(params))),
+            (_, method::ELICITATION_COMPLETE) => {
+                self.tell_owner(&Notice::ElicitationComplete(params))
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn announce(&self, topic: Topic) {
+        self.request(|chores| {
+            if !chores.announced.contains(&topic) {
+                chores.announced.push(topic);
+            }
+        });
+    }
+
+    pub(crate) fn tell_owner(&self, notice: &Notice) {
+        if let Some(owner) = &self.owner {
+            self.site.hub.tell(owner, self.site.id, notice);
+        }
+    }
+
+    pub(crate) fn request(&self, set: impl FnOnce(&mut Chores)) {
+        set(&mut self.chores.lock());
+        self.has_chores.notify_one();
+    }
+
+    /// Waits for chores, and takes them all.
+    pub(crate) async fn chores(&self) -> Chores {
+        self.has_chores.notified().await;
+        std::mem::take(&mut self.chores.lock())
+    }
+}

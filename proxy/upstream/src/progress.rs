@@ -1,0 +1,37 @@
+//! Keeps progress rising over the rounds of one call.
+
+use wyegate_wire::{Json, Object};
+
+/// A modern upstream may count each round from zero, while its client sees a single call.
+#[derive(Default)]
+pub(crate) struct Progress {
+    last: Option<f64>,
+    /// What earlier rounds reached.
+    floor: Option<f64>,
+    /// Added to this round's values. Decided by the first of them.
+    offset: Option<f64>,
+}
+
+impl Progress {
+    pub(crate) fn next_round(&mut self) {
+        (self.floor, self.offset) = (self.last, None);
+    }
+
+    /// The report as the client should see it, or `None` if it would not rise.
+    pub(crate) fn adjust(&mut self, mut report: Object) -> Option<Object> {
+        let number = |report: &Object, key| report.get(key).and_then(Json::decode::<f64>);
+        let value = number(&report, "progress")?;
+        let restarted_from = self.floor.filter(|&floor| value <= floor);
+        let offset = *self.offset.get_or_insert(restarted_from.unwrap_or(0.0));
+        if self.floor.is_some_and(|floor| value + offset <= floor) {
+            return None;
+        }
+        self.last = Some(value + offset);
+        for key in ["progress", "total"].into_iter().filter(|_| offset != 0.0) {
+            if let Some(value) = number(&report, key) {
+                report.set(key, serde_json::Value::from(value + offset));
+            }
+        }
+        Some(report)
+    }
+}

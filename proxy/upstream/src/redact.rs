@@ -1,0 +1,74 @@
+//! Keeps an upstream's credentials out of errors and logs.
+
+use std::cmp::Reverse;
+
+use secrecy::{ExposeSecret, SecretString};
+use wyegate_wire::{Object, RpcError};
+
+use crate::Failure;
+
+/// Shorter values, such as `1` or `true`, would blank ordinary words and hide nothing of worth.
+const SHORTEST: usize = 6;
+/// How much of an upstream's text goes into one log line.
+const EXCERPT: usize = 1000;
+
+pub(crate) struct Redactor {
+    /// Longest first, so that no secret is left half visible by one that it contains.
+    secrets: Vec<SecretString>,
+}
+
+impl Redactor {
+    pub(crate) fn new(secrets: &[SecretString]) -> Self {
+        // A child's output is logged line by line, so each line of a secret is one too.
+        let lines = secrets.iter().flat_map(|secret| secret.expose_secret().lines().map(str::trim));
+        let mut lines: Vec<&str> = lines.filter(|line| line.len() >= SHORTEST).collect();
+        lines.sort_by_key(|line| Reverse(line.len()));
+        Self { secrets: lines.into_iter().map(SecretString::from).collect() }
+    }
+
+    /// `text` without its secrets, if it has any.
+    fn changed(&self, text: &str) -> Option<String> {
+        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret);
+        secrets.filter(|secret| text.contains(secret)).fold(None, |clean, secret| {
+            Some(clean.as_deref().unwrap_or(text).replace(secret, "[redacted]"))
+        })
+    }
+
+    fn text(&self, text: String) -> String {
+        self.changed(&text).unwrap_or(text)
+    }
+
+    /// The start of an upstream's output, fit for a log.
+    pub(crate) fn excerpt(&self, output: &[u8]) -> String {
+        self.text(String::from_utf8_lossy(output.trim_ascii()).into())
+            .chars()
+            .take(EXCERPT)
+            .collect()
+    }
+
+    pub(crate) fn object(&self, object: Object) -> Object {
+        if self.secrets.is_empty() {
+            return object;
+        }
+        let members = object.iter();
+        members
+            .map(|(key, value)| (key.clone(), value.map_strings(|text| self.changed(text))))
+            .collect()
+    }
+
+    pub(crate) fn failure(&self, failure: Failure) -> Failure {
+        let error = |error: RpcError| RpcError(self.object(error.0));
+        match failure {
+            Failure::NotSent(cause) => Failure::NotSent(self.text(cause)),
+            Failure::Unanswered(cause) => Failure::Unanswered(self.text(cause)),
+            Failure::Malformed(cause) => Failure::Malformed(self.text(cause)),
+            Failure::NoInput(cause) => Failure::NoInput(self.text(cause)),
+            Failure::Status(status, detail) => Failure::Status(status, detail.map(error)),
+            Failure::Error(own) => Failure::Error(error(own)),
+            Failure::Busy(_)
+            | Failure::SessionLost
+            | Failure::StaleHeaders
+            | Failure::TimedOut(_) => failure,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The events in an HTTP response.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderValue, Method};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use wyegate_net::causes;
+use wyegate_wire::sse::{Decoder, Event};
+use wyegate_wire::{Rope, header};
+
+use super::Remote;
+use crate::Failure;
+
+/// An event stream, which can go on over a new response after its first one ends.
+pub(crate) struct Events {
+    body: Incoming,
+    decoder: Decoder,
+    limit: usize,
+}
+
+impl Events {
+    pub(super) fn new(body: Incoming, remote: &Remote) -> Self {
+        Self { body, decoder: Decoder::new(remote.limit), limit: remote.limit }
+    }
+
+    /// Opens the stream at the upstream's URL.
+    pub(super) async fn open(remote: &Remote, headers: HeaderMap) -> Result<Self, Failure> {
+        Ok(Self::new(get(remote, headers).await?, remote))
+    }
+
+    /// Opens it again, from its last event if that had an id.
+    pub(super) async fn reopen(
+        &mut self,
+        remote: &Remote,
+        mut headers: HeaderMap,
+    ) -> Result<(), Failure> {
+        headers.extend(self.last_id().map(|id| (header::LAST_EVENT_ID, id)));
+        self.body = get(remote, headers).await?;
+        self.decoder.reconnect();
+        Ok(())
+    }
+
+    pub(super) fn last_id(&self) -> Option<HeaderValue> {
+        HeaderValue::from_bytes(self.decoder.last_id()?).ok()
+    }
+
+    /// How long the upstream asked to be left alone before the stream is opened again.
+    pub(crate) fn retry(&self) -> Option<Duration> {
+        self.decoder.retry()
+    }
+
+    /// The next event. The stream's end is [`Failure::Unanswered`], however clean it was.
+    pub(super) async fn next(&mut self) -> Result<Event, Failure> {
+        loop {
+            if let Some(event) = self.decoder.pop().map_err(|_| Failure::too_large(self.limit))? {
+                return Ok(event);
+            }
+            match self.body.frame().await {
+                Some(Ok(frame)) => self.decoder.push(frame.data_ref().map_or(&[], |data| data)),
+                Some(Err(error)) => return Err(Failure::Unanswered(causes(&error))),
+                None => return Err(Failure::Unanswered("it closed the stream".into())),
+            }
+        }
+    }
+
+    /// The data of the next event that carries a message.
+    pub(crate) async fn next_message(&mut self) -> Result<Bytes, Failure> {
+        loop {
+            let event = self.next().await?;
+            if event.name == "message" {
+                return Ok(event.data);
+            }
+        }
+    }
+}
+
+async fn get(remote: &Remote, mut headers: HeaderMap) -> Result<Incoming, Failure> {
+    headers.insert(ACCEPT, HeaderValue::from_static(header::EVENT_STREAM));
+    let response = remote.request(Method::GET, &remote.uri, &headers, &Rope::default()).await?;
+    if !response.status().is_success() {
+        return Err(Failure::Status(response.status(), None));
+    }
+    if !header::has_content_type(response.headers(), header::EVENT_STREAM) {
+        return Err(Failure::Malformed("it is not an event stream".into()));
+    }
+    Ok(response.into_body())
+}

@@ -1,0 +1,65 @@
+//! The three ways in which bytes reach an upstream.
+
+mod events;
+mod remote;
+mod sse;
+mod stdio;
+mod streamable;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
+use http::HeaderMap;
+use wyegate_wire::Message;
+
+pub(crate) use self::events::Events;
+pub(crate) use self::remote::Remote;
+pub(crate) use self::sse::Sse;
+pub(crate) use self::stdio::Stdio;
+pub(crate) use self::streamable::Streamable;
+use crate::Failure;
+
+/// The sending half of a transport.
+pub(crate) enum Transport {
+    Streamable(Arc<Streamable>),
+    Sse(Arc<Sse>),
+    Stdio(Stdio),
+}
+
+/// Sends a message when first polled, and yields whatever comes back on its own stream.
+pub(crate) type Replies = BoxStream<'static, Result<Reply, Failure>>;
+
+/// The one stream on which stdio and HTTP+SSE receive everything. It ends with an error.
+pub(crate) type Inbound = BoxStream<'static, Result<Bytes, Failure>>;
+
+pub(crate) enum Reply {
+    /// One message or batch.
+    Payload(Bytes),
+    /// The stream has ended or broken. Polling on resumes it.
+    Interrupted,
+}
+
+impl Transport {
+    /// `headers` are for Streamable HTTP alone.
+    pub(crate) fn send(&self, message: &Message, headers: HeaderMap) -> Replies {
+        let nothing = |()| stream::empty();
+        match self {
+            Self::Streamable(http) => http.clone().send(message, headers),
+            Self::Sse(sse) => {
+                sse.clone().send(message.to_body()).map_ok(nothing).try_flatten_stream().boxed()
+            }
+            Self::Stdio(stdio) => {
+                stdio.clone().send(message.to_line()).map_ok(nothing).try_flatten_stream().boxed()
+            }
+        }
+    }
+
+    pub(crate) fn streamable(&self) -> Option<&Arc<Streamable>> {
+        match self {
+            Self::Streamable(http) => Some(http),
+            Self::Sse(_) | Self::Stdio(_) => None,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! HTTP requests to one upstream's origin.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use url::Url;
+use wyegate_net::{HttpClient, TlsError, Trust, causes, http_client};
+use wyegate_wire::{Rope, header};
+
+use crate::Failure;
+use crate::site::Site;
+
+const MOST_REDIRECTS: usize = 5;
+
+/// An upstream's URL, its configured headers and a pool of connections to it.
+pub(crate) struct Remote {
+    client: HttpClient,
+    url: Url,
+    pub(super) uri: Uri,
+    headers: HeaderMap,
+    /// The most bytes in one message.
+    pub(super) limit: usize,
+    pub(super) nesting: usize,
+}
+
+impl Remote {
+    pub(crate) fn new(settings: &wyegate_config::Remote, site: &Site) -> Result<Self, TlsError> {
+        let trust = match &settings.authorities {
+            Some(authorities) => Trust::only(authorities)?,
+            None if settings.url.scheme() == "https" => Trust::system(),
+            None => Trust::none(),
+        };
+        let mut headers = settings.headers.clone();
+        let agent = HeaderValue::from_static(concat!("wyegate/", env!("CARGO_PKG_VERSION")));
+        headers.entry(USER_AGENT).or_insert(agent);
+        Ok(Self {
+            client: http_client(&trust, site.settings.connect_timeout)?,
+            url: settings.url.clone(),
+            uri: settings.uri.clone(),
+            headers,
+            limit: site.bounds().upstream_message_size,
+            nesting: site.bounds().nesting,
+        })
+    }
+
+    /// Where `reference` leads from `base`, unless that is another origin, which must not be
+    /// shown the credentials.
+    pub(super) fn resolve(&self, base: &Uri, reference: &str) -> Option<Uri> {
+        let url = Url::parse(&base.to_string()).ok()?.join(reference).ok()?;
+        (url.origin() == self.url.origin()).then(|| url.as_str().parse().ok())?
+    }
+
+    /// Sends a request, following only the redirects that keep its method, body and origin.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+        body: &Rope,
+    ) -> Result<Response<Incoming>, Failure> {
+        let mut uri = uri.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let mut request = Request::new(body.clone());
+            (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
+            let all = request.headers_mut();
+            // With room for the two that hyper adds.
+            all.reserve(self.headers.len() + headers.len() + 3);
+            for (name, value) in self.headers.iter().chain(headers) {
+                all.append(name, value.clone());
+            }
+            if method == Method::POST {
+                all.insert(CONTENT_TYPE, HeaderValue::from_static(header::JSON));
+            }
+
+            let response = self.client.request(request).await.map_err(|error| {
+                let cause = causes(&error);
+                if error.is_connect() {
+                    Failure::NotSent(cause)
+                } else {
+                    Failure::Unanswered(cause)
+                }
+            })?;
+            if !matches!(
+                response.status(),
+                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+            ) {
+                return Ok(response);
+            }
+            let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+            let next = location.and_then(|location| self.resolve(&uri, location));
+            uri =
+                next.ok_or_else(|| Failure::Malformed("it redirects to another origin".into()))?;
+        }
+        Err(Failure::Malformed("its redirects never end".into()))
+    }
+
+    /// A whole body.
+    pub(super) async fn read(&self, body: Incoming) -> Result<Bytes, Failure> {
+        if body.size_hint().lower() > self.limit as u64 {
+            return Err(Failure::too_large(self.limit));
+        }
+        match Limited::new(body, self.limit).collect().await {
+            Ok(collected) => Ok(collected.to_bytes()),
+            Err(error) if error.is::<LengthLimitError>() => Err(Failure::too_large(self.limit)),
+            Err(error) => Err(Failure::Unanswered(causes(&*error))),
+        }
+    }
+}

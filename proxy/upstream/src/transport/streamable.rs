@@ -1,0 +1,182 @@
+//! Streamable HTTP: a POST for each message, answered with JSON or with an event stream.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, TryFutureExt, stream};
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use hyper::body::Incoming;
+use tokio::time::sleep;
+use wyegate_wire::{Code, Message, Object, Payload, Revision, Rope, header, method};
+
+use super::{Events, Remote, Replies, Reply};
+use crate::Failure;
+
+const ACCEPTED: &str = "application/json, text/event-stream";
+const DEFAULT_RETRY: Duration = Duration::from_millis(250);
+/// However often the upstream asks to be polled.
+const SHORTEST_RETRY: Duration = Duration::from_millis(10);
+const RESUME_TRIES: u32 = 3;
+
+pub(crate) struct Streamable {
+    remote: Arc<Remote>,
+    /// These two are set by a legacy handshake, and sent from then on.
+    session: OnceLock<HeaderValue>,
+    revision: OnceLock<Revision>,
+}
+
+impl Streamable {
+    pub(crate) fn new(remote: Arc<Remote>) -> Self {
+        Self { remote, session: OnceLock::new(), revision: OnceLock::new() }
+    }
+
+    pub(crate) fn set_revision(&self, revision: Revision) {
+        _ = self.revision.set(revision);
+    }
+
+    fn with_session(&self, mut headers: HeaderMap) -> HeaderMap {
+        if let Some(session) = self.session.get() {
+            headers.insert(header::SESSION_ID, session.clone());
+        }
+        if let Some(revision) = self.revision.get() {
+            headers.insert(header::PROTOCOL_VERSION, HeaderValue::from_static(revision.name()));
+        }
+        headers
+    }
+
+    pub(super) fn send(self: Arc<Self>, message: &Message, headers: HeaderMap) -> Replies {
+        let body = message.to_body();
+        let opens_session =
+            matches!(message, Message::Request(r) if r.method == method::INITIALIZE);
+        let is_modern = headers.contains_key(header::METHOD);
+        let replies = async move {
+            let response = self.post(&body, headers).await?;
+            if !response.status().is_success() {
+                return Err(Box::pin(self.refusal(response)).await);
+            }
+            if opens_session && let Some(session) = response.headers().get(header::SESSION_ID) {
+                _ = self.session.set(session.clone());
+            }
+            if header::has_content_type(response.headers(), header::EVENT_STREAM) {
+                let events = Events::new(response.into_body(), &self.remote);
+                return Ok(self.replies_on(events, !is_modern).boxed().right_stream());
+            }
+            let body = self.remote.read(response.into_body()).await?;
+            let reply = (!body.is_empty()).then_some(Ok(Reply::Payload(body)));
+            Ok(stream::iter(reply).left_stream())
+        };
+        replies.try_flatten_stream().boxed()
+    }
+
+    async fn post(&self, body: &Rope, headers: HeaderMap) -> Result<Response<Incoming>, Failure> {
+        let mut headers = self.with_session(headers);
+        headers.insert(ACCEPT, HeaderValue::from_static(ACCEPTED));
+        self.remote.request(Method::POST, &self.remote.uri, &headers, body).await
+    }
+
+    /// What an HTTP error means.
+    async fn refusal(&self, response: Response<Incoming>) -> Failure {
+        let status = response.status();
+        let session_lost = match status {
+            StatusCode::NOT_FOUND => self.session.get().is_some(),
+            StatusCode::BAD_REQUEST => self.session.get().is_some() && self.refuses_ping().await,
+            // These concern the proxy's own credential, of which a client learns nothing.
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                return Failure::Status(status, None);
+            }
+            _ => false,
+        };
+        if session_lost {
+            return Failure::SessionLost;
+        }
+        let body = self.remote.read(response.into_body()).await.unwrap_or_default();
+        let Ok(Payload::One(Message::Response(response))) =
+            Payload::parse(body, self.remote.nesting)
+        else {
+            return Failure::Status(status, None);
+        };
+        match (status, response.outcome.err()) {
+            (StatusCode::BAD_REQUEST, Some(e)) if e.code() == Some(Code::HEADER_MISMATCH) => {
+                Failure::StaleHeaders
+            }
+            (StatusCode::BAD_REQUEST, Some(e))
+                if e.code() == Some(Code::UNSUPPORTED_PROTOCOL_VERSION) =>
+            {
+                Failure::SessionLost
+            }
+            // Under the request's id, an error is its answer and not the transport's.
+            (_, Some(error)) if response.id.decode::<u64>().is_some() => Failure::Error(error),
+            (_, error) => Failure::Status(status, error),
+        }
+    }
+
+    /// Many servers answer 400 for a session that they do not know. Then they refuse a ping too.
+    async fn refuses_ping(&self) -> bool {
+        let ping = Message::request("session-check", method::PING, Object::new());
+        let response = self.post(&ping.to_body(), HeaderMap::new()).await;
+        response
+            .is_ok_and(|r| matches!(r.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND))
+    }
+
+    fn replies_on(
+        self: Arc<Self>,
+        events: Events,
+        resumable: bool,
+    ) -> impl Stream<Item = Result<Reply, Failure>> {
+        stream::try_unfold(
+            (self, events, false),
+            move |(http, mut events, interrupted)| async move {
+                if interrupted {
+                    Box::pin(http.resume(&mut events)).await?;
+                }
+                match events.next_message().await {
+                    Ok(data) => Ok(Some((Reply::Payload(data), (http, events, false)))),
+                    Err(Failure::Unanswered(_)) if resumable && events.last_id().is_some() => {
+                        Ok(Some((Reply::Interrupted, (http, events, true))))
+                    }
+                    Err(failure) => Err(failure),
+                }
+            },
+        )
+    }
+
+    /// Picks up a request's stream where it broke. The request itself is not sent again.
+    async fn resume(&self, events: &mut Events) -> Result<(), Failure> {
+        let wait = events.retry().unwrap_or(DEFAULT_RETRY).max(SHORTEST_RETRY);
+        let mut tries = 1;
+        loop {
+            sleep(wait.saturating_mul(tries)).await;
+            match self.reopen(events).await {
+                Ok(()) => return Ok(()),
+                Err(_) if tries < RESUME_TRIES => tries += 1,
+                // Whatever stopped the GET, the request had gone out.
+                Err(failure) => {
+                    return Err(Failure::Unanswered(format!(
+                        "its stream broke, and then it {failure}"
+                    )));
+                }
+            }
+        }
+    }
+
+    /// Opens the stream on which a legacy upstream speaks outside calls.
+    pub(crate) async fn open(&self) -> Result<Events, Failure> {
+        Events::open(&self.remote, self.with_session(HeaderMap::new())).await
+    }
+
+    pub(crate) async fn reopen(&self, events: &mut Events) -> Result<(), Failure> {
+        events.reopen(&self.remote, self.with_session(HeaderMap::new())).await
+    }
+
+    /// Lets the upstream free the session, if there is one.
+    pub(crate) async fn end_session(&self) {
+        if self.session.get().is_some() {
+            let headers = self.with_session(HeaderMap::new());
+            _ = self
+                .remote
+                .request(Method::DELETE, &self.remote.uri, &headers, &Rope::default())
+                .await;
+        }
+    }
+}

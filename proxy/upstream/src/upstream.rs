@@ -1,0 +1,267 @@
+//! One configured server: its catalog, its health, and which link serves whom.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+use wyegate_config::Isolation;
+use wyegate_net::TlsError;
+use wyegate_policy::{Permit, Target, UpstreamId, UserId};
+use wyegate_store::Nonce;
+use wyegate_wire::{Era, ListKind, RpcError};
+
+use crate::dial::Dialer;
+use crate::hub::{Owner, Scope};
+use crate::link::{Lease, Link, tend};
+use crate::redact::Redactor;
+use crate::site::Site;
+use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor};
+
+/// Sessions that the proxy holds with one upstream.
+const MOST_LINKS: usize = 16_384;
+
+/// The tenant that an upstream belongs to.
+pub struct Tenancy<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its only user, if it has no `auth`.
+    pub anonymous: Option<&'a UserId>,
+    /// Where its clients listen.
+    pub hub: &'a Arc<Hub>,
+    /// Shared with every other tenant.
+    pub supervisor: &'a Arc<Supervisor>,
+}
+
+/// How an upstream is, as the proxy's own link last found it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// The first try has not ended.
+    Starting,
+    /// Its catalog is loaded.
+    Ready,
+    /// It answers, but one of its lists could not be fetched.
+    Degraded(String),
+    /// It is being retried. Its last catalog is still served.
+    Down(String),
+}
+
+/// One server of one tenant.
+pub struct Upstream {
+    pub(crate) site: Arc<Site>,
+    pub(crate) dialer: Dialer,
+    catalog: ArcSwapOption<Catalog>,
+    health: watch::Sender<Health>,
+    own: Arc<Link>,
+    links: Mutex<HashMap<Owner, Arc<Link>>>,
+    calls: Arc<Semaphore>,
+}
+
+impl Upstream {
+    /// An upstream that connects to nothing until it is [started](Self::start).
+    pub fn new(
+        id: UpstreamId,
+        settings: wyegate_config::Upstream,
+        tenant: &Tenancy,
+    ) -> Result<Arc<Self>, TlsError> {
+        // With only one user, a second link would be a second child for nobody.
+        let own_owner = tenant.anonymous.and_then(|user| owner(settings.isolation, user, None));
+        let site = Arc::new(Site {
+            id,
+            tenant: tenant.name.to_owned(),
+            redactor: Redactor::new(&settings.secrets),
+            settings,
+            hub: tenant.hub.clone(),
+            supervisor: tenant.supervisor.clone(),
+        });
+        Ok(Arc::new(Self {
+            dialer: Dialer::new(&site)?,
+            catalog: ArcSwapOption::empty(),
+            health: watch::Sender::new(Health::Starting),
+            own: Link::new(&site, own_owner),
+            links: Mutex::default(),
+            calls: Arc::new(Semaphore::new(site.settings.max_calls)),
+            site,
+        }))
+    }
+
+    /// Starts fetching the catalog, in the background.
+    pub fn start(self: &Arc<Self>) {
+        self.site.supervisor.tasks.spawn(tend(self.clone(), self.own.clone()));
+    }
+
+    /// Its place in its tenant.
+    pub fn id(&self) -> UpstreamId {
+        self.site.id
+    }
+
+    /// How it is configured.
+    pub fn settings(&self) -> &wyegate_config::Upstream {
+        &self.site.settings
+    }
+
+    /// The base catalog, once one has been fetched.
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog.load_full()
+    }
+
+    /// How it is now.
+    pub fn health(&self) -> Health {
+        self.health.borrow().clone()
+    }
+
+    /// Whether its first try has ended, well or badly.
+    pub fn is_tried(&self) -> bool {
+        *self.health.borrow() != Health::Starting
+    }
+
+    /// Waits for the end of its first try.
+    pub async fn tried(&self) {
+        _ = self.health.subscribe().wait_for(|health| *health != Health::Starting).await;
+    }
+
+    /// Begins a call. It is aimed at the permit's target, whatever its parameters said.
+    pub fn call(
+        self: &Arc<Self>,
+        permit: &Permit,
+        session: Option<Nonce>,
+        mut call: Call,
+    ) -> Result<Exchange, Failure> {
+        let target = self.target(permit)?;
+        match call.kind.key() {
+            Some(key) => call.params.set(key, target),
+            None => {
+                let key = if matches!(permit.target(), Target::Prompt(_)) { "name" } else { "uri" };
+                let reference = call.params.object("ref").unwrap_or_default();
+                call.params.set("ref", reference.with(key, target));
+            }
+        }
+        call.client.capabilities = self.site.allowed(call.client.capabilities);
+        let place = self.calls.clone().try_acquire_owned();
+        let place = place
+            .map_err(|_| Failure::Busy("it has as many calls in progress as it may (max_calls)"))?;
+        Ok(Exchange::new(self.clone(), permit.caller().user.clone(), session, call, place))
+    }
+
+    /// Subscribes `mailbox` to the permit's resource, which its client knows as `spelling`.
+    pub fn subscribe(
+        self: &Arc<Self>,
+        permit: &Permit,
+        session: Option<Nonce>,
+        spelling: &str,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Subscription, Failure> {
+        let uri = self.target(permit)?;
+        Subscription::new(self.lease(&permit.caller().user, session)?, uri, spelling, mailbox)
+    }
+
+    /// Ends the link that a session had to itself, if any.
+    pub fn end_session(&self, user: &UserId, session: Nonce) {
+        let owner = Owner { user: user.clone(), scope: Scope::Session(Some(session)) };
+        if let Some(link) = self.links.lock().remove(&owner) {
+            link.ended.cancel();
+        }
+    }
+
+    /// Has the upstream ask for a client's roots again, with the client's next call.
+    pub fn roots_changed(&self, user: &UserId, session: Nonce) {
+        let link = match self.personal_owner(user, Some(session)) {
+            Some(owner) => self.links.lock().get(&owner).cloned(),
+            None => Some(self.own.clone()),
+        };
+        if let Some(connection) = link.and_then(|link| link.current()) {
+            connection.channel.lacks_roots.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn target<'p>(&self, permit: &Permit<'p>) -> Result<&'p str, Failure> {
+        match permit.target() {
+            Target::Tool(name) | Target::Prompt(name) | Target::Resource(name)
+                if permit.upstream() == self.id() =>
+            {
+                Ok(name)
+            }
+            _ => Err(Failure::Error(RpcError::invalid_params("The permit is for something else"))),
+        }
+    }
+
+    /// Who owns the link that serves this client, unless that is the proxy's own link.
+    fn personal_owner(&self, user: &UserId, session: Option<Nonce>) -> Option<Owner> {
+        let isolation = self.site.settings.isolation;
+        // A modern server keeps nothing between requests, so over HTTP there is nothing to isolate.
+        let is_modern = || {
+            self.catalog.load().as_ref().is_some_and(|c| c.server().revision.era() == Era::Modern)
+        };
+        if isolation.is_none() && self.dialer.is_remote() && is_modern() {
+            return None;
+        }
+        owner(isolation, user, session).filter(|owner| self.own.news.owner.as_ref() != Some(owner))
+    }
+
+    /// The link that serves this client, started if it is new.
+    pub(crate) fn lease(
+        self: &Arc<Self>,
+        user: &UserId,
+        session: Option<Nonce>,
+    ) -> Result<Lease, Failure> {
+        let Some(owner) = self.personal_owner(user, session) else { return Ok(self.own.lease()) };
+        let mut links = self.links.lock();
+        if let Some(link) = links.get(&owner) {
+            return Ok(link.lease());
+        }
+        if links.len() >= MOST_LINKS {
+            return Err(Failure::Busy("the proxy has as many sessions with it as it may"));
+        }
+        let link = Link::new(&self.site, Some(owner.clone()));
+        self.site.supervisor.tasks.spawn(tend(self.clone(), link.clone()));
+        Ok(links.entry(owner).or_insert(link).lease())
+    }
+
+    /// Forgets a user's link unless it is in use, and says whether it did.
+    pub(crate) fn retire(&self, link: &Link) -> bool {
+        let mut links = self.links.lock();
+        link.if_unused(|| _ = link.news.owner.as_ref().map(|owner| links.remove(owner)))
+    }
+
+    pub(crate) fn is_own(&self, link: &Link) -> bool {
+        std::ptr::eq(&*self.own, link)
+    }
+
+    /// Whether calls may use the proxy's own link when that is a child or a legacy session.
+    pub(crate) fn own_link_takes_calls(&self) -> bool {
+        self.own.news.owner.is_some() || self.site.settings.isolation == Some(Isolation::Shared)
+    }
+
+    pub(crate) fn set_catalog(&self, catalog: Catalog) {
+        self.catalog.store(Some(Arc::new(catalog)));
+        self.site.hub.advance();
+    }
+
+    pub(crate) fn set_health(&self, health: Health) {
+        if self.health.send_replace(health.clone()) == health {
+            return;
+        }
+        let catalog = self.catalog();
+        let tools = catalog.as_ref().map(|catalog| catalog.list(ListKind::Tools).len());
+        let revision = catalog.as_ref().map(|catalog| catalog.server().revision.name());
+        match health {
+            Health::Ready => log!(info, self.site, revision, tools, "upstream is ready"),
+            Health::Degraded(cause) => {
+                log!(warn, self.site, revision, tools, cause, "upstream is degraded")
+            }
+            // Each failed try is logged where it ends.
+            Health::Starting | Health::Down(_) => {}
+        }
+    }
+}
+
+fn owner(isolation: Option<Isolation>, user: &UserId, session: Option<Nonce>) -> Option<Owner> {
+    let scope = match isolation {
+        None | Some(Isolation::User) => Scope::All,
+        Some(Isolation::Session) => Scope::Session(session),
+        Some(Isolation::Shared) => return None,
+    };
+    Some(Owner { user: user.clone(), scope })
+}
