@@ -1,1 +1,28 @@
 //! One namespace over many upstreams.
+//!
+//! A request becomes a [`Visit`]: one caller at one endpoint of one tenant. Each MCP method is a
+//! function on it, and every one of them asks the same policy before it shows or does anything.
+
+mod call;
+mod describe;
+mod endpoint;
+mod gateway;
+mod list;
+mod listen;
+mod namespace;
+mod parked;
+mod refusal;
+mod relay;
+mod rounds;
+mod route;
+mod tenant;
+mod visit;
+
+pub use call::Mirrored;
+pub use describe::Description;
+pub use gateway::{Gateway, Services, StartError};
+pub use listen::Listener;
+pub use refusal::Refusal;
+pub use relay::{Event, Relay};
+pub use tenant::Tenant;
+pub use visit::Visit;

@@ -1,0 +1,82 @@
+//! `wyegate serve`.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use wyegate_config::{Diagnostic, Front, Loaded};
+use wyegate_gateway::Gateway;
+
+use crate::{harden, logging, summary};
+
+const BACKLOG: u32 = 4096;
+
+pub(crate) fn run(load: impl FnOnce() -> Result<Loaded, Diagnostic>) -> anyhow::Result<()> {
+    harden::refuse_inspection()?;
+    harden::allow_many_files();
+    let Loaded { mut config, warnings } = load()?;
+    logging::start(config.log);
+    for warning in warnings {
+        tracing::warn!(warning = warning.to_string(), "check the configuration");
+    }
+    let gateway = Arc::new(Gateway::new(&mut config)?);
+    runtime(config.workers)?.block_on(serve(gateway, config.front))
+}
+
+fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
+    let mut builder =
+        match workers.or_else(|| Some(std::thread::available_parallelism().ok()?.get())) {
+            // One worker has nobody to share work with, and is faster for not trying.
+            None | Some(1) => Builder::new_current_thread(),
+            Some(workers) => {
+                let mut builder = Builder::new_multi_thread();
+                builder.worker_threads(workers);
+                builder
+            }
+        };
+    builder.enable_all().build().context("cannot start the workers")
+}
+
+async fn serve(gateway: Arc<Gateway>, mut front: Front) -> anyhow::Result<()> {
+    let stopping = stop_on_signal().context("cannot watch for signals")?;
+    let listener = bind(&front).with_context(|| format!("cannot listen on {}", front.listen))?;
+    front.listen = listener.local_addr()?;
+    tracing::info!(
+        address = front.listen.to_string(),
+        version = env!("CARGO_PKG_VERSION"),
+        "listening"
+    );
+    gateway.start();
+    tokio::spawn(summary::print(gateway.clone(), front.clone()));
+
+    wyegate_edge::serve(listener, gateway.clone(), &front, stopping).await;
+    gateway.stop().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn bind(front: &Front) -> std::io::Result<TcpListener> {
+    let socket = if front.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(front.listen)?;
+    socket.listen(BACKLOG)
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stopping = CancellationToken::new();
+    let stop = stopping.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        stop.cancel();
+    });
+    Ok(stopping)
+}

@@ -1,0 +1,111 @@
+//! Checks a request's head: its size, its `Host` and its `Origin`.
+//!
+//! A web page can make a browser call a proxy on loopback, directly or by rebinding a name of its
+//! own. Both leave a trace in these headers.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::header::{HOST, ORIGIN};
+use http::{HeaderMap, Request, Uri};
+use tower_http::validate_request::ValidateRequest;
+use wyegate_config::Front;
+use wyegate_gateway::Gateway;
+
+use super::{Body, Response, route};
+use crate::rejection::Rejection;
+
+#[derive(Clone)]
+pub(super) struct Guard(Arc<Rules>);
+
+struct Rules {
+    hosts: HashSet<String>,
+    origins: HashSet<String>,
+    header_size: usize,
+}
+
+impl Guard {
+    pub(super) fn new(front: &Front, gateway: &Gateway) -> Self {
+        let public = front.public_url.as_ref();
+        let listen = front.listen.to_string();
+        let own = [host_of(&listen)]
+            .into_iter()
+            .chain(public.and_then(|url| url.host_str()).map(Cow::from));
+        let hosts = own.chain(gateway.hosts().map(Cow::from)).map(Cow::into_owned);
+        let own_origin = public.map(|url| url.origin().ascii_serialization());
+        Self(Arc::new(Rules {
+            hosts: hosts.chain(front.allowed_hosts.iter().cloned()).collect(),
+            origins: own_origin.into_iter().chain(front.allowed_origins.iter().cloned()).collect(),
+            header_size: gateway.services().bounds.header_size,
+        }))
+    }
+}
+
+impl<B> ValidateRequest<B> for Guard {
+    type ResponseBody = Body;
+
+    fn validate(&mut self, request: &mut Request<B>) -> Result<(), Response> {
+        self.0.check(request.uri(), request.headers()).map_err(Rejection::into_response)
+    }
+}
+
+impl Rules {
+    fn check(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Rejection> {
+        let size: usize =
+            headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
+        if size > self.header_size {
+            return Err(Rejection::HeadersTooLarge(self.header_size));
+        }
+        // An orchestrator probes by whatever address the pod has.
+        if route::is_probe(uri.path()) {
+            return Ok(());
+        }
+        let authority = authority(uri, headers).ok_or(Rejection::BadHost)?;
+        let host = host_of(authority);
+        let is_named = is_loopback(&host) || self.hosts.contains(&*host);
+        if !is_named && !self.hosts.contains("*") {
+            return Err(Rejection::BadHost);
+        }
+        for origin in headers.get_all(ORIGIN) {
+            let origin = origin.to_str().map_err(|_| Rejection::BadOrigin)?.to_ascii_lowercase();
+            // Under `*` the host may be a rebound one, so being the same as it proves nothing.
+            let is_own = is_named
+                && origin
+                    .split_once("://")
+                    .is_some_and(|(_, at)| at.eq_ignore_ascii_case(authority));
+            if !is_own && !self.origins.contains(&origin) && !self.origins.contains("*") {
+                return Err(Rejection::BadOrigin);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The host and port that a request is for, unless it names none or several.
+pub(super) fn authority<'r>(uri: &'r Uri, headers: &'r HeaderMap) -> Option<&'r str> {
+    let mut hosts = headers.get_all(HOST).iter();
+    match (uri.authority(), hosts.next(), hosts.next()) {
+        (Some(authority), _, None) => Some(authority.as_str()),
+        (None, Some(host), None) => host.to_str().ok(),
+        _ => None,
+    }
+}
+
+/// An authority without its port, in lower case.
+pub(super) fn host_of(authority: &str) -> Cow<'_, str> {
+    let without_port =
+        authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|b| b.is_ascii_digit()));
+    let host = without_port.map_or(authority, |(host, _)| host);
+    if host.bytes().any(|b| b.is_ascii_uppercase()) {
+        host.to_ascii_lowercase().into()
+    } else {
+        host.into()
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}

@@ -1,0 +1,66 @@
+//! Rewrites what an older client would refuse a whole result for. All else passes untouched.
+
+use wyegate_wire::{CallKind, Json, Object, Revision};
+
+pub(super) fn result(mut result: Object, kind: CallKind, revision: Revision) -> Object {
+    match kind {
+        CallKind::Tool => {
+            move_structured_content(&mut result);
+            replace_links(&mut result, "content", revision, link_as_text);
+        }
+        CallKind::Prompt => replace_links(&mut result, "messages", revision, |message| {
+            let content = link_as_text(message.object("content")?)?;
+            Some(message.with("content", content))
+        }),
+        CallKind::Resource | CallKind::Completion => {}
+    }
+    result
+}
+
+/// In the legacy era `structuredContent` is always an object, so any other value becomes text.
+fn move_structured_content(result: &mut Object) {
+    if result.get("structuredContent").is_some_and(Json::is_object) {
+        return;
+    }
+    let Some(value) = result.take("structuredContent") else { return };
+    let mut blocks = result.get("content").and_then(Json::items).unwrap_or_default();
+    let is_copy = |block: &Json| {
+        let text = block.object().and_then(|block| block.text("text"));
+        let parsed = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
+        text.is_some_and(|text| {
+            value.text().as_ref() == Some(&text)
+                || parsed(&text).is_some_and(|t| Some(t) == parsed(value.raw()))
+        })
+    };
+    if !blocks.iter().any(is_copy) {
+        blocks.push(text_block(value.raw()).into());
+        result.set("content", Json::array(&blocks));
+    }
+}
+
+/// Resource links came with 2025-06-18.
+fn replace_links(
+    result: &mut Object,
+    key: &'static str,
+    revision: Revision,
+    replace: impl Fn(Object) -> Option<Object>,
+) {
+    let items = result
+        .get(key)
+        .filter(|items| revision < Revision::V2025_06_18 && items.mentions("resource_link"));
+    let Some(mut items) = items.and_then(Json::items) else { return };
+    for item in &mut items {
+        if let Some(replacement) = item.object().and_then(&replace) {
+            *item = replacement.into();
+        }
+    }
+    result.set(key, Json::array(&items));
+}
+
+fn link_as_text(block: Object) -> Option<Object> {
+    (block.text("type")? == "resource_link").then(|| text_block(block.to_json().raw()))
+}
+
+fn text_block(text: &str) -> Object {
+    Object::new().with("type", "text").with("text", text)
+}

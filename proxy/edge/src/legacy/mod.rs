@@ -1,0 +1,153 @@
+//! The adapter for clients of the legacy era.
+
+mod call;
+mod downgrade;
+mod live;
+mod session;
+mod stream;
+
+use futures::stream::select_all;
+use futures::{FutureExt, StreamExt};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use wyegate_gateway::Visit;
+use wyegate_wire::{
+    CallKind, Era, ListKind, Message, Notification, Object, Outcome, Payload, Revision, RpcError,
+    header, method,
+};
+
+pub(crate) use self::live::LiveSessions;
+use self::session::Session;
+pub(crate) use self::stream::open_stream;
+use crate::door::{Edge, Response};
+use crate::outcome;
+use crate::rejection::Rejection;
+use crate::reply::{self, Accept, Messages};
+use crate::request::Opened;
+
+pub(crate) async fn initialize(visit: &Visit, request: Opened, accept: Accept) -> Response {
+    let (id, revision) = match Session::begin(visit, &request.params) {
+        Ok(begun) => begun,
+        Err(error) => return accept.one(StatusCode::OK, Message::response(request.id, Err(error))),
+    };
+    let description = visit.describe().await;
+    let mut result = Object::new()
+        .with("protocolVersion", revision.name())
+        .with("capabilities", description.capabilities)
+        .with("serverInfo", description.info);
+    result.set_or_remove("instructions", description.instructions);
+    let mut response = accept.one(StatusCode::OK, Message::response(request.id, Ok(result)));
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(id).ok().map(|id| (header::SESSION_ID, id)));
+    response
+}
+
+/// A POST with one request. Its status is always 200: a 404 would read as a lost session.
+pub(crate) async fn respond(
+    edge: &Edge,
+    visit: Visit,
+    headers: &HeaderMap,
+    request: Opened,
+    accept: Accept,
+) -> Result<Response, Rejection> {
+    let session = Session::open(edge, visit, headers)?;
+    Ok(accept.reply(dispatch(session, request, accept), |_| StatusCode::OK).await)
+}
+
+/// A POST with a notification, a response or a batch.
+pub(crate) async fn post(
+    edge: &Edge,
+    visit: Visit,
+    headers: &HeaderMap,
+    payload: Payload,
+    accept: Accept,
+) -> Result<Response, Rejection> {
+    let session = Session::open(edge, visit, headers)?;
+    if matches!(payload, Payload::Batch(_)) && session.revision != Revision::V2025_03_26 {
+        return Err(Rejection::Batch);
+    }
+    let mut replies = Vec::new();
+    for message in payload.into_messages() {
+        match message {
+            Message::Request(request) => {
+                replies.push(dispatch(session.clone(), Opened::new(request), accept))
+            }
+            Message::Notification(notification) => note(&session, &notification),
+            Message::Response(response) => session.live.answer(&response.id, response.outcome),
+        }
+    }
+    Ok(accept.reply_to_batch(select_all(replies).boxed()).await)
+}
+
+/// DELETE.
+pub(crate) async fn end_session(
+    edge: &Edge,
+    visit: Visit,
+    headers: &HeaderMap,
+) -> Result<Response, Rejection> {
+    if !headers.contains_key(header::SESSION_ID) {
+        return Err(Rejection::MethodNotAllowed("POST"));
+    }
+    Session::open(edge, visit, headers)?.end().await.map_err(Rejection::CannotEnd)?;
+    Ok(reply::empty(StatusCode::OK))
+}
+
+fn dispatch(session: Session, request: Opened, accept: Accept) -> Messages {
+    match CallKind::of(&request.method).filter(|_| request.flaw.is_none()) {
+        Some(kind) => call::messages(session, kind, request, accept),
+        None => {
+            async move { Message::response(request.id.clone(), answer(&session, request).await) }
+                .into_stream()
+                .boxed()
+        }
+    }
+}
+
+/// The methods that the proxy answers itself.
+async fn answer(session: &Session, request: Opened) -> Outcome {
+    if let Some(flaw) = request.flaw {
+        return Err(flaw);
+    }
+    let (visit, params) = (&session.visit, &request.params);
+    if let Some(kind) = ListKind::of(&request.method) {
+        return visit.list(kind, params, Era::Legacy).await.map_err(outcome::error);
+    }
+    let uri = || {
+        params
+            .text("uri")
+            .ok_or_else(|| RpcError::invalid_params("The request needs a string `uri`"))
+    };
+    match &*request.method {
+        method::PING => {}
+        method::SET_LEVEL => {
+            let level = params.get("level").and_then(|level| level.decode());
+            session
+                .set_level(
+                    level.ok_or_else(|| {
+                        RpcError::invalid_params("The request needs a valid `level`")
+                    })?,
+                )
+                .await?;
+        }
+        method::SUBSCRIBE => {
+            let answers = visit.subscribe(session.live.listener(visit), &[uri()?]).await;
+            session.live.linger();
+            answers
+                .and_then(|answers| answers.into_iter().collect::<Result<(), _>>())
+                .map_err(outcome::error)?;
+        }
+        method::UNSUBSCRIBE => session.live.listener(visit).unsubscribe(&uri()?),
+        _ => return Err(RpcError::method_not_found()),
+    }
+    Ok(Object::new())
+}
+
+fn note(session: &Session, notification: &Notification) {
+    match &*notification.method {
+        method::CANCELLED => {
+            notification.params.get("requestId").into_iter().for_each(|id| session.live.cancel(id))
+        }
+        method::ROOTS_CHANGED => session.visit.roots_changed(session.name),
+        _ => {}
+    }
+}

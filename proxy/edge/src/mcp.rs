@@ -1,0 +1,77 @@
+//! Reads a POST, and hands it to the adapter of its era.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use http_body::Body;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use tokio::time::timeout;
+use wyegate_config::Bounds;
+use wyegate_gateway::Visit;
+use wyegate_wire::{Era, Message, Payload, Revision, header, meta, method};
+
+use crate::door::{Edge, Response};
+use crate::rejection::Rejection;
+use crate::reply::{self, Accept};
+use crate::request::Opened;
+use crate::{legacy, modern};
+
+pub(crate) async fn post(
+    edge: &Arc<Edge>,
+    visit: Visit,
+    headers: &HeaderMap,
+    body: Incoming,
+) -> Result<Response, Rejection> {
+    let accept = Accept::of(headers)?;
+    if headers.contains_key(CONTENT_TYPE) && !header::has_content_type(headers, header::JSON) {
+        return Err(Rejection::NotJson);
+    }
+    let bytes = read(body, &edge.bounds).await?;
+    let payload = Payload::parse(bytes, edge.bounds.nesting).map_err(Rejection::Malformed)?;
+
+    let claimed = claimed_era(headers);
+    let in_session = headers.contains_key(header::SESSION_ID);
+    let request = match payload {
+        Payload::One(Message::Request(request)) => Opened::new(request),
+        // A modern server has nothing to do with a notification over HTTP.
+        Payload::One(_) if !in_session && claimed == Some(Era::Modern) => {
+            return Ok(reply::accepted());
+        }
+        other => return Box::pin(legacy::post(edge, visit, headers, other, accept)).await,
+    };
+    let is_self_contained = request.meta.get(meta::PROTOCOL_VERSION).is_some();
+    let era = match &*request.method {
+        method::INITIALIZE if !is_self_contained => {
+            return Ok(Box::pin(legacy::initialize(&visit, request, accept)).await);
+        }
+        _ if in_session && !(is_self_contained && claimed == Some(Era::Modern)) => Era::Legacy,
+        name if is_self_contained || name == method::DISCOVER => Era::Modern,
+        _ => claimed.unwrap_or(Era::Legacy),
+    };
+    match era {
+        Era::Modern => Ok(modern::respond(edge, visit, headers, request, accept).await),
+        Era::Legacy => legacy::respond(edge, visit, headers, request, accept).await,
+    }
+}
+
+/// The era of the version header. One that the proxy does not know is taken for a later revision.
+fn claimed_era(headers: &HeaderMap) -> Option<Era> {
+    let name = headers.get(header::PROTOCOL_VERSION)?.to_str().ok()?;
+    Some(Revision::named(name).map_or(Era::Modern, Revision::era))
+}
+
+async fn read(body: Incoming, bounds: &Bounds) -> Result<Bytes, Rejection> {
+    let limit = bounds.request_size;
+    if body.size_hint().lower() > limit as u64 {
+        return Err(Rejection::BodyTooLarge(limit));
+    }
+    match timeout(bounds.body_timeout, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Rejection::BodyTooLarge(limit)),
+        Ok(Err(_)) => Err(Rejection::BodyBroken),
+        Err(_) => Err(Rejection::BodyTooSlow),
+    }
+}

@@ -1,0 +1,61 @@
+//! What every modern request must carry, in `_meta` and in headers.
+
+use http::{HeaderMap, HeaderName};
+use wyegate_upstream::{Client, Logs};
+use wyegate_wire::{CallKind, Capabilities, Code, Object, Revision, RpcError, header, meta};
+
+use crate::request::Opened;
+
+/// The client that a request describes, or why the request is a bad one.
+pub(super) fn check(headers: &HeaderMap, request: &Opened) -> Result<Client, RpcError> {
+    if let Some(flaw) = &request.flaw {
+        return Err(flaw.clone());
+    }
+    let missing = |key| RpcError::invalid_params(format!("`_meta` needs a valid `{key}`"));
+    let version =
+        request.meta.text(meta::PROTOCOL_VERSION).ok_or_else(|| missing(meta::PROTOCOL_VERSION))?;
+    let capabilities = request
+        .meta
+        .object(meta::CLIENT_CAPABILITIES)
+        .ok_or_else(|| missing(meta::CLIENT_CAPABILITIES))?;
+
+    mirrors(headers, &header::PROTOCOL_VERSION, &version)?;
+    if version != Revision::MODERN.name() {
+        let data = Object::new()
+            .with("supported", super::supported_versions())
+            .with("requested", version.as_str());
+        return Err(RpcError::new(
+            Code::UNSUPPORTED_PROTOCOL_VERSION,
+            "Unsupported protocol version",
+        )
+        .with_data(data));
+    }
+    mirrors(headers, &header::METHOD, &request.method)?;
+    let key = CallKind::of(&request.method).and_then(CallKind::key);
+    if let Some(name) = key.and_then(|key| request.params.text(key)) {
+        mirrors(headers, &header::NAME, &name)?;
+    }
+
+    let logs = match request.meta.get(meta::LOG_LEVEL) {
+        Some(level) => Logs::From(level.decode().ok_or_else(|| missing(meta::LOG_LEVEL))?),
+        None => Logs::Off,
+    };
+    let info = request.meta.get(meta::CLIENT_INFO).cloned();
+    Ok(Client { capabilities: Capabilities::declared(capabilities), info, logs, progress: false })
+}
+
+fn mirrors(headers: &HeaderMap, name: &HeaderName, body: &str) -> Result<(), RpcError> {
+    if header::decode(headers, name).is_some_and(|sent| sent == body) {
+        return Ok(());
+    }
+    Err(RpcError::new(
+        Code::HEADER_MISMATCH,
+        format!("The header {name} is missing or does not match the body"),
+    ))
+}
+
+/// The `Mcp-Param-*` headers: the only ones of a client's that go upstream.
+pub(super) fn mirrored_params(headers: &HeaderMap) -> HeaderMap {
+    let params = headers.iter().filter(|(name, _)| name.as_str().starts_with(header::PARAM_PREFIX));
+    params.map(|(name, value)| (name.clone(), value.clone())).collect()
+}

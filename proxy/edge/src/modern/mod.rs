@@ -1,0 +1,109 @@
+//! The adapter for clients of the modern era.
+
+mod call;
+mod envelope;
+mod listen;
+
+use http::{HeaderMap, StatusCode};
+use wyegate_gateway::{Mirrored, Visit};
+use wyegate_wire::{
+    CallKind, Code, Era, Json, ListKind, Message, Object, Outcome, Revision, RpcError, meta, method,
+};
+
+use crate::door::{Edge, Response};
+use crate::outcome;
+use crate::reply::Accept;
+use crate::request::Opened;
+
+const URL_ELICITATION_REQUIRED: Code = Code(-32042);
+
+pub(crate) async fn respond(
+    edge: &Edge,
+    visit: Visit,
+    headers: &HeaderMap,
+    request: Opened,
+    accept: Accept,
+) -> Response {
+    let id = request.id.clone();
+    let client = match envelope::check(headers, &request) {
+        Ok(client) => client,
+        Err(error) => {
+            return accept.one(StatusCode::BAD_REQUEST, Message::response(id, Err(error)));
+        }
+    };
+    if let Some(kind) = CallKind::of(&request.method) {
+        let (call, token) = request.into_call(kind, client, envelope::mirrored_params(headers));
+        return match visit.call(call, Mirrored::ByClient).await {
+            Ok(relay) => accept.reply(call::messages(id, kind, relay, token), status).await,
+            Err(refusal) => {
+                let response = complete(id, outcome::of_call(Err(refusal), kind));
+                accept.one(status(&response), response)
+            }
+        };
+    }
+    let outcome = match (ListKind::of(&request.method), &*request.method) {
+        (Some(kind), _) => visit
+            .list(kind, &request.params, Era::Modern)
+            .await
+            .map(uncacheable)
+            .map_err(outcome::error),
+        (_, method::DISCOVER) => Ok(uncacheable(Box::pin(discover(&visit)).await)),
+        (_, method::LISTEN) => match Box::pin(listen::open(edge, visit, request, accept)).await {
+            Ok(response) => return response,
+            Err(error) => Err(error),
+        },
+        _ => {
+            return accept.one(
+                StatusCode::NOT_FOUND,
+                Message::response(id, Err(RpcError::method_not_found())),
+            );
+        }
+    };
+    accept.one(StatusCode::OK, complete(id, outcome))
+}
+
+async fn discover(visit: &Visit) -> Object {
+    let description = visit.describe().await;
+    let mut result = Object::new()
+        .with("supportedVersions", supported_versions())
+        .with("capabilities", description.capabilities)
+        .with(meta::META, Object::new().with(meta::SERVER_INFO, description.info));
+    result.set_or_remove("instructions", description.instructions);
+    result
+}
+
+/// Only the modern one: a client picks from this list for a request of this era.
+fn supported_versions() -> Json {
+    Json::array([&Revision::MODERN.name().into()])
+}
+
+/// What a caller is shown depends on who they are, and can change at any moment.
+fn uncacheable(result: Object) -> Object {
+    result.with("ttlMs", Json::literal("0")).with("cacheScope", Json::literal(r#""private""#))
+}
+
+/// A final response, with the codes that only the legacy era has replaced.
+fn complete(id: Json, outcome: Outcome) -> Message {
+    let outcome = match outcome {
+        Ok(result) => Ok(result.with("resultType", Json::literal(r#""complete""#))),
+        Err(error) => Err(match error.code() {
+            Some(Code::RESOURCE_NOT_FOUND) => error.with_code(Code::INVALID_PARAMS),
+            Some(URL_ELICITATION_REQUIRED) => error.with_code(Code::INTERNAL_ERROR),
+            _ => error,
+        }),
+    };
+    Message::response(id, outcome)
+}
+
+/// Never 404, whatever the upstream said: a client sends a call again on that.
+fn status(response: &Message) -> StatusCode {
+    let Message::Response(wyegate_wire::Response { outcome: Err(error), .. }) = response else {
+        return StatusCode::OK;
+    };
+    match error.code() {
+        Some(Code::HEADER_MISMATCH | Code::MISSING_REQUIRED_CLIENT_CAPABILITY) => {
+            StatusCode::BAD_REQUEST
+        }
+        _ => StatusCode::OK,
+    }
+}

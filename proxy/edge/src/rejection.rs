@@ -1,0 +1,100 @@
+//! Failures of authentication, sessions and framing: the only ones that get an HTTP error.
+
+use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use wyegate_auth::Unauthenticated;
+use wyegate_wire::{Code, Json, Malformed, Message, RpcError};
+
+use crate::door::Response;
+use crate::reply;
+
+/// Why a request did not reach the gateway. No message repeats anything that the client sent.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Rejection {
+    #[error("The headers are over {0} bytes (bounds.header_size)")]
+    HeadersTooLarge(usize),
+    #[error("This Host is not served here. To admit it, add it to allowed_hosts")]
+    BadHost,
+    #[error("This Origin is not allowed. To admit it, add it to allowed_origins")]
+    BadOrigin,
+    #[error("The proxy has as many requests in progress as it may (bounds.requests)")]
+    Overloaded,
+    #[error("There is no MCP endpoint at this path")]
+    NoSuchPath,
+    #[error("This host names no tenant. Use /t/{{tenant}}/mcp, or set hosts or default_tenant")]
+    NoTenant,
+    #[error("Unauthorized: {0}")]
+    Unauthenticated(Unauthenticated),
+    #[error("This path takes only {0}")]
+    MethodNotAllowed(&'static str),
+    #[error("Accept must admit {0}")]
+    NotAcceptable(&'static str),
+    #[error("Content-Type must be application/json")]
+    NotJson,
+    #[error("The request is over {0} bytes (bounds.request_size)")]
+    BodyTooLarge(usize),
+    #[error("The request's body did not arrive in time (bounds.body_timeout)")]
+    BodyTooSlow,
+    #[error("The request's body broke off")]
+    BodyBroken,
+    #[error("Bad request: {0}")]
+    Malformed(Malformed),
+    #[error("Only a session of revision 2025-03-26 takes a batch")]
+    Batch,
+    #[error("Send `initialize` and then its Mcp-Session-Id, or use revision 2026-07-28")]
+    NoSession,
+    #[error("MCP-Protocol-Version is not one that a session can have")]
+    BadRevision,
+    #[error("Session not found")]
+    UnknownSession,
+    #[error("The session could not be ended: {0}")]
+    CannotEnd(wyegate_store::Full),
+}
+
+impl Rejection {
+    pub(crate) fn into_response(self) -> Response {
+        let (status, header) = match &self {
+            Self::HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
+            Self::BadHost | Self::BadOrigin => (StatusCode::FORBIDDEN, None),
+            Self::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
+            Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
+                (StatusCode::NOT_FOUND, None)
+            }
+            Self::Unauthenticated(Unauthenticated::NoToken) => {
+                (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer")))
+            }
+            Self::Unauthenticated(Unauthenticated::InvalidToken) => (
+                StatusCode::UNAUTHORIZED,
+                Some((WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#)),
+            ),
+            Self::MethodNotAllowed(allowed) => {
+                (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, *allowed)))
+            }
+            // The specification's way of saying that a session cannot be ended.
+            Self::CannotEnd(_) => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, POST"))),
+            Self::NotAcceptable(_) => (StatusCode::NOT_ACCEPTABLE, None),
+            Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
+            Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, None),
+            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, None),
+            Self::BodyBroken
+            | Self::Malformed(_)
+            | Self::Batch
+            | Self::NoSession
+            | Self::BadRevision => (StatusCode::BAD_REQUEST, None),
+        };
+        tracing::debug!(status = status.as_u16(), cause = self.to_string(), "request rejected");
+        let message = match &self {
+            Self::Malformed(malformed) => {
+                Message::response(malformed.id.clone(), Err(malformed.to_error()))
+            }
+            other => {
+                Message::response(Json::NULL, Err(RpcError::new(Code::INVALID_REQUEST, other)))
+            }
+        };
+        let mut response = reply::json(status, message.to_body());
+        response
+            .headers_mut()
+            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

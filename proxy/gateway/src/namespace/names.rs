@@ -1,0 +1,129 @@
+//! The names under which one upstream's tools or prompts are published.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use wyegate_config::Naming;
+use wyegate_wire::ListKind;
+
+const HASH_BYTES: usize = 4;
+
+/// How one upstream's names are made.
+pub(super) struct Namer<'a> {
+    pub(super) naming: &'a Naming,
+    pub(super) upstream: &'a str,
+    /// If empty, a name is changed only when another upstream has it.
+    pub(super) prefix: &'a str,
+}
+
+impl Namer<'_> {
+    /// A distinct name for each of `originals`, none of them `taken` by another upstream.
+    ///
+    /// No name depends on the order of the list, which an upstream is free to change.
+    pub(super) fn publish(&self, originals: &[&str], taken: impl Fn(&str) -> bool) -> Vec<String> {
+        let plain: Vec<String> = originals.iter().map(|original| self.plain(original)).collect();
+        let mut claims: HashMap<Cow<str>, usize> = HashMap::new();
+        plain.iter().for_each(|name| *claims.entry(fold(name)).or_default() += 1);
+
+        let mut hashed = HashSet::new();
+        let choose = |(&original, name): (&&str, &String)| {
+            // Of names that fold together, the one that folding does not change stays.
+            let wins = claims[&fold(name)] == 1
+                || original.chars().all(|c| c != '-' && Naming::is_safe(c));
+            let fits = self.prefix.is_empty() || (wins && name.len() <= self.naming.max_length);
+            if fits && !taken(name) {
+                return name.clone();
+            }
+            let mut candidates = (0..).map(|attempt| self.hashed(name, original, attempt));
+            let free = |name: &String| {
+                !taken(name)
+                    && !claims.contains_key(&fold(name))
+                    && hashed.insert(fold(name).into_owned())
+            };
+            candidates.find(free).unwrap_or_default()
+        };
+        originals.iter().zip(&plain).map(choose).collect()
+    }
+
+    /// The name where nothing is in its way.
+    pub(super) fn plain(&self, original: &str) -> String {
+        if self.prefix.is_empty() {
+            return original.to_owned();
+        }
+        let template = self.naming.template.replace("{upstream}", self.prefix);
+        safe(&template.replace("{name}", original))
+    }
+
+    fn hashed(&self, name: &str, original: &str, attempt: u32) -> String {
+        let hash = digest(&SHA256, format!("{}\n{original}\n{attempt}", self.upstream).as_bytes());
+        let mut name = safe(name);
+        name.truncate(self.naming.max_length - 1 - 2 * HASH_BYTES);
+        format!("{name}_{}", hex::encode(&hash.as_ref()[..HASH_BYTES]))
+    }
+}
+
+fn safe(name: &str) -> String {
+    name.replace(|c| !Naming::is_safe(c), "_")
+}
+
+/// A name as some clients see it.
+fn fold(name: &str) -> Cow<'_, str> {
+    if name.contains('-') { name.replace('-', "_").into() } else { name.into() }
+}
+
+/// The form in which two published names or URIs count as the same.
+pub(super) fn folded(kind: ListKind, published: &str) -> Cow<'_, str> {
+    match kind {
+        ListKind::Tools | ListKind::Prompts => fold(published),
+        ListKind::Resources | ListKind::Templates => published.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn publish(originals: &[&str]) -> Vec<String> {
+        let naming = Naming { template: "{upstream}__{name}".into(), max_length: 24 };
+        Namer { naming: &naming, upstream: "up", prefix: "up" }
+            .publish(originals, |name| name == "up__a")
+    }
+
+    #[test]
+    fn hashed_names_never_change_between_releases() {
+        let names = publish(&["get_x", "get-x", "get.x", "a", "a_very_long_name_for_a_tool"]);
+        assert_eq!(
+            names,
+            [
+                "up__get_x",
+                "up__get-x_2de6281a",
+                "up__get_x_e2e726c2",
+                "up__a_1d1fcd35",
+                "up__a_very_long_ee000665"
+            ]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn names_are_safe_short_distinct_and_independent_of_order(
+            originals in prop::collection::btree_set("[a_.é-]{1,3}|[ab]{18,22}", 1..30),
+        ) {
+            let mut originals: Vec<&str> = originals.iter().map(String::as_str).collect();
+            let mut names = publish(&originals);
+
+            prop_assert!(names.iter().all(|name| name.len() <= 24 && name.chars().all(Naming::is_safe)));
+            prop_assert!(!names.contains(&"up__a".to_owned()));
+            prop_assert_eq!(names.iter().map(|name| fold(name)).collect::<HashSet<_>>().len(), names.len());
+            originals.reverse();
+            names.reverse();
+            prop_assert_eq!(publish(&originals), names);
+        }
+    }
+}

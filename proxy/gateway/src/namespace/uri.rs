@@ -1,0 +1,66 @@
+//! Resource URIs that name their upstream.
+//!
+//! `file:///a` of `docs` is `wyegate://docs/file:///a`. The original stands last and unescaped,
+//! so a mapped template expands to a mapped URI. An MCP App must keep its scheme, so `ui://a`
+//! is `ui://wyegate/docs/a`.
+
+const MAPPED: &str = "wyegate://";
+const APP: &str = "ui://";
+const MAPPED_APP: &str = "ui://wyegate/";
+
+pub(super) fn map(upstream: &str, uri: &str) -> String {
+    match uri.strip_prefix(APP) {
+        Some(rest) => format!("{MAPPED_APP}{upstream}/{rest}"),
+        None => format!("{MAPPED}{upstream}/{uri}"),
+    }
+}
+
+/// The upstream that a mapped URI names, and that upstream's own URI.
+pub(crate) fn unmap(uri: &str) -> Option<(&str, String)> {
+    let (scheme, rest) = match uri.strip_prefix(MAPPED_APP) {
+        Some(rest) => (APP, rest),
+        None => ("", uri.strip_prefix(MAPPED)?),
+    };
+    let (upstream, original) = rest.split_once('/')?;
+    Some((upstream, [scheme, original].concat()))
+}
+
+/// Whether a client may fetch the URI by itself, so that it must stay as it is.
+pub(super) fn is_web_link(uri: &str) -> bool {
+    let scheme = uri.split_once("://").map_or("", |(scheme, _)| scheme);
+    scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
+}
+
+/// Whether `uri` has the literal parts of an RFC 6570 `template`, in order.
+pub(crate) fn fits_template(template: &str, uri: &str) -> bool {
+    let mut parts = template.split('{');
+    let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let mut literals = parts.map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
+    let Some(last) = literals.next_back() else { return rest.is_empty() };
+    for literal in literals {
+        let Some((_, after)) = rest.split_once(literal) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_uri_maps_back_to_itself() {
+        for uri in ["file:///a b", "ui://app/x", "urn:x", "", "wyegate://b/c", "ui://wyegate/b/c"] {
+            assert_eq!(unmap(&map("up", uri)), Some(("up", uri.to_owned())));
+        }
+    }
+
+    #[test]
+    fn a_template_fits_only_uris_with_its_literals_in_order() {
+        assert!(fits_template("db://{table}/rows/{id}.json", "db://t/rows/7.json"));
+        assert!(fits_template("db://x{?q}", "db://x"));
+        assert!(!fits_template("db://{table}/rows/{id}.json", "db://t/7.json"));
+        assert!(!fits_template("db://a{x}a", "db://a"));
+        assert!(!fits_template("db://x", "db://xy"));
+    }
+}

@@ -1,0 +1,95 @@
+//! From a published name or URI to an upstream's own.
+
+use std::sync::Arc;
+
+use wyegate_policy::{Permit, Target};
+use wyegate_wire::{ListKind, Mirrors, Text};
+
+use crate::namespace::{Entry, Section, View, fits_template, unmap};
+use crate::{Refusal, Visit};
+
+/// Where a name or URI leads.
+pub(crate) struct Route {
+    pub(crate) section: Arc<Section>,
+    pub(crate) kind: ListKind,
+    /// As the client spelt it.
+    pub(crate) asked: Text,
+    /// As the upstream does.
+    pub(crate) original: Text,
+    pub(crate) mirrors: Mirrors,
+}
+
+/// What policy calls an item of a list.
+pub(crate) fn target(kind: ListKind, original: &str) -> Target<'_> {
+    match kind {
+        ListKind::Tools => Target::Tool(original),
+        ListKind::Prompts => Target::Prompt(original),
+        ListKind::Resources | ListKind::Templates => Target::Resource(original),
+    }
+}
+
+impl Visit {
+    /// Finds what `asked` means for this caller. What they may not use is passed over as absent.
+    pub(crate) async fn route(&self, kind: ListKind, asked: &Text) -> Result<Route, Refusal> {
+        let find = |view: &View| {
+            let listed = view
+                .find(kind, asked)
+                .filter(|(section, entry)| self.may_use(section, kind, &entry.original));
+            let (section, original, mirrors) = match (listed, kind) {
+                (Some((section, Entry { original, mirrors, .. })), _) => {
+                    (section, original.clone(), mirrors.clone())
+                }
+                (None, ListKind::Tools | ListKind::Prompts) => return None,
+                (None, ListKind::Resources | ListKind::Templates) => {
+                    let (section, original) = self
+                        .by_mapped_uri(view, asked)
+                        .or_else(|| self.by_bare_uri(view, asked))?;
+                    (section, original, Mirrors::default())
+                }
+            };
+            Some(Route { section: section.clone(), kind, asked: asked.clone(), original, mirrors })
+        };
+        self.look_up(find).await.ok_or_else(|| Refusal::Unknown(kind, asked.clone()))
+    }
+
+    /// The permit with which a route is taken.
+    pub(crate) fn authorize<'a>(&'a self, route: &'a Route) -> Result<Permit<'a>, Refusal> {
+        let permit = self.permit(&route.section.upstream, target(route.kind, &route.original));
+        permit.ok_or_else(|| Refusal::Unknown(route.kind, route.asked.clone()))
+    }
+
+    pub(crate) fn may_use(&self, section: &Section, kind: ListKind, original: &str) -> bool {
+        self.permit(&section.upstream, target(kind, original)).is_some()
+    }
+
+    fn by_mapped_uri<'v>(&self, view: &'v View, uri: &str) -> Option<(&'v Arc<Section>, Text)> {
+        let (name, original) = unmap(uri).filter(|_| self.endpoint.is_merged())?;
+        let section = view.sections().find(|section| section.upstream.settings().name == name)?;
+        self.may_use(section, ListKind::Resources, &original).then(|| (section, original.into()))
+    }
+
+    /// A URI that names no upstream, as from a model's memory or an unprefixed upstream's result.
+    fn by_bare_uri<'v>(&self, view: &'v View, uri: &Text) -> Option<(&'v Arc<Section>, Text)> {
+        let permitted =
+            || view.sections().filter(|section| self.may_use(section, ListKind::Resources, uri));
+        let knows = |section: &&Arc<Section>| {
+            let templates = section.catalog.list(ListKind::Templates);
+            section.catalog.list(ListKind::Resources).contains_key(uri)
+                || templates.keys().any(|template| template == uri || fits_template(template, uri))
+        };
+        let publishes_bare = |section: &&Arc<Section>| !section.is_prefixed;
+        let has_resources = |section: &&Arc<Section>| section.catalog.server().has("resources");
+        let section = match only(permitted().filter(knows)) {
+            Some(section) => section,
+            None if permitted().any(|section| knows(&section)) => {
+                permitted().filter(knows).find(publishes_bare)?
+            }
+            None => only(permitted().filter(publishes_bare).filter(has_resources))?,
+        };
+        Some((section, uri.clone()))
+    }
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}

@@ -1,0 +1,91 @@
+//! One tenant: its callers, its policy and its endpoints.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::HeaderMap;
+use tokio::time::Instant;
+use wyegate_auth::{Authenticator, Unauthenticated};
+use wyegate_policy::{Caller, Policy, Target, UpstreamId};
+use wyegate_upstream::{Hub, Tenancy, Upstream};
+
+use crate::endpoint::Endpoint;
+use crate::{Services, StartError, Visit};
+
+/// A snapshot of a tenant's configuration. A request keeps one from start to end.
+pub struct Tenant {
+    name: String,
+    authenticator: Authenticator,
+    pub(crate) policy: Policy,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) services: Arc<Services>,
+    pub(crate) created: Instant,
+    merged: Arc<Endpoint>,
+    single: HashMap<String, (UpstreamId, Arc<Endpoint>)>,
+}
+
+impl Tenant {
+    pub(crate) fn new(
+        settings: wyegate_config::Tenant,
+        services: &Arc<Services>,
+    ) -> Result<Self, StartError> {
+        let authenticator = Authenticator::new(&settings.name, settings.auth.as_ref());
+        let policy =
+            Policy::new(settings.upstreams.iter().map(|upstream| upstream.rules.clone()).collect());
+        let hub = Arc::new(Hub::default());
+        let tenancy = Tenancy {
+            name: &settings.name,
+            anonymous: authenticator.anonymous(),
+            hub: &hub,
+            supervisor: &services.supervisor,
+        };
+        let (mut upstreams, mut single) = (Vec::new(), HashMap::new());
+        for (index, entry) in settings.upstreams.into_iter().enumerate() {
+            let name = entry.name.clone();
+            let upstream = Upstream::new(UpstreamId(index), entry, &tenancy).map_err(|error| {
+                StartError::Tls { upstream: name.clone(), cause: error.to_string() }
+            })?;
+            let endpoint = Endpoint::single(upstream.clone(), settings.naming.clone());
+            single.insert(name, (upstream.id(), Arc::new(endpoint)));
+            upstreams.push(upstream);
+        }
+        Ok(Self {
+            name: settings.name,
+            authenticator,
+            policy,
+            hub,
+            services: services.clone(),
+            created: Instant::now(),
+            merged: Arc::new(Endpoint::merged(upstreams, settings.naming)),
+            single,
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its enabled upstreams, in the order of the file.
+    pub fn upstreams(&self) -> &[Arc<Upstream>] {
+        &self.merged.upstreams
+    }
+
+    /// The caller that a request's headers prove.
+    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Unauthenticated> {
+        self.authenticator.authenticate(headers)
+    }
+
+    /// Lets a caller in at `/mcp`, or at `/mcp/{name}` if that exists for them.
+    pub fn visit(self: &Arc<Self>, caller: Arc<Caller>, name: Option<&str>) -> Option<Visit> {
+        let endpoint = match name {
+            None => &self.merged,
+            Some(name) => {
+                let (upstream, endpoint) = self.single.get(name)?;
+                self.policy.authorize(&caller, *upstream, Target::Upstream).ok()?;
+                endpoint
+            }
+        };
+        Some(Visit { tenant: self.clone(), endpoint: endpoint.clone(), caller, session: None })
+    }
+}

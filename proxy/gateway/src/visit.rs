@@ -1,0 +1,133 @@
+//! One caller at one endpoint.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
+use wyegate_policy::{Caller, Permit, Target, UserId};
+use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Unsealed};
+use wyegate_upstream::Upstream;
+
+use crate::endpoint::Endpoint;
+use crate::namespace::View;
+use crate::{Services, Tenant};
+
+/// How long after the start a request may wait for upstreams' first tries. Open WebUI gives up
+/// on a whole connection after 10 s.
+const FIRST_TRY_WAIT: Duration = Duration::from_secs(5);
+
+/// The context of a request once it is authenticated.
+#[derive(Clone)]
+pub struct Visit {
+    pub(crate) tenant: Arc<Tenant>,
+    pub(crate) endpoint: Arc<Endpoint>,
+    pub(crate) caller: Arc<Caller>,
+    pub(crate) session: Option<Nonce>,
+}
+
+impl Visit {
+    /// The same visit within a legacy session.
+    #[must_use]
+    pub fn in_session(self, session: Nonce) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
+    /// Who is calling.
+    pub fn user(&self) -> &UserId {
+        &self.caller.user
+    }
+
+    /// What every tenant shares.
+    pub fn services(&self) -> &Services {
+        &self.tenant.services
+    }
+
+    /// Seals a token that opens only for this user, at this endpoint, about this `subject`.
+    pub fn seal(
+        &self,
+        purpose: Purpose,
+        subject: &str,
+        payload: &[u8],
+        lifetime: Duration,
+    ) -> Result<Sealed, CryptoFailed> {
+        // A token's expiry is cut to whole seconds, which must not shorten its life.
+        let expires = SystemTime::now() + lifetime + Duration::from_secs(1);
+        self.services().sealer.seal(purpose, &self.binding(subject), payload, expires)
+    }
+
+    /// Opens a token that [`seal`](Self::seal) made for the same.
+    pub fn open(&self, purpose: Purpose, subject: &str, token: &[u8]) -> Option<Unsealed> {
+        self.services().sealer.open(purpose, &self.binding(subject), token, SystemTime::now())
+    }
+
+    fn binding<'a>(&'a self, subject: &'a str) -> [&'a str; 5] {
+        let [tenant, issuer, user] = self.user().parts();
+        [tenant, issuer, user, &self.endpoint.name, subject]
+    }
+
+    /// Ends the children and upstream sessions that the session had to itself.
+    pub fn end_session(&self, session: Nonce) {
+        self.endpoint
+            .upstreams
+            .iter()
+            .for_each(|upstream| upstream.end_session(self.user(), session));
+    }
+
+    /// Notes that the roots of the session's client have changed.
+    pub fn roots_changed(&self, session: Nonce) {
+        self.upstreams().for_each(|upstream| upstream.roots_changed(self.user(), session));
+    }
+
+    /// The one decision, for this caller.
+    pub(crate) fn permit<'a>(
+        &'a self,
+        upstream: &Upstream,
+        target: Target<'a>,
+    ) -> Option<Permit<'a>> {
+        self.tenant.policy.authorize(&self.caller, upstream.id(), target).ok()
+    }
+
+    /// The endpoint's upstreams that exist for this caller.
+    pub(crate) fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.endpoint
+            .upstreams
+            .iter()
+            .filter(|upstream| self.permit(upstream, Target::Upstream).is_some())
+    }
+
+    /// The namespace as it is now.
+    pub(crate) fn view(&self) -> View {
+        let hub = &self.tenant.hub;
+        let personal = hub.personal_catalogs(self.user(), self.session);
+        View::new(&self.endpoint, self.endpoint.namespace(hub.version()), personal)
+    }
+
+    /// The namespace, after a short wait for any of the caller's upstreams on its first try.
+    pub(crate) async fn settled_view(&self) -> View {
+        let deadline = self.tenant.created + FIRST_TRY_WAIT;
+        if Instant::now() < deadline {
+            let untried = self.upstreams().filter(|upstream| !upstream.is_tried());
+            _ = Box::pin(timeout_at(deadline, join_all(untried.map(|upstream| upstream.tried()))))
+                .await;
+        }
+        self.view()
+    }
+
+    /// What `find` makes of the namespace. It waits for first tries only if that is nothing yet.
+    pub(crate) async fn look_up<T>(&self, find: impl Fn(&View) -> Option<T>) -> Option<T> {
+        let deadline = self.tenant.created + FIRST_TRY_WAIT;
+        loop {
+            let untried: Vec<_> = match Instant::now() < deadline {
+                true => self.upstreams().filter(|upstream| !upstream.is_tried()).collect(),
+                false => Vec::new(),
+            };
+            let found = find(&self.view());
+            if found.is_some() || untried.is_empty() {
+                return found;
+            }
+            let tries = untried.into_iter().map(|upstream| Box::pin(upstream.tried()));
+            _ = Box::pin(timeout_at(deadline, futures::future::select_all(tries))).await;
+        }
+    }
+}
