@@ -1,1 +1,62 @@
-fn main() {}
+//! Measures the proxy's CPU time per request beside nginx's. See `docs/performance.md`.
+
+mod catalog;
+mod check;
+mod contender;
+mod cores;
+mod generator;
+mod http;
+mod nginx;
+mod options;
+mod process;
+mod procfs;
+mod proxy;
+mod report;
+mod request;
+mod rounds;
+mod spread;
+mod targets;
+mod tool;
+mod upstream;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::options::Options;
+use crate::targets::Figure;
+
+// One thread runs both the generator and the upstream, since they share a core anyway.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    // `cargo test --all-targets` runs benches too, but without this flag.
+    if !std::env::args_os().any(|argument| argument == "--bench") {
+        eprintln!("Nothing was measured: start the load test with loadtest/run.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let options = Options::parse();
+
+    // A signal drops the rounds, and with them the process being measured.
+    let samples = tokio::select! {
+        biased;
+        stopped = stop_signal() => { stopped?; bail!("interrupted") }
+        samples = rounds::run(&options) => samples?,
+    };
+
+    let figures = targets::figures(&samples);
+    report::print_costs(&samples);
+    report::print_figures(&figures);
+    Ok(if figures.iter().any(Figure::is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn stop_signal() -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}

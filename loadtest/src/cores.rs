@@ -1,0 +1,41 @@
+//! Gives the contender one core, and the load another.
+
+use std::process::{Child, Command};
+
+use anyhow::{Result, bail};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+/// The two cores in use.
+#[derive(Clone, Copy)]
+pub(crate) struct Cores {
+    load: usize,
+    contender: usize,
+}
+
+impl Cores {
+    /// Takes the first two allowed cores, and pins this thread to the load's.
+    pub(crate) fn claim() -> Result<Self> {
+        let allowed = sched_getaffinity(None)?;
+        let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        let (Some(load), Some(contender)) = (cores.next(), cores.next()) else {
+            bail!("the load test needs two cores");
+        };
+        pin_this_thread(load)?;
+        Ok(Self { load, contender })
+    }
+
+    /// Starts a process on the contender's core.
+    pub(crate) fn spawn(self, command: &mut Command) -> Result<Child> {
+        // The child inherits the pinning. Pinning it afterwards would miss its early threads.
+        pin_this_thread(self.contender)?;
+        let child = command.spawn();
+        pin_this_thread(self.load)?;
+        Ok(child?)
+    }
+}
+
+fn pin_this_thread(core: usize) -> Result<()> {
+    let mut only = CpuSet::new();
+    only.set(core);
+    Ok(sched_setaffinity(None, &only)?)
+}

@@ -1,0 +1,108 @@
+//! Just enough HTTP/1.1 for the generator and the upstream, which must leave the contender busy.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use bytes::{Buf, BytesMut};
+use memchr::memmem;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+const READ_BYTES: usize = 16 * 1024;
+const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
+
+/// A request or a reply.
+pub(crate) struct Message {
+    /// The second word of the first line: a request's path or a reply's status.
+    pub(crate) path_or_status: String,
+    pub(crate) body: BytesMut,
+}
+
+/// How the end of a body is found.
+enum Framing {
+    Length(usize),
+    Chunked,
+}
+
+/// Either end of a keep-alive connection.
+pub(crate) struct Connection {
+    stream: TcpStream,
+    unread: BytesMut,
+}
+
+impl Connection {
+    pub(crate) fn new(stream: TcpStream) -> Result<Self> {
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, unread: BytesMut::new() })
+    }
+
+    pub(crate) async fn open(address: SocketAddr) -> Result<Self> {
+        Self::new(TcpStream::connect(address).await?)
+    }
+
+    pub(crate) async fn send(&mut self, mut message: impl Buf) -> Result<()> {
+        Ok(self.stream.write_all_buf(&mut message).await?)
+    }
+
+    pub(crate) async fn receive(&mut self) -> Result<Message> {
+        let (path_or_status, framing) = parse_head(&self.take_through(b"\r\n\r\n").await?)?;
+        let body = match framing {
+            Framing::Length(length) => self.take(length).await?,
+            Framing::Chunked => self.take_chunks().await?,
+        };
+        Ok(Message { path_or_status, body })
+    }
+
+    async fn take_chunks(&mut self) -> Result<BytesMut> {
+        let mut body = BytesMut::new();
+        loop {
+            let line = self.take_through(b"\r\n").await?;
+            let size = usize::from_str_radix(str::from_utf8(&line)?.trim(), 16)?;
+            body.extend_from_slice(&self.take(size).await?);
+            ensure!(self.take(2).await? == "\r\n", "a chunk does not end where it should");
+            if size == 0 {
+                return Ok(body);
+            }
+        }
+    }
+
+    async fn take(&mut self, length: usize) -> Result<BytesMut> {
+        ensure!(length <= MAX_BODY_BYTES, "a body of {length} bytes is too large");
+        while self.unread.len() < length {
+            self.read(length - self.unread.len()).await?;
+        }
+        Ok(self.unread.split_to(length))
+    }
+
+    async fn take_through(&mut self, end: &[u8]) -> Result<BytesMut> {
+        loop {
+            if let Some(position) = memmem::find(&self.unread, end) {
+                return Ok(self.unread.split_to(position + end.len()));
+            }
+            self.read(READ_BYTES).await?;
+        }
+    }
+
+    async fn read(&mut self, room: usize) -> Result<()> {
+        self.unread.reserve(room);
+        ensure!(self.stream.read_buf(&mut self.unread).await? > 0, "the connection was closed");
+        Ok(())
+    }
+}
+
+fn parse_head(head: &[u8]) -> Result<(String, Framing)> {
+    let (first_line, rest) = str::from_utf8(head)?.split_once("\r\n").context("no first line")?;
+    let second_word = first_line.split(' ').nth(1).context("no path or status")?;
+
+    let mut slots = [httparse::EMPTY_HEADER; 32];
+    httparse::parse_headers(rest.as_bytes(), &mut slots)?;
+    let mut framing = Framing::Length(0);
+    for header in slots {
+        if header.name.eq_ignore_ascii_case("content-length") {
+            framing = Framing::Length(str::from_utf8(header.value)?.parse()?);
+        } else if header.name.eq_ignore_ascii_case("transfer-encoding") {
+            framing = Framing::Chunked;
+        }
+    }
+    Ok((second_word.to_owned(), framing))
+}

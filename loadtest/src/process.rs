@@ -1,0 +1,71 @@
+//! The life of a contender's process.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::ChildStdout;
+
+use crate::contender::Setup;
+use crate::procfs;
+
+const LOG_FILE: &str = "stderr.log";
+
+/// A running contender. Dropping it kills the process and its descendants.
+pub(crate) struct Process {
+    child: Child,
+}
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command, setup: &Setup) -> Result<Self> {
+        let log = File::create(setup.directory.join(LOG_FILE))?;
+        command.stdin(Stdio::null()).stderr(log);
+        let child = setup.cores.spawn(command);
+        Ok(Self {
+            child: child.with_context(|| format!("cannot run {:?}", command.get_program()))?,
+        })
+    }
+
+    pub(crate) fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub(crate) fn take_stdout(&mut self) -> Result<ChildStdout> {
+        Ok(ChildStdout::from_std(self.child.stdout.take().context("stdout is not piped")?)?)
+    }
+
+    /// Polls `is_ready` until it holds or the process ends.
+    pub(crate) async fn wait_until(&mut self, is_ready: impl AsyncFn() -> bool) -> Result<()> {
+        while !is_ready().await {
+            if let Some(status) = self.child.try_wait()? {
+                bail!("it ended before it was ready, with {status}");
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Once the child has been waited for, its id may belong to another process.
+        if let Ok(Some(_)) = self.child.try_wait() {
+            return;
+        }
+        for member in procfs::family(self.id()).unwrap_or_else(|_| vec![self.id()]) {
+            let _ = kill_process(member, Signal::KILL);
+        }
+        let _ = self.child.wait();
+    }
+}
+
+/// Shows the last lines that the process set up in `directory` wrote to standard error.
+pub(crate) fn print_log_tail(directory: &Path) {
+    let log = fs::read_to_string(directory.join(LOG_FILE)).unwrap_or_default();
+    for line in log.lines().skip(log.lines().count().saturating_sub(20)) {
+        eprintln!("{line}");
+    }
+}

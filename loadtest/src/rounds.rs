@@ -1,0 +1,102 @@
+//! Takes the measurements, with the contenders in turns.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::time::timeout;
+
+use crate::contender::{Contender, Endpoint, Setup};
+use crate::cores::Cores;
+use crate::generator::Generator;
+use crate::options::Options;
+use crate::process::{self, Process};
+use crate::workload::Workload;
+use crate::{nginx, procfs, proxy, upstream};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Long enough to open the upstream connections and to grow the buffers.
+const WARM_UP: Duration = Duration::from_millis(300);
+
+/// One contender under one workload, in one round.
+pub(crate) struct Sample {
+    pub(crate) cpu_micros_per_request: f64,
+    pub(crate) requests_per_second: f64,
+    /// Resident memory when ready, before any load.
+    pub(crate) idle_megabytes: f64,
+}
+
+/// One sample a round, for each workload and contender that ran.
+pub(crate) type Samples = BTreeMap<(Workload, Contender), Vec<Sample>>;
+
+/// Runs every round, and stops at the first wrong reply.
+pub(crate) async fn run(options: &Options) -> Result<Samples> {
+    let cores = Cores::claim()?;
+    let upstream = upstream::start().await?;
+    let mut samples = Samples::new();
+    for &workload in &options.workloads {
+        samples.extend(options.contenders.iter().map(|&contender| ((workload, contender), vec![])));
+    }
+
+    let mut turns: Vec<_> = samples.iter_mut().collect();
+    for round in 1..=options.rounds.get() {
+        eprintln!("Round {round} of {}", options.rounds);
+        for ((workload, contender), taken) in &mut turns {
+            let directory = tempfile::tempdir()?;
+            let catalog = workload.catalog();
+            let setup = Setup { upstream, catalog, cores, directory: directory.path() };
+            let sample = measure(*contender, *workload, &setup, options)
+                .await
+                .inspect_err(|_| process::print_log_tail(setup.directory))
+                .with_context(|| {
+                    format!("{} failed at: {}", contender.label(), workload.label())
+                })?;
+            taken.push(sample);
+        }
+        // So that a machine that drifts faster or slower favours nobody.
+        turns.reverse();
+    }
+    Ok(samples)
+}
+
+/// Uses a new process each time, so that no workload inherits another's heap.
+async fn measure(
+    contender: Contender,
+    workload: Workload,
+    setup: &Setup<'_>,
+    options: &Options,
+) -> Result<Sample> {
+    let starting = timeout(START_TIMEOUT, start(contender, setup, options));
+    let (process, endpoint) = starting.await.context("it did not get ready")??;
+    let idle_bytes = procfs::resident_bytes(process.id())?;
+
+    let mut generator = Generator::connect(workload, &endpoint).await?;
+    generator.run(WARM_UP).await?;
+
+    let cpu_before = procfs::cpu_time(process.id())?;
+    let started = Instant::now();
+    let requests = f64::from(generator.run(options.duration).await?);
+    let elapsed = started.elapsed();
+    let cpu = procfs::cpu_time(process.id())?.checked_sub(cpu_before);
+    let cpu = cpu.filter(|cpu| !cpu.is_zero()).context("its CPU time did not advance")?;
+
+    Ok(Sample {
+        cpu_micros_per_request: cpu.as_secs_f64() * 1e6 / requests,
+        requests_per_second: requests / elapsed.as_secs_f64(),
+        idle_megabytes: idle_bytes as f64 / 1e6,
+    })
+}
+
+async fn start(
+    contender: Contender,
+    setup: &Setup<'_>,
+    options: &Options,
+) -> Result<(Process, Endpoint)> {
+    match contender {
+        Contender::Nginx => nginx::start(setup).await,
+        Contender::Proxy => {
+            proxy::start(options.proxy.as_deref().context("--proxy is missing")?, setup).await
+        }
+    }
+}
