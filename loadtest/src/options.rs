@@ -27,11 +27,11 @@ pub(crate) struct Options {
     pub(crate) contenders: Vec<Contender>,
 
     /// How many times each contender runs each workload.
-    #[arg(long, default_value = "6")]
+    #[arg(long, default_value = "12")]
     pub(crate) rounds: NonZeroU32,
 
     /// The length of one measurement.
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     pub(crate) duration: Duration,
 
     /// Cargo's sign that a bench is to be measured.
