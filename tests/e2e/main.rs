@@ -1,0 +1,9 @@
+//! End-to-end tests of the real binary. They are one test binary, because each one costs a link.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "tests fail by panic")]
+#![allow(unreachable_pub, reason = "a test binary exports nothing")]
+
+mod conformance;
+mod inspector;
+mod sdks;
+mod support;

@@ -1,0 +1,144 @@
+//! The real `wyegate` binary.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::{Client, Era, Finished, Process, Request, eventually};
+
+const CONFIG_FILE: &str = "wyegate.yaml";
+
+/// A running proxy. It is killed on drop, and its logs are printed if the test is failing.
+pub struct Proxy {
+    pub process: Process,
+    /// `127.0.0.1:PORT`
+    pub address: String,
+    setup: Setup,
+}
+
+/// A configuration in a folder of its own, and the environment to run it in.
+pub struct Setup {
+    folder: TempDir,
+    env: Vec<(String, OsString)>,
+}
+
+impl Proxy {
+    /// Serves `config`, which is YAML text or a JSON value, and waits until the proxy is ready.
+    pub async fn start(config: impl Display) -> Self {
+        Setup::new(config).start().await
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    /// The folder of the configuration file.
+    pub fn folder(&self) -> &Path {
+        self.setup.folder()
+    }
+
+    /// A client for `/mcp` that has not connected yet.
+    pub fn client(&self, era: Era) -> Client {
+        Client::new(era, &self.url("/mcp"))
+    }
+
+    pub async fn connect(&self, era: Era) -> Client {
+        self.client(era).connect().await
+    }
+
+    pub fn get(&self, path: &str) -> Request {
+        Request::new("GET", &self.url(path))
+    }
+
+    pub async fn wait_until_ready(&self) {
+        eventually("/readyz", async || self.get("/readyz").send().await.status == 200).await;
+    }
+
+    /// Everything printed so far, on stdout and then on stderr.
+    pub fn logs(&self) -> String {
+        self.process.stdout() + &self.process.stderr()
+    }
+
+    /// Waits for a line that contains `text`.
+    pub async fn wait_for_log(&self, text: &str) -> String {
+        self.process.wait_for_line(text).await
+    }
+
+    /// Sends SIGTERM. [`Proxy::finish`] waits for the exit.
+    pub fn terminate(&self) {
+        self.process.signal(Signal::TERM);
+    }
+
+    /// Sends SIGKILL. [`Proxy::finish`] waits for the exit.
+    pub fn kill(&self) {
+        self.process.signal(Signal::KILL);
+    }
+
+    pub async fn finish(&mut self) -> Finished {
+        self.process.finish().await
+    }
+}
+
+impl Setup {
+    /// `config` is YAML text or a JSON value, which is YAML too.
+    pub fn new(config: impl Display) -> Self {
+        Self::under(&std::env::temp_dir(), config)
+    }
+
+    /// Like [`Setup::new`], with the folder made in `parent`.
+    pub fn under(parent: &Path, config: impl Display) -> Self {
+        let folder = tempfile::Builder::new().prefix("wyegate-").tempdir_in(parent).unwrap();
+        Self { folder, env: Vec::new() }.file(CONFIG_FILE, config.to_string())
+    }
+
+    /// Writes a file beside the configuration.
+    pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::write(self.folder().join(name), contents).unwrap();
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.folder().join(CONFIG_FILE)
+    }
+
+    /// Serves on a free port, and waits until every upstream has had its first try.
+    pub async fn start(self) -> Proxy {
+        let proxy = self.listen().await;
+        proxy.wait_until_ready().await;
+        proxy
+    }
+
+    /// Serves on a free port, and does not wait for the upstreams.
+    pub async fn listen(self) -> Proxy {
+        let process = self.spawn(&["serve", "--listen", "127.0.0.1:0"]);
+        let line = process.wait_for_line("Listening on http://").await;
+        let url = line.strip_prefix("Listening on http://");
+        let address = url.and_then(|url| url.strip_suffix("/mcp")).expect("the endpoint's URL");
+        Proxy { process, address: address.to_owned(), setup: self }
+    }
+
+    /// Runs `wyegate ARGS --config FILE` to its end.
+    pub async fn run(&self, args: &[&str]) -> Finished {
+        self.spawn(args).finish().await
+    }
+
+    fn spawn(&self, args: &[&str]) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_wyegate"));
+        command.args(args).arg("--config").arg(self.config_path()).envs(self.env.clone());
+        Process::spawn(command)
+    }
+}

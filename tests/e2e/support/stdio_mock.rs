@@ -1,0 +1,66 @@
+//! The test's side of `tests/peers/stdio_mock.py`, which lists its quirks and tools.
+
+use std::fs;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Era, eventually, peers};
+
+/// Keep it until the test ends: its stubborn processes leave when it is dropped.
+pub struct StdioMock {
+    era: Era,
+    quirks: Vec<String>,
+    folder: TempDir,
+}
+
+/// One process that the proxy started.
+#[derive(Debug, Deserialize)]
+pub struct Start {
+    pub pid: u32,
+    pub grandchild: Option<u32>,
+}
+
+impl StdioMock {
+    pub fn new(era: Era, quirks: &[&str]) -> Self {
+        let quirks = quirks.iter().map(|&quirk| quirk.to_owned()).collect();
+        Self { era, quirks, folder: TempDir::new().unwrap() }
+    }
+
+    /// An upstream's settings: `command` and `args`.
+    pub fn upstream(&self) -> Value {
+        let script = peers::script("stdio_mock.py");
+        let mut args = vec![json!(script), json!(self.folder.path()), json!(self.era)];
+        args.extend(self.quirks.iter().map(|quirk| json!(quirk)));
+        json!({ "command": peers::python_bin("python"), "args": args })
+    }
+
+    /// The processes so far, oldest first.
+    pub fn starts(&self) -> Vec<Start> {
+        self.notes("starts").iter().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Every line that the processes have read, exactly as it came.
+    pub fn lines(&self) -> Vec<String> {
+        self.notes("received")
+    }
+
+    /// The messages of `method` so far.
+    pub fn received(&self, method: &str) -> Vec<Value> {
+        let messages = self.lines().into_iter().map(|line| serde_json::from_str(&line).unwrap());
+        messages.filter(|message: &Value| message["method"] == method).collect()
+    }
+
+    /// Waits for the first message of `method`.
+    pub async fn wait_for(&self, method: &str) -> Value {
+        eventually(method, async || self.received(method).into_iter().next()).await
+    }
+
+    fn notes(&self, file: &str) -> Vec<String> {
+        let notes = fs::read_to_string(self.folder.path().join(file)).unwrap_or_default();
+        // A line with no end is still being written.
+        let whole_lines = notes.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+        whole_lines.map(str::to_owned).collect()
+    }
+}

@@ -1,0 +1,167 @@
+"""An MCP server on stdio that misbehaves on request. Usage: stdio_mock.py FOLDER ERA [QUIRK...]
+
+Each process notes its start in FOLDER/starts, and every line that it reads in FOLDER/received.
+
+Quirks, which last for the life of the process:
+  banner      prints a line that is not JSON before anything else
+  stubborn    ignores SIGTERM and the end of its input
+  grandchild  starts a process of its own that does the same
+  mute        answers nothing
+  crash       exits before it reads anything
+
+The tools are the functions in TOOLS.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+FOLDER, ERA, QUIRKS = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
+CAPABILITIES = {"tools": {"listChanged": True}}
+CACHE_HINTS = {"ttlMs": 0, "cacheScope": "private"} if ERA == "modern" else {}
+
+
+def send(message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def note(file, line):
+    with open(FOLDER / file, "ab", buffering=0) as notes:
+        notes.write(line + b"\n")
+
+
+def text(content):
+    return {"content": [{"type": "text", "text": content}]}
+
+
+def echo(arguments):
+    """Returns its arguments."""
+    return {**text(json.dumps(arguments)), "structuredContent": arguments}
+
+
+def whoami(_arguments):
+    """Returns the process's id, environment and working directory."""
+    return echo({"pid": os.getpid(), "env": dict(os.environ), "cwd": os.getcwd()})
+
+
+def die(_arguments):
+    """Exits without answering."""
+    os._exit(1)
+
+
+def hang(_arguments):
+    """Never answers, but goes on serving other requests."""
+
+
+def freeze(_arguments):
+    """Stops reading its input, so that the pipe fills."""
+    linger()
+
+
+def write(arguments):
+    """Writes `text`, `times` over, to `stream` (stdout or stderr), and then answers."""
+    stream = getattr(sys, arguments.get("stream", "stdout"))
+    for _ in range(arguments.get("times", 1)):
+        stream.write(arguments["text"])
+    stream.flush()
+    return text("written")
+
+
+def ask(arguments):
+    """Sends a request of `method` with `params`, and returns the response to it."""
+    send({"id": "asked", **arguments})
+    for message in messages():
+        if message.get("id") == "asked" and "method" not in message:
+            return echo(message)
+        serve(message)
+
+
+TOOLS = {tool.__name__: tool for tool in (echo, whoami, die, hang, freeze, write, ask)}
+
+
+def result_of(method, params):
+    """Raises KeyError for what does not exist, and returns None to leave a request unanswered."""
+    match ERA, method:
+        case "modern", "server/discover":
+            versions = ["2026-07-28"]
+            return {"supportedVersions": versions, "capabilities": CAPABILITIES, **CACHE_HINTS}
+        case "legacy", "initialize":
+            return {
+                "protocolVersion": min(params["protocolVersion"], "2025-11-25"),
+                "capabilities": CAPABILITIES,
+                "serverInfo": {"name": "stdio-mock", "version": "1.0.0"},
+            }
+        case "legacy", "ping":
+            return {}
+        case _, "tools/list":
+            tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+            return {"tools": tools, **CACHE_HINTS}
+        case _, "tools/call":
+            return TOOLS[params["name"]](params.get("arguments", {}))
+    raise KeyError(method)
+
+
+def acknowledge(listen):
+    meta = {"io.modelcontextprotocol/subscriptionId": listen["id"]}
+    params = {"_meta": meta, "notifications": listen["params"]["notifications"]}
+    send({"method": "notifications/subscriptions/acknowledged", "params": params})
+
+
+def serve(message):
+    if "mute" in QUIRKS or "id" not in message or "method" not in message:
+        return
+    if (ERA, message["method"]) == ("modern", "subscriptions/listen"):
+        acknowledge(message)
+        return
+    try:
+        result = result_of(message["method"], message.get("params", {}))
+    except KeyError as unknown:
+        send({"id": message["id"], "error": {"code": -32601, "message": f"no {unknown}"}})
+        return
+    if result is not None:
+        kind = {"resultType": "complete"} if ERA == "modern" else {}
+        send({"id": message["id"], "result": {**kind, **result}})
+
+
+def messages():
+    for line in sys.stdin.buffer:
+        note("received", line.removesuffix(b"\n"))
+        yield json.loads(line)
+
+
+def linger():
+    """Stays until the test removes FOLDER, so that a failed test leaves no process behind."""
+    while FOLDER.exists():
+        time.sleep(0.1)
+    os._exit(0)
+
+
+def start_grandchild():
+    # Ignored before the fork, so that there is no moment at which the signal would work.
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    pid = os.fork()
+    if pid == 0:
+        linger()
+    signal.signal(signal.SIGTERM, before)
+    return pid
+
+
+def main():
+    if "stubborn" in QUIRKS:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    grandchild = start_grandchild() if "grandchild" in QUIRKS else None
+    note("starts", json.dumps({"pid": os.getpid(), "grandchild": grandchild}).encode())
+    if "crash" in QUIRKS:
+        sys.exit("crashed on purpose")
+    if "banner" in QUIRKS:
+        print("Welcome to the mock server!", flush=True)
+    for message in messages():
+        serve(message)
+    if "stubborn" in QUIRKS:
+        linger()
+
+
+main()
