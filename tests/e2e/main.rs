@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "tests fail by panic")]
 #![allow(unreachable_pub, reason = "a test binary exports nothing")]
 
+mod access;
 mod config;
 mod conformance;
 mod inspector;
