@@ -4,6 +4,7 @@
 #![allow(unreachable_pub, reason = "a test binary exports nothing")]
 
 mod access;
+mod bounds;
 mod config;
 mod conformance;
 mod inspector;
