@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use wyegate_config::{Diagnostic, Loaded};
+use wyegate_config::{Config, Diagnostic, Loaded};
 use wyegate_gateway::Gateway;
+use wyegate_net::TlsServer;
 
 pub(crate) fn run(path: &Path, loaded: Result<Loaded, Diagnostic>, as_json: bool) -> ExitCode {
     let (gateway, warnings) = match loaded {
@@ -14,7 +15,7 @@ pub(crate) fn run(path: &Path, loaded: Result<Loaded, Diagnostic>, as_json: bool
         // Built as `serve` would build it, so that what passes here also starts.
         Ok(Loaded { mut config, warnings }) => {
             let in_file = |message| Diagnostic { file: path.to_owned(), position: None, message };
-            (Gateway::new(&mut config).map_err(|error| in_file(error.to_string())), warnings)
+            (build(&mut config).map_err(|error| in_file(error.to_string())), warnings)
         }
     };
     if as_json {
@@ -37,6 +38,11 @@ pub(crate) fn run(path: &Path, loaded: Result<Loaded, Diagnostic>, as_json: bool
         }
     }
     if gateway.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn build(config: &mut Config) -> anyhow::Result<Gateway> {
+    TlsServer::load(&config.front.tls)?;
+    Ok(Gateway::new(config)?)
 }
 
 fn contents(gateway: &Gateway) -> String {

@@ -2,6 +2,7 @@
 
 mod check;
 mod harden;
+mod key;
 mod logging;
 mod serve;
 mod summary;
@@ -39,26 +40,25 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Make an API key or a seal key
+    Key(key::Options),
     #[command(name = KEEPER_COMMAND, hide = true)]
     KeepChildren,
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    match cli.command {
-        Command::Serve { listen } => match serve::run(|| cli.load(listen)) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {error:#}");
-                ExitCode::FAILURE
-            }
-        },
-        Command::Check { json } => check::run(&cli.config, cli.load(None), json),
+    let done = match &cli.command {
+        Command::Serve { listen } => serve::run(|| cli.load(*listen)),
+        Command::Check { json } => return check::run(&cli.config, cli.load(None), *json),
+        Command::Key(options) => key::run(options),
         Command::KeepChildren => {
             keep_children(std::io::stdin().lock());
-            ExitCode::SUCCESS
+            Ok(())
         }
-    }
+    };
+    done.inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 impl Cli {

@@ -7,8 +7,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use wyegate_config::{Diagnostic, Front, Loaded};
+use wyegate_config::{Config, Diagnostic, Front, Loaded};
 use wyegate_gateway::Gateway;
+use wyegate_net::TlsServer;
 
 use crate::{harden, logging, summary};
 
@@ -17,13 +18,12 @@ const BACKLOG: u32 = 4096;
 pub(crate) fn run(load: impl FnOnce() -> Result<Loaded, Diagnostic>) -> anyhow::Result<()> {
     harden::refuse_inspection()?;
     harden::allow_many_files();
-    let Loaded { mut config, warnings } = load()?;
+    let Loaded { config, warnings } = load()?;
     logging::start(config.log);
     for warning in warnings {
         tracing::warn!(warning = warning.to_string(), "check the configuration");
     }
-    let gateway = Arc::new(Gateway::new(&mut config)?);
-    runtime(config.workers)?.block_on(serve(gateway, config.front))
+    runtime(config.workers)?.block_on(serve(config))
 }
 
 fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
@@ -40,10 +40,20 @@ fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
     builder.enable_all().build().context("cannot start the workers")
 }
 
-async fn serve(gateway: Arc<Gateway>, mut front: Front) -> anyhow::Result<()> {
+async fn serve(mut config: Config) -> anyhow::Result<()> {
     let stopping = stop_on_signal().context("cannot watch for signals")?;
-    let listener = bind(&front).with_context(|| format!("cannot listen on {}", front.listen))?;
-    front.listen = listener.local_addr()?;
+    let tls = TlsServer::load(&config.front.tls)?.map(Arc::new);
+    tls.iter().try_for_each(TlsServer::renew_in_background)?;
+    let listener =
+        bind(&config.front).with_context(|| format!("cannot listen on {}", config.front.listen))?;
+    // The tenants' URLs may depend on a port that the system has only just chosen.
+    config.front.listen = listener.local_addr()?;
+    let gateway = Arc::new(Gateway::new(&mut config)?);
+    if let Some(path) = &config.state_file {
+        let state = &gateway.services().state;
+        state.records.keep_in(path, state.sealer.clone()).await?;
+    }
+    let front = config.front;
     tracing::info!(
         address = front.listen.to_string(),
         version = env!("CARGO_PKG_VERSION"),
@@ -52,7 +62,7 @@ async fn serve(gateway: Arc<Gateway>, mut front: Front) -> anyhow::Result<()> {
     gateway.start();
     tokio::spawn(summary::print(gateway.clone(), front.clone()));
 
-    wyegate_edge::serve(listener, gateway.clone(), &front, stopping).await;
+    wyegate_edge::serve(listener, tls, gateway.clone(), &front, stopping).await;
     gateway.stop().await;
     tracing::info!("stopped");
     Ok(())

@@ -11,19 +11,17 @@ use wyegate_wire::ListKind;
 /// Prints the address at once, and each upstream's state when all have had their first try.
 pub(crate) async fn print(gateway: Arc<Gateway>, front: Front) {
     // A closed output is no reason to stop serving.
-    _ = writeln!(stdout(), "Listening on http://{}/mcp", front.listen);
+    _ = writeln!(stdout(), "Listening on {}://{}/mcp", front.scheme(), front.listen);
     gateway.ready().await;
-    let base = match &front.public_url {
-        Some(url) => url.as_str().trim_end_matches('/').to_owned(),
-        None => format!("http://{}", front.listen),
-    };
     for tenant in gateway.tenants() {
-        let path = if gateway.tenants().len() == 1 {
-            String::new()
-        } else {
-            format!("/t/{}", tenant.name())
-        };
-        _ = writeln!(stdout(), "\n{base}{path}/mcp\n{}", table(tenant));
+        _ = writeln!(stdout(), "\n{}/mcp\n{}", tenant.addresses().home(), table(tenant));
+        if let Some(login) = tenant.authenticator().login() {
+            _ = writeln!(
+                stdout(),
+                "  The redirect URI to register at the provider is {}",
+                login.callback_url()
+            );
+        }
     }
 }
 

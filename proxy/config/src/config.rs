@@ -1,14 +1,14 @@
 //! The whole file.
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::SecretBox;
 
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Bounds, Diagnostic, Front, Tenant, tenant};
+use crate::{Bounds, Diagnostic, Front, Outbound, Tenant, auth, tenant, tls};
 
 /// The version of the file's format. A file that states none has version 1.
 const VERSION: &str = "1";
@@ -17,6 +17,10 @@ const VERSION: &str = "1";
 pub struct Config {
     /// Where it listens, and the names that it answers to.
     pub front: Front,
+    /// What holds for the connections that it makes.
+    pub outbound: Outbound,
+    /// Where sign-ins are kept, if any tenant has `login`.
+    pub state_file: Option<PathBuf>,
     /// Threads that serve requests; `None` for one a core.
     pub workers: Option<usize>,
     /// The first seals, and all open.
@@ -89,7 +93,7 @@ impl Config {
     fn read(mut file: File, listen: Option<SocketAddr>, reader: &Reader) -> Checked<Self> {
         reader.choice(&file.version, &[(VERSION, ())])?;
         let tenants = tenant::read_all(&mut file, reader)?;
-        let mut front = Front::read(&file, reader)?;
+        let mut front = Front::read(&file, tls::read(&file, &tenants, reader)?, reader)?;
         front.listen = listen.unwrap_or(front.listen);
 
         let open_to_all = tenants.iter().any(|tenant| tenant.auth.is_none());
@@ -108,8 +112,10 @@ impl Config {
 
         let names: Vec<(&str, &str)> =
             tenants.iter().map(|tenant| (&*tenant.name, &*tenant.name)).collect();
-        Ok(Self {
+        let config = Self {
             front,
+            outbound: Outbound::read(&file.outbound, reader)?,
+            state_file: state_file(&file, &tenants, reader)?,
             workers: reader.count_within(&file.workers, 1, 1024)?,
             seal_keys: file
                 .seal_keys
@@ -120,12 +126,51 @@ impl Config {
             bounds: Bounds::read(&file.bounds, reader)?,
             default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
             tenants,
-        })
+        };
+        config.ensure_oauth_can_work(&file, reader)?;
+        auth::ensure_tenants_apart(&config)?;
+        Ok(config)
+    }
+
+    fn ensure_oauth_can_work(&self, file: &File, reader: &Reader) -> Checked<()> {
+        for tenant in &self.tenants {
+            let Some(auth) = tenant.auth.as_ref().filter(|auth| auth.uses_oauth()) else {
+                continue;
+            };
+            if let Some(value) = &file.public_url
+                && self.front.public_url.as_ref().is_some_and(|url| url.path() != "/")
+            {
+                return Err(reader.error(value, "with OAuth, `public_url` can have no path: clients look for /.well-known at the root"));
+            }
+            if self.front.public_url.is_none()
+                && tenant.hosts.is_empty()
+                && self.front.listen.ip().is_unspecified()
+            {
+                return Err(reader.file_error("OAuth needs the URL that clients use; set `public_url` or the tenant's `hosts`"));
+            }
+            if let Some(login) = auth.login.as_ref().filter(|_| self.seal_keys.is_empty()) {
+                let message = "`login` needs `seal_keys`, or a restart would sign everybody out; make one with `wyegate key seal`";
+                return Err(Diagnostic { message: message.into(), ..login.provider.place.clone() });
+            }
+        }
+        Ok(())
     }
 }
 
+fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Option<PathBuf>> {
+    if tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(|auth| auth.login.is_some())) {
+        return Ok(Some(
+            reader.path(&file.state_file)?.unwrap_or_else(|| reader.folder.join("wyegate.state")),
+        ));
+    }
+    let unused = file.state_file.as_ref();
+    unused.map_or(Ok(None), |value| {
+        Err(reader.error(value, "`state_file` does nothing without `auth.login`"))
+    })
+}
+
 fn seal_key(value: &Value, reader: &Reader) -> Checked<SecretBox<[u8; 32]>> {
-    reader.parsed(value, "32 bytes in base64, as `openssl rand -base64 32` prints", |text| {
+    reader.parsed(value, "32 bytes in base64, as `wyegate key seal` prints", |text| {
         let key = BASE64_STANDARD.decode(text).ok()?.into_boxed_slice();
         key.try_into().ok().map(SecretBox::new)
     })

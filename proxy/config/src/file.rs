@@ -7,6 +7,8 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
+use crate::auth::file::Auth;
+
 /// One scalar and its position.
 pub(crate) type Value = Spanned<String>;
 
@@ -29,6 +31,9 @@ pub(crate) struct File {
     pub(crate) allowed_hosts: Vec<Value>,
     pub(crate) allow_unauthenticated_remote: Option<Value>,
     pub(crate) allow_tenant_commands: Option<Value>,
+    pub(crate) tls: Option<Spanned<Tls>>,
+    pub(crate) outbound: Outbound,
+    pub(crate) state_file: Option<Value>,
     pub(crate) workers: Option<Value>,
     pub(crate) seal_keys: Vec<Value>,
     pub(crate) log: Log,
@@ -40,6 +45,21 @@ pub(crate) struct File {
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) upstreams: Named<Upstream>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tls {
+    pub(crate) cert: Option<Value>,
+    pub(crate) key: Option<Value>,
+    pub(crate) client_ca: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Outbound {
+    pub(crate) ca_file: Option<Value>,
+    pub(crate) allowed_networks: Vec<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,27 +90,12 @@ pub(crate) struct Bounds {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tenant {
+    pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) hosts: Vec<Value>,
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) upstreams: Named<Upstream>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Auth {
-    pub(crate) api_keys: Vec<ApiKey>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ApiKey {
-    pub(crate) user: Value,
-    #[serde(default)]
-    pub(crate) groups: Vec<Value>,
-    pub(crate) key: Option<Value>,
-    pub(crate) sha256: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use url::Url;
 
+use crate::TlsSite;
 use crate::file::{File, Value};
 use crate::reader::{Checked, Reader};
 
@@ -14,6 +15,8 @@ pub struct Front {
     pub listen: SocketAddr,
     /// The URL by which clients know the proxy, if that is not `listen`.
     pub public_url: Option<Url>,
+    /// The certificates, of which the first is the default. With none, plain HTTP is served.
+    pub tls: Vec<TlsSite>,
     /// Origins as browsers write them, or `*`.
     pub allowed_origins: Vec<String>,
     /// Lower-case host names with no port, or `*`.
@@ -29,7 +32,12 @@ pub fn parse_listen(text: &str) -> Option<SocketAddr> {
 }
 
 impl Front {
-    pub(crate) fn read(file: &File, reader: &Reader) -> Checked<Self> {
+    /// The scheme that the proxy itself speaks.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_empty() { "http" } else { "https" }
+    }
+
+    pub(crate) fn read(file: &File, tls: Vec<TlsSite>, reader: &Reader) -> Checked<Self> {
         let listen = "an address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"";
         let listen = reader.optional(&file.listen, listen, parse_listen)?;
         let public_url =
@@ -46,6 +54,7 @@ impl Front {
         Ok(Self {
             listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 8080).into()),
             public_url,
+            tls,
             allowed_origins: origins.collect::<Checked<_>>()?,
             allowed_hosts: hosts.collect::<Checked<_>>()?,
         })

@@ -3,6 +3,7 @@
 //! A file is parsed into text with positions (`file`), and each part is then read into a type
 //! that cannot be invalid. No [`Diagnostic`] quotes a value, because any value may be a secret.
 
+mod addresses;
 mod auth;
 mod bounds;
 mod config;
@@ -10,19 +11,28 @@ mod diagnostic;
 mod file;
 mod front;
 mod naming;
+mod outbound;
 mod reader;
 mod rules;
 mod substitute;
 mod tenant;
+mod tls;
 mod transport;
 mod upstream;
 
-pub use auth::{ApiKey, Auth, KeyDigest};
+pub use addresses::Addresses;
+pub use auth::{
+    ApiKey, Auth, ClaimRules, Delegate, Introspection, Issuer, KeyDigest, Login, Provider,
+    UserSource, is_private_channel,
+};
 pub use bounds::Bounds;
 pub use config::{Config, Loaded, Log, LogFormat, Source};
 pub use diagnostic::{Diagnostic, Position};
 pub use front::{Front, parse_listen};
 pub use naming::Naming;
+pub use outbound::Outbound;
+pub use reader::is_name;
 pub use tenant::Tenant;
+pub use tls::TlsSite;
 pub use transport::{Program, Remote, RemoteTransport, Transport};
 pub use upstream::{Isolation, Upstream};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_saphyr::Spanned;
 
 use crate::Diagnostic;
-use crate::file::{Name, Value};
+use crate::file::{Name, Named, Value};
 use crate::substitute::expand;
 
 /// Keeps every deadline far from where adding it to an instant would overflow.
@@ -95,6 +95,30 @@ impl<'a> Reader<'a> {
         value.as_ref().map(|value| self.one_of(value, choices)).transpose()
     }
 
+    /// Text that is not empty.
+    pub(crate) fn word(&self, value: &Value) -> Checked<String> {
+        self.parsed(value, "some text", |text| (!text.is_empty()).then(|| text.to_owned()))
+    }
+
+    pub(crate) fn words<C: FromIterator<String>>(&self, values: &[Value]) -> Checked<C> {
+        values.iter().map(|value| self.word(value)).collect()
+    }
+
+    pub(crate) fn optional_word(&self, value: &Option<Value>) -> Checked<Option<String>> {
+        value.as_ref().map(|value| self.word(value)).transpose()
+    }
+
+    pub(crate) fn pairs<C: FromIterator<(String, String)>>(
+        &self,
+        named: &Named<Value>,
+    ) -> Checked<C> {
+        named.iter().map(|(Name(key), value)| Ok((self.word(key)?, self.word(value)?))).collect()
+    }
+
+    pub(crate) fn path(&self, value: &Option<Value>) -> Checked<Option<PathBuf>> {
+        Ok(self.optional_word(value)?.map(|path| self.folder.join(path)))
+    }
+
     pub(crate) fn flag(&self, value: &Option<Value>) -> Checked<Option<bool>> {
         self.optional(value, "`true` or `false`", |text| match text.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Some(true),
@@ -137,13 +161,18 @@ impl<'a> Reader<'a> {
 
     /// The name of a tenant or an upstream, which goes into paths and URIs as it is.
     pub(crate) fn name(&self, Name(name): &Name) -> Checked<String> {
-        let safe = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         let text = &name.value;
-        if !(1..=64).contains(&text.len()) || text.starts_with('.') || !text.chars().all(safe) {
+        if !is_name(text) {
             let rule =
                 "a name is 1 to 64 letters, digits, `_`, `-` and `.`, and does not start with `.`";
             return Err(self.error(name, rule));
         }
         Ok(text.clone())
     }
+}
+
+/// Whether `text` can be the name of a tenant or an endpoint.
+pub fn is_name(text: &str) -> bool {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    (1..=64).contains(&text.len()) && !text.starts_with('.') && text.chars().all(is_safe)
 }

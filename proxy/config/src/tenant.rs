@@ -26,6 +26,7 @@ pub struct Tenant {
 /// Reads the tenant at the top level, or those under `tenants`.
 pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>> {
     let top = file::Tenant {
+        tls: None,
         hosts: std::mem::take(&mut file.hosts),
         auth: file.auth.take(),
         naming: file.naming.take(),
@@ -33,7 +34,8 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
     };
     let commands_allowed =
         reader.flag(&file.allow_tenant_commands)?.unwrap_or(file.tenants.len() < 2);
-    let mut rules = Shared { commands_allowed, hosts: HashSet::new() };
+    let has_client_ca = file.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some());
+    let mut rules = Shared { commands_allowed, has_client_ca, hosts: HashSet::new() };
     let Some((first, _)) = file.tenants.first() else {
         return Ok(vec![Tenant::read(TOP_LEVEL.to_owned(), &top, &mut rules, reader)?]);
     };
@@ -45,8 +47,9 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
         let rule = "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant";
         return Err(reader.error(&first.0, rule));
     }
-    if file.tenants.values().any(|tenant| tenant.auth.is_some())
-        && let Some((Name(open), _)) = file.tenants.iter().find(|(_, tenant)| tenant.auth.is_none())
+    if file.tenants.values().any(|tenant| rules.has_auth(tenant))
+        && let Some((Name(open), _)) =
+            file.tenants.iter().find(|(_, tenant)| !rules.has_auth(tenant))
     {
         return Err(reader.error(open, "this tenant has no `auth`; if one tenant has it, all must"));
     }
@@ -57,7 +60,32 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
 /// What one tenant's settings depend on in the others'.
 struct Shared {
     commands_allowed: bool,
+    /// At the top level.
+    has_client_ca: bool,
     hosts: HashSet<String>,
+}
+
+impl Shared {
+    fn has_auth(&self, tenant: &file::Tenant) -> bool {
+        tenant.auth.is_some() || self.takes_certificates(tenant)
+    }
+
+    fn takes_certificates(&self, tenant: &file::Tenant) -> bool {
+        self.has_client_ca || tenant.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some())
+    }
+
+    fn read_auth(&self, tenant: &file::Tenant, reader: &Reader) -> Checked<Option<Auth>> {
+        let Some(file) = &tenant.auth else {
+            return Ok(self.takes_certificates(tenant).then(Auth::default));
+        };
+        let auth = Auth::read(&file.value, reader)?;
+        if auth.api_keys.is_empty() && !auth.uses_oauth() && !self.takes_certificates(tenant) {
+            return Err(
+                reader.error(file, "`auth` lets nobody in; add `api_keys`, `issuers` or `login`")
+            );
+        }
+        Ok(Some(auth))
+    }
 }
 
 impl Tenant {
@@ -75,7 +103,7 @@ impl Tenant {
             Ok(host)
         });
         let hosts = hosts.collect::<Checked<_>>()?;
-        let auth = file.auth.as_ref().map(|auth| Auth::read(auth, reader)).transpose()?;
+        let auth = shared.read_auth(file, reader)?;
         let naming = match &file.naming {
             Some(naming) => Naming::read(&naming.value, reader)?,
             None => Naming::read(&file::Naming::default(), reader)?,

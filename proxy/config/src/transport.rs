@@ -125,13 +125,15 @@ fn headers(file: &Named<Value>, secrets: &mut Vec<String>, reader: &Reader) -> C
     Ok(headers)
 }
 
-fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<CertificateDer<'static>>> {
+pub(crate) fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<CertificateDer<'static>>> {
     let path = reader.folder.join(reader.text(value)?);
     let pem = std::fs::read_to_string(&path)
-        .map_err(|error| reader.error(value, format!("cannot read `ca_file`: {error}")))?;
+        .map_err(|error| reader.error(value, format!("cannot read {}: {error}", path.display())))?;
     let found = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
     let found = found.collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| reader.error(value, "`ca_file` must hold certificates in PEM form"))
+    found.ok_or_else(|| {
+        reader.error(value, format!("{} must hold certificates in PEM form", path.display()))
+    })
 }
 
 impl Program {

@@ -1,12 +1,14 @@
 //! The HTTP front door, for clients of both eras.
 //!
 //! `door` is plain HTTP: connections, guards and routes. `mcp` reads a message and picks its era,
-//! and `modern` or `legacy` turns it into the gateway's terms and back.
+//! and `modern` or `legacy` turns it into the gateway's terms and back. `oauth` is how clients get
+//! their tokens.
 
 mod door;
 mod legacy;
 mod mcp;
 mod modern;
+mod oauth;
 mod outcome;
 mod rejection;
 mod reply;

@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use http_body::Body;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use tokio::time::timeout;
-use wyegate_config::Bounds;
 use wyegate_gateway::Visit;
 use wyegate_wire::{Era, Message, Payload, Revision, header, meta, method};
 
-use crate::door::{Edge, Response};
+use crate::door::{Edge, Response, read_body};
 use crate::rejection::Rejection;
 use crate::reply::{self, Accept};
 use crate::request::Opened;
@@ -29,7 +24,7 @@ pub(crate) async fn post(
     if headers.contains_key(CONTENT_TYPE) && !header::has_content_type(headers, header::JSON) {
         return Err(Rejection::NotJson);
     }
-    let bytes = read(body, &edge.bounds).await?;
+    let bytes = read_body(body, edge.bounds.request_size, &edge.bounds).await?;
     let payload = Payload::parse(bytes, edge.bounds.nesting).map_err(Rejection::Malformed)?;
 
     let claimed = claimed_era(headers);
@@ -61,17 +56,4 @@ pub(crate) async fn post(
 fn claimed_era(headers: &HeaderMap) -> Option<Era> {
     let name = headers.get(header::PROTOCOL_VERSION)?.to_str().ok()?;
     Some(Revision::named(name).map_or(Era::Modern, Revision::era))
-}
-
-async fn read(body: Incoming, bounds: &Bounds) -> Result<Bytes, Rejection> {
-    let limit = bounds.request_size;
-    if body.size_hint().lower() > limit as u64 {
-        return Err(Rejection::BodyTooLarge(limit));
-    }
-    match timeout(bounds.body_timeout, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Rejection::BodyTooLarge(limit)),
-        Ok(Err(_)) => Err(Rejection::BodyBroken),
-        Err(_) => Err(Rejection::BodyTooSlow),
-    }
 }

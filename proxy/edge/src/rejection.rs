@@ -2,7 +2,6 @@
 
 use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
-use wyegate_auth::Unauthenticated;
 use wyegate_wire::{Code, Json, Malformed, Message, RpcError};
 
 use crate::door::Response;
@@ -23,8 +22,10 @@ pub(crate) enum Rejection {
     NoSuchPath,
     #[error("This host names no tenant. Use /t/{{tenant}}/mcp, or set hosts or default_tenant")]
     NoTenant,
-    #[error("Unauthorized: {0}")]
-    Unauthenticated(Unauthenticated),
+    #[error("Unauthorized: {message}")]
+    Challenge { status: StatusCode, message: String, challenge: String },
+    #[error("The identity provider cannot be reached, so the token cannot be checked")]
+    ProviderUnavailable,
     #[error("This path takes only {0}")]
     MethodNotAllowed(&'static str),
     #[error("Accept must admit {0}")]
@@ -56,17 +57,15 @@ impl Rejection {
         let (status, header) = match &self {
             Self::HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
             Self::BadHost | Self::BadOrigin => (StatusCode::FORBIDDEN, None),
-            Self::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
+            Self::Overloaded | Self::ProviderUnavailable => {
+                (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1")))
+            }
             Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
                 (StatusCode::NOT_FOUND, None)
             }
-            Self::Unauthenticated(Unauthenticated::NoToken) => {
-                (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer")))
+            Self::Challenge { status, challenge, .. } => {
+                (*status, Some((WWW_AUTHENTICATE, challenge.as_str())))
             }
-            Self::Unauthenticated(Unauthenticated::InvalidToken) => (
-                StatusCode::UNAUTHORIZED,
-                Some((WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#)),
-            ),
             Self::MethodNotAllowed(allowed) => {
                 (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, *allowed)))
             }
@@ -92,9 +91,9 @@ impl Rejection {
             }
         };
         let mut response = reply::json(status, message.to_body());
-        response
-            .headers_mut()
-            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response.headers_mut().extend(
+            header.and_then(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?))),
+        );
         response
     }
 }

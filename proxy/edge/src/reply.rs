@@ -84,7 +84,9 @@ impl Accept {
                 Ok(None) if self.json => break,
                 Ok(None) => return events(stream::iter(responses)),
                 Err(other) => {
-                    return events(stream::iter(responses.into_iter().chain(other)).chain(messages));
+                    return events(
+                        stream::iter(responses.into_iter().chain(other)).chain(messages),
+                    );
                 }
             }
         }

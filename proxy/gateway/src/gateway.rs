@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use indexmap::IndexMap;
 use secrecy::ExposeSecret;
+use wyegate_auth::Context;
 use wyegate_config::{Bounds, Config};
 use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
@@ -30,10 +31,8 @@ pub struct Gateway {
 pub struct Services {
     /// The configured caps and deadlines.
     pub bounds: Bounds,
-    /// Seals what clients carry.
-    pub sealer: Sealer,
-    /// Keeps what they cannot.
-    pub store: Store,
+    /// The sealer and the stores.
+    pub state: Arc<Context>,
     pub(crate) supervisor: Arc<Supervisor>,
     pub(crate) parked: Parked,
 }
@@ -44,11 +43,11 @@ pub enum StartError {
     /// No sealing key could be prepared.
     #[error(transparent)]
     Crypto(#[from] CryptoFailed),
-    /// An upstream's TLS could not be set up.
-    #[error("upstream `{upstream}` cannot use its certificate authorities: {cause}")]
+    /// TLS towards an upstream or a provider could not be set up.
+    #[error("`{name}` cannot use its certificate authorities: {cause}")]
     Tls {
-        /// Its name.
-        upstream: String,
+        /// The upstream, or the provider's tenant.
+        name: String,
         /// What the TLS library said.
         cause: String,
     },
@@ -57,17 +56,23 @@ pub enum StartError {
 impl Gateway {
     /// Takes the tenants out of `config`. It connects to nothing until it is started.
     pub fn new(config: &mut Config) -> Result<Self, StartError> {
+        let sealer = Sealer::new(config.seal_keys.iter().map(ExposeSecret::expose_secret))?;
         let services = Arc::new(Services {
             bounds: config.bounds,
-            sealer: Sealer::new(config.seal_keys.iter().map(ExposeSecret::expose_secret))?,
-            store: Store::new(RECORDS_PER_USER),
-            supervisor: Arc::new(Supervisor::new(config.bounds)),
+            state: Arc::new(Context::new(
+                sealer,
+                Store::new(RECORDS_PER_USER),
+                config.outbound.clone(),
+            )),
+            supervisor: Arc::new(Supervisor::new(config.bounds, config.outbound.clone())),
             parked: Parked::default(),
         });
         let (mut tenants, mut by_host) = (IndexMap::new(), HashMap::new());
-        for settings in config.tenants.drain(..) {
+        let addresses: Vec<_> =
+            config.tenants.iter().map(|tenant| config.addresses(tenant)).collect();
+        for (settings, addresses) in config.tenants.drain(..).zip(addresses) {
             let hosts = settings.hosts.clone();
-            let tenant = Arc::new(Tenant::new(settings, &services)?);
+            let tenant = Arc::new(Tenant::new(settings, addresses, &services)?);
             by_host.extend(hosts.into_iter().map(|host| (host, tenant.clone())));
             tenants.insert(tenant.name().to_owned(), tenant);
         }
@@ -78,12 +83,13 @@ impl Gateway {
         Ok(Self { tenants, by_host, fallback, services })
     }
 
-    /// Starts every upstream's first try, in the background.
+    /// Starts every upstream's first try and fetches the providers' keys, in the background.
     pub fn start(&self) {
         self.upstreams().for_each(Upstream::start);
+        self.tenants().for_each(|tenant| tenant.authenticator().start());
         let services = Arc::downgrade(&self.services);
         tokio::spawn(async move {
-            while services.upgrade().inspect(|services| services.store.sweep()).is_some() {
+            while services.upgrade().inspect(|services| services.state.store.sweep()).is_some() {
                 tokio::time::sleep(SWEEP_EVERY).await;
             }
         });

@@ -17,7 +17,7 @@ impl Visit {
         let key = ListKey {
             kind,
             era,
-            rights: self.tenant.policy.rights(&self.caller),
+            rights: self.tenant.policy.rights(&self.identity.caller),
             personal: view.personal(),
         };
         let items = view.base.lists.get_with(key, || self.concatenate(&view, kind, era));

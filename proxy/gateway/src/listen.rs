@@ -87,12 +87,20 @@ impl Visit {
         Ok((subscription, upstream.settings().name.clone()))
     }
 
-    /// The next news that this caller may hear. Dropping the future loses nothing.
-    pub async fn hear(&self, listener: &Listener) -> Notification {
+    /// The next news that this caller may hear, or `None` once their credential has lapsed.
+    /// Dropping the future loses nothing.
+    pub async fn hear(&self, listener: &Listener) -> Option<Notification> {
         loop {
-            let (from, notice) = listener.mailbox.next().await;
-            if let Some((method, params)) = self.publish_notice(from, notice) {
-                return Notification { method: Text::from_static(method), params };
+            let (from, notice) = tokio::select! {
+                biased;
+                () = self.identity.lapsed(&self.services().state.store) => return None,
+                news = listener.mailbox.next() => news,
+            };
+            if !self.identity.holds(&self.services().state.store) {
+                // For the stream that the client will open with its next token.
+                listener.mailbox.post(from, notice);
+            } else if let Some((method, params)) = self.publish_notice(from, notice) {
+                return Some(Notification { method: Text::from_static(method), params });
             }
         }
     }

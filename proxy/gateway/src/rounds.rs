@@ -68,7 +68,14 @@ impl Visit {
             .and_then(|token| self.open(Purpose::RequestState, &subject, token.as_bytes()));
         let opened = opened.ok_or(Refusal::InvalidState)?;
         let key = Key { user: self.user(), purpose: Purpose::RequestState, token: opened.nonce };
-        if !self.services().store.claim(key, opened.remaining).await.map_err(Refusal::internal)? {
+        if !self
+            .services()
+            .state
+            .store
+            .claim(key, opened.remaining)
+            .await
+            .map_err(Refusal::internal)?
+        {
             return Err(Refusal::InvalidState);
         }
         let payload = str::from_utf8(&opened.payload)

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::HeaderMap;
 use tokio::time::Instant;
-use wyegate_auth::{Authenticator, Unauthenticated};
-use wyegate_policy::{Caller, Policy, Target, UpstreamId};
+use wyegate_auth::{Authenticator, Identity};
+use wyegate_config::Addresses;
+use wyegate_policy::{Policy, Target, UpstreamId};
 use wyegate_upstream::{Hub, Tenancy, Upstream};
 
 use crate::endpoint::Endpoint;
@@ -15,6 +15,7 @@ use crate::{Services, StartError, Visit};
 /// A snapshot of a tenant's configuration. A request keeps one from start to end.
 pub struct Tenant {
     name: String,
+    addresses: Addresses,
     authenticator: Authenticator,
     pub(crate) policy: Policy,
     pub(crate) hub: Arc<Hub>,
@@ -27,9 +28,15 @@ pub struct Tenant {
 impl Tenant {
     pub(crate) fn new(
         settings: wyegate_config::Tenant,
+        addresses: Addresses,
         services: &Arc<Services>,
     ) -> Result<Self, StartError> {
-        let authenticator = Authenticator::new(&settings.name, settings.auth.as_ref());
+        let authenticator =
+            Authenticator::new(&settings.name, settings.auth, &addresses, &services.state)
+                .map_err(|error| StartError::Tls {
+                    name: settings.name.clone(),
+                    cause: error.to_string(),
+                })?;
         let policy =
             Policy::new(settings.upstreams.iter().map(|upstream| upstream.rules.clone()).collect());
         let hub = Arc::new(Hub::default());
@@ -43,7 +50,7 @@ impl Tenant {
         for (index, entry) in settings.upstreams.into_iter().enumerate() {
             let name = entry.name.clone();
             let upstream = Upstream::new(UpstreamId(index), entry, &tenancy).map_err(|error| {
-                StartError::Tls { upstream: name.clone(), cause: error.to_string() }
+                StartError::Tls { name: name.clone(), cause: error.to_string() }
             })?;
             let endpoint = Endpoint::single(upstream.clone(), settings.naming.clone());
             single.insert(name, (upstream.id(), Arc::new(endpoint)));
@@ -51,6 +58,7 @@ impl Tenant {
         }
         Ok(Self {
             name: settings.name,
+            addresses,
             authenticator,
             policy,
             hub,
@@ -71,21 +79,26 @@ impl Tenant {
         &self.merged.upstreams
     }
 
-    /// The caller that a request's headers prove.
-    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Unauthenticated> {
-        self.authenticator.authenticate(headers)
+    /// Where its clients find it.
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    /// Recognises its callers.
+    pub fn authenticator(&self) -> &Authenticator {
+        &self.authenticator
     }
 
     /// Lets a caller in at `/mcp`, or at `/mcp/{name}` if that exists for them.
-    pub fn visit(self: &Arc<Self>, caller: Arc<Caller>, name: Option<&str>) -> Option<Visit> {
+    pub fn visit(self: &Arc<Self>, identity: Arc<Identity>, name: Option<&str>) -> Option<Visit> {
         let endpoint = match name {
             None => &self.merged,
             Some(name) => {
                 let (upstream, endpoint) = self.single.get(name)?;
-                self.policy.authorize(&caller, *upstream, Target::Upstream).ok()?;
+                self.policy.authorize(&identity.caller, *upstream, Target::Upstream).ok()?;
                 endpoint
             }
         };
-        Some(Visit { tenant: self.clone(), endpoint: endpoint.clone(), caller, session: None })
+        Some(Visit { tenant: self.clone(), endpoint: endpoint.clone(), identity, session: None })
     }
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
-use wyegate_policy::{Caller, Permit, Target, UserId};
+use wyegate_auth::Identity;
+use wyegate_policy::{Permit, Target, UserId};
 use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Unsealed};
 use wyegate_upstream::Upstream;
 
@@ -22,7 +23,7 @@ const FIRST_TRY_WAIT: Duration = Duration::from_secs(5);
 pub struct Visit {
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) endpoint: Arc<Endpoint>,
-    pub(crate) caller: Arc<Caller>,
+    pub(crate) identity: Arc<Identity>,
     pub(crate) session: Option<Nonce>,
 }
 
@@ -35,7 +36,7 @@ impl Visit {
 
     /// Who is calling.
     pub fn user(&self) -> &UserId {
-        &self.caller.user
+        &self.identity.caller.user
     }
 
     /// What every tenant shares.
@@ -53,12 +54,12 @@ impl Visit {
     ) -> Result<Sealed, CryptoFailed> {
         // A token's expiry is cut to whole seconds, which must not shorten its life.
         let expires = SystemTime::now() + lifetime + Duration::from_secs(1);
-        self.services().sealer.seal(purpose, &self.binding(subject), payload, expires)
+        self.services().state.sealer.seal(purpose, &self.binding(subject), payload, expires)
     }
 
     /// Opens a token that [`seal`](Self::seal) made for the same.
     pub fn open(&self, purpose: Purpose, subject: &str, token: &[u8]) -> Option<Unsealed> {
-        self.services().sealer.open(purpose, &self.binding(subject), token, SystemTime::now())
+        self.services().state.sealer.open(purpose, &self.binding(subject), token, SystemTime::now())
     }
 
     fn binding<'a>(&'a self, subject: &'a str) -> [&'a str; 5] {
@@ -85,7 +86,7 @@ impl Visit {
         upstream: &Upstream,
         target: Target<'a>,
     ) -> Option<Permit<'a>> {
-        self.tenant.policy.authorize(&self.caller, upstream.id(), target).ok()
+        self.tenant.policy.authorize(&self.identity.caller, upstream.id(), target).ok()
     }
 
     /// The endpoint's upstreams that exist for this caller.

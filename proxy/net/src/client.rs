@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{Builder, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
@@ -26,7 +26,15 @@ pub type HttpClient = Client<HttpsConnector<HttpConnector>, Rope>;
 
 /// A client with a pool of its own.
 pub fn http_client(trust: &Trust, connect_timeout: Duration) -> Result<HttpClient, TlsError> {
-    let mut tcp = HttpConnector::new();
+    let connector = connector(HttpConnector::new(), trust, connect_timeout)?;
+    Ok(pooled().build(connector))
+}
+
+pub(crate) fn connector<R>(
+    mut tcp: HttpConnector<R>,
+    trust: &Trust,
+    connect_timeout: Duration,
+) -> Result<HttpsConnector<HttpConnector<R>>, TlsError> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(KEEPALIVE));
@@ -35,15 +43,17 @@ pub fn http_client(trust: &Trust, connect_timeout: Duration) -> Result<HttpClien
         .with_safe_default_protocol_versions()?
         .with_root_certificates(trust.0.clone())
         .with_no_client_auth();
-    let connector = HttpsConnectorBuilder::new()
+    Ok(HttpsConnectorBuilder::new()
         .with_tls_config(tls)
         .https_or_http()
         .enable_all_versions()
-        .wrap_connector(tcp);
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(POOL_IDLE)
-        .build(connector))
+        .wrap_connector(tcp))
+}
+
+pub(crate) fn pooled() -> Builder {
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE);
+    builder
 }
 
 /// What lies under `error`, in one line. The outermost error of an HTTP client says little.

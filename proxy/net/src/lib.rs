@@ -1,8 +1,18 @@
-//! TLS set-up and HTTP clients.
+//! TLS on both sides, HTTP clients, and the guard on addresses that callers supply.
 
 mod client;
+mod fetch;
+mod guard;
+mod server;
 mod trust;
 
 pub use client::{HttpClient, causes, http_client};
+pub use fetch::{FetchError, Fetcher};
+pub use guard::AddressGuard;
 pub use rustls::Error as TlsError;
+pub use server::{CertificateError, ClientCertificate, TlsServer};
 pub use trust::Trust;
+
+/// The `User-Agent` of every request that the proxy makes.
+pub const AGENT: http::HeaderValue =
+    http::HeaderValue::from_static(concat!("wyegate/", env!("CARGO_PKG_VERSION")));

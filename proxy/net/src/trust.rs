@@ -12,7 +12,7 @@ use crate::TlsError;
 pub struct Trust(pub(crate) Arc<RootCertStore>);
 
 impl Trust {
-    /// No authority at all, for a client that speaks only plain HTTP.
+    /// No authority at all.
     pub fn none() -> Self {
         Self(Arc::new(RootCertStore::empty()))
     }
@@ -27,10 +27,11 @@ impl Trust {
         SYSTEM.clone()
     }
 
-    /// Only these authorities.
-    pub fn only(authorities: &[CertificateDer<'static>]) -> Result<Self, TlsError> {
-        let mut roots = RootCertStore::empty();
-        authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
-        Ok(Self(Arc::new(roots)))
+    /// These authorities as well.
+    pub fn and(mut self, authorities: &[CertificateDer<'static>]) -> Result<Self, TlsError> {
+        authorities
+            .iter()
+            .try_for_each(|authority| Arc::make_mut(&mut self.0).add(authority.clone()))?;
+        Ok(self)
     }
 }

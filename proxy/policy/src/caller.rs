@@ -45,4 +45,7 @@ pub struct Caller {
     pub user: UserId,
     /// Case-sensitive group names.
     pub groups: Vec<String>,
+    /// Whoever vouches for them is trusted with some groups only. Their name then opens nothing,
+    /// since it could be anyone's.
+    pub is_confined: bool,
 }

@@ -66,7 +66,7 @@ impl Audience {
     pub(crate) fn includes(&self, caller: &Caller) -> bool {
         self.everyone
             || caller.groups.iter().any(|group| self.groups.contains(group))
-            || self.users.contains(caller.user.subject())
+            || (!caller.is_confined && self.users.contains(caller.user.subject()))
     }
 }
 

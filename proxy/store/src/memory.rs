@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use wyegate_policy::UserId;
 
 use crate::{Nonce, Purpose};
@@ -29,11 +29,13 @@ pub struct Full;
 #[derive(Debug)]
 pub struct Store {
     quota: usize,
-    users: RwLock<HashMap<(UserId, Purpose), Records>>,
+    users: RwLock<HashMap<(UserId, Purpose), Marks>>,
+    /// When each counter's window ends, and its count.
+    counters: Mutex<HashMap<String, (Instant, usize)>>,
 }
 
 #[derive(Debug, Default)]
-struct Records {
+struct Marks {
     values: HashMap<Nonce, (u8, Instant)>,
     by_expiry: BTreeSet<(Instant, [u8; 12])>,
 }
@@ -41,7 +43,7 @@ struct Records {
 impl Store {
     /// A store that keeps at most `quota` records for each user and purpose.
     pub fn new(quota: usize) -> Self {
-        Self { quota, users: RwLock::default() }
+        Self { quota, users: RwLock::default(), counters: Mutex::default() }
     }
 
     /// Uses a token up. Only the first claim within `ttl` returns `true`.
@@ -59,6 +61,19 @@ impl Store {
         let &(mark, expires) =
             self.users.read().get(&(key.user.clone(), key.purpose))?.values.get(&key.token)?;
         (expires > Instant::now()).then_some(mark)
+    }
+
+    /// Counts one more under `name`, and returns the count since its `window` began.
+    ///
+    /// Counters are never freed, so no part of a name may be a caller's choice.
+    pub async fn count(&self, name: &str, window: Duration) -> usize {
+        let (now, mut counters) = (Instant::now(), self.counters.lock());
+        let (ends, count) = counters.entry(name.to_owned()).or_insert((now, 0));
+        if *ends <= now {
+            (*ends, *count) = (now + window, 0);
+        }
+        *count += 1;
+        *count
     }
 
     /// Frees what has expired. Call it now and then.
@@ -94,7 +109,7 @@ impl Store {
     }
 }
 
-impl Records {
+impl Marks {
     fn expire(&mut self, now: Instant) {
         while let Some(&(expires, token)) = self.by_expiry.first()
             && expires <= now

@@ -15,6 +15,7 @@ use aws_lc_rs::aead::{self, AES_256_GCM_SIV, Aad, LessSafeKey, UnboundKey};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::{hmac, rand};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
 
 const VERSION: u8 = 1;
 
@@ -25,6 +26,22 @@ pub enum Purpose {
     Session,
     /// A modern client's `requestState`.
     RequestState,
+    /// The id of a client that registered itself.
+    ClientId,
+    /// Its secret.
+    ClientSecret,
+    /// A client's request, while a person reads the consent page.
+    Consent,
+    /// The same, while they sign in at the provider.
+    ProviderState,
+    /// An authorization code.
+    Code,
+    /// An access token.
+    AccessToken,
+    /// A refresh token.
+    RefreshToken,
+    /// The state file.
+    StateFile,
 }
 
 impl Purpose {
@@ -33,13 +50,28 @@ impl Purpose {
         match self {
             Self::Session => "session/1",
             Self::RequestState => "request-state/1",
+            Self::ClientId => "client-id/1",
+            Self::ClientSecret => "client-secret/1",
+            Self::Consent => "consent/1",
+            Self::ProviderState => "provider-state/1",
+            Self::Code => "code/1",
+            Self::AccessToken => "access-token/1",
+            Self::RefreshToken => "refresh-token/1",
+            Self::StateFile => "state-file/1",
         }
     }
 }
 
 /// Random and different in every token, so it also serves as the token's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Nonce(pub [u8; aead::NONCE_LEN]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Nonce(#[serde(with = "hex")] pub [u8; aead::NONCE_LEN]);
+
+impl Nonce {
+    /// A new name, for something that is not a token.
+    pub fn random() -> Result<Self, CryptoFailed> {
+        random().map(Self)
+    }
+}
 
 /// A new token.
 #[derive(Debug)]
@@ -108,6 +140,14 @@ impl Sealer {
         Ok(Sealed { token, nonce: Nonce(nonce) })
     }
 
+    /// Whether a token names a key that this sealer does not have.
+    pub(crate) fn lacks_key_of(&self, token: &[u8]) -> bool {
+        let start = token.get(..8).and_then(|start| BASE64_URL_SAFE_NO_PAD.decode(start).ok());
+        start.is_some_and(|start| {
+            start[0] == VERSION && !self.keys.iter().any(|(id, _)| start[1..].starts_with(id))
+        })
+    }
+
     /// Opens a token. It does not say why one fails: forged, expired and foreign look the same.
     pub fn open(
         &self,
@@ -136,7 +176,8 @@ fn prepare(key: &[u8; 32]) -> Result<([u8; 4], LessSafeKey), CryptoFailed> {
     Ok((id, LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key)?)))
 }
 
-fn random<const N: usize>() -> Result<[u8; N], CryptoFailed> {
+/// Random bytes, fit for a key.
+pub fn random<const N: usize>() -> Result<[u8; N], CryptoFailed> {
     let mut bytes = [0; N];
     rand::fill(&mut bytes)?;
     Ok(bytes)

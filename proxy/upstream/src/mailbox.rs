@@ -42,7 +42,8 @@ struct Queue {
 }
 
 impl Mailbox {
-    pub(crate) fn post(&self, from: UpstreamId, notice: Notice) {
+    /// Queues a notice, unless it is a repeat or there is no room.
+    pub fn post(&self, from: UpstreamId, notice: Notice) {
         let (mut queue, entry) = (self.queue.lock(), (from, notice));
         let full = queue.notices.len() >= MOST_NOTICES || queue.bytes >= MOST_BYTES;
         let keep = match entry.1 {

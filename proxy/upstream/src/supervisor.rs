@@ -2,13 +2,14 @@
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wyegate_config::Bounds;
+use wyegate_config::{Bounds, Outbound};
 
 use crate::process::{Keeper, Slots};
 
 /// Owns every link and child, so that all can be capped and stopped together.
 pub struct Supervisor {
     pub(crate) bounds: Bounds,
+    pub(crate) outbound: Outbound,
     pub(crate) stopping: CancellationToken,
     /// The tasks that have something to clean up when the proxy stops.
     pub(crate) tasks: TaskTracker,
@@ -18,9 +19,10 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// A supervisor with nothing to look after yet.
-    pub fn new(bounds: Bounds) -> Self {
+    pub fn new(bounds: Bounds, outbound: Outbound) -> Self {
         Self {
             bounds,
+            outbound,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             children: Slots::new(

@@ -1,31 +1,32 @@
 //! Accepts connections and routes their requests.
 
 mod body;
+mod connection;
+mod cors;
 mod guard;
+mod path;
+mod read;
 mod route;
 mod watchdog;
 
-use std::convert::Infallible;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::{ServiceBuilder, service_fn};
-use tower_http::validate_request::ValidateRequestHeaderLayer;
 use wyegate_config::{Bounds, Front};
 use wyegate_gateway::Gateway;
+use wyegate_net::TlsServer;
 
 pub(crate) use self::body::{Body, Response};
+use self::connection::Peer;
 use self::guard::Guard;
-use self::watchdog::{Activity, Watched};
+pub(crate) use self::read::read_body;
 use crate::legacy::LiveSessions;
 
 const TOO_MANY_CONNECTIONS: &[u8] =
@@ -33,8 +34,6 @@ const TOO_MANY_CONNECTIONS: &[u8] =
     The proxy has as many connections as it may (bounds.connections)\n";
 /// After a failed accept, which is nearly always a lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// Time for a connection that has been told to close to say goodbye.
-const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 /// What every request at the front door shares.
 pub(crate) struct Edge {
@@ -44,6 +43,7 @@ pub(crate) struct Edge {
     /// Streams that have no end of their own end with this.
     pub(crate) stopping: CancellationToken,
     requests: Arc<Semaphore>,
+    tls: Option<Arc<TlsServer>>,
     guard: Guard,
     http: Builder<TokioExecutor>,
 }
@@ -51,6 +51,7 @@ pub(crate) struct Edge {
 /// Serves until `stopping` is cancelled, and then for as long as calls in progress are given.
 pub async fn serve(
     listener: TcpListener,
+    tls: Option<Arc<TlsServer>>,
     gateway: Arc<Gateway>,
     front: &Front,
     stopping: CancellationToken,
@@ -61,6 +62,7 @@ pub async fn serve(
         sessions: LiveSessions::default(),
         stopping: stopping.clone(),
         requests: Arc::new(Semaphore::new(bounds.requests)),
+        tls,
         guard: Guard::new(front, &gateway),
         http: http_settings(&bounds),
         gateway,
@@ -69,8 +71,9 @@ pub async fn serve(
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((socket, _)) if connections.len() < bounds.connections => {
-                connections.spawn(serve_connection(edge.clone(), socket));
+                connections.spawn(connection::serve(edge.clone(), socket));
             }
+            Ok(_) if edge.tls.is_some() => {}
             Ok((socket, _)) => {
                 _ = socket
                     .into_std()
@@ -102,40 +105,4 @@ fn http_settings(bounds: &Bounds) -> Builder<TokioExecutor> {
         .timer(TokioTimer::new())
         .keep_alive_interval(Duration::from_secs(30));
     http
-}
-
-async fn serve_connection(edge: Arc<Edge>, socket: TcpStream) {
-    _ = socket.set_nodelay(true);
-    let activity = Arc::new(Activity::new());
-    let (shared, watched) = (edge.clone(), activity.clone());
-    let route = service_fn(move |request| {
-        let (edge, open) = (shared.clone(), watched.begin());
-        async move {
-            Ok::<_, Infallible>(route::respond(&edge, request).await.map(|body| body.keeping(open)))
-        }
-    });
-    let service = ServiceBuilder::new()
-        .layer(ValidateRequestHeaderLayer::custom(edge.guard.clone()))
-        .service(route);
-    let io = TokioIo::new(Watched::new(socket, activity.clone()));
-    let mut connection = pin!(edge.http.serve_connection(io, TowerToHyperService::new(service)));
-
-    // A token of its own, or every poll of every connection would take one shared lock.
-    let stopping = edge.stopping.child_token();
-    let mut overdue = pin!(activity.overdue(&edge.bounds));
-    let is_overdue = tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        () = &mut overdue => true,
-        () = stopping.cancelled() => false,
-    };
-    connection.as_mut().graceful_shutdown();
-    if is_overdue {
-        _ = timeout(FAREWELL_TIME, connection).await;
-        return;
-    }
-    tokio::select! {
-        _ = connection => {}
-        () = overdue => {}
-    }
 }

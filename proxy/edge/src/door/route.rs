@@ -1,64 +1,79 @@
-//! From a path to a probe, or to a caller at an endpoint.
+//! From a request to a probe, a step of signing in, or a caller at an endpoint.
 
-use std::sync::Arc;
-
+use http::header::ORIGIN;
 use http::request::Parts;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use wyegate_gateway::Visit;
 
-use super::{Body, Edge, Response, guard};
+use super::path::{Path, Service};
+use super::{Body, Edge, Peer, Response, cors, guard};
+use crate::oauth::discovery::Resource;
 use crate::rejection::Rejection;
-use crate::{legacy, mcp};
+use crate::{legacy, mcp, oauth};
 
 pub(super) fn is_probe(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz")
 }
 
-pub(super) async fn respond(edge: &Arc<Edge>, request: Request<Incoming>) -> Response {
+pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     if is_probe(head.uri.path()) {
-        return probe(edge, &head).unwrap_or_else(Rejection::into_response);
+        return probe(&peer.edge, &head).unwrap_or_else(Rejection::into_response);
     }
-    let served = async {
-        let place = edge.requests.clone().try_acquire_owned().map_err(|_| Rejection::Overloaded)?;
-        let visit = admit(edge, &head)?;
-        let response = match head.method {
-            Method::POST => mcp::post(edge, visit, &head.headers, body).await,
-            Method::GET => legacy::open_stream(edge, visit, &head.headers),
-            Method::DELETE => Box::pin(legacy::end_session(edge, visit, &head.headers)).await,
-            _ => Err(Rejection::MethodNotAllowed("GET, POST, DELETE")),
-        };
-        Ok(response?.map(|body| body.in_place(place)))
+    let served = match head.method {
+        Method::OPTIONS => Ok(cors::preflight(&head.headers)),
+        _ => route(peer, &head, body).await,
     };
-    served.await.unwrap_or_else(Rejection::into_response)
+    let mut response = served.unwrap_or_else(Rejection::into_response);
+    if let Some(origin) = head.headers.get(ORIGIN) {
+        cors::allow(origin.clone(), &mut response);
+    }
+    response
 }
 
-/// Tenant, then caller, then endpoint: only a known caller can learn which endpoints exist.
-fn admit(edge: &Edge, head: &Parts) -> Result<Visit, Rejection> {
-    let (tenant, endpoint) = parse(head.uri.path()).ok_or(Rejection::NoSuchPath)?;
-    let tenant = match tenant {
+async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Rejection> {
+    let edge = &peer.edge;
+    let place = edge.requests.clone().try_acquire_owned().map_err(|_| Rejection::Overloaded)?;
+    let path = Path::parse(head.uri.path()).ok_or(Rejection::NoSuchPath)?;
+    let host = guard::host_of(guard::authority(&head.uri, &head.headers).unwrap_or_default());
+    let tenant = match path.tenant {
         Some(name) => edge.gateway.tenant(name).ok_or(Rejection::NoSuchPath)?,
-        None => {
-            let host =
-                guard::host_of(guard::authority(&head.uri, &head.headers).unwrap_or_default());
-            edge.gateway.tenant_at(&host).ok_or(Rejection::NoTenant)?
-        }
+        None => edge.gateway.tenant_at(&host).ok_or(Rejection::NoTenant)?,
     };
-    let caller = tenant.authenticate(&head.headers).map_err(Rejection::Unauthenticated)?;
-    tenant.visit(caller, endpoint).ok_or(Rejection::NoSuchPath)
+    let resource =
+        Resource { tenant, host: &host, is_named: path.tenant.is_some(), endpoint: path.endpoint };
+    let response = match path.service {
+        Service::Mcp => serve_mcp(peer, &resource, head, body).await,
+        Service::OAuth(step) => Box::pin(oauth::respond(edge, tenant, step, head, body)).await,
+        _ if !matches!(head.method, Method::GET | Method::HEAD) => {
+            Err(Rejection::MethodNotAllowed("GET, HEAD"))
+        }
+        Service::ResourceMetadata => resource.metadata(),
+        Service::ServerMetadata => resource.server_metadata(),
+    };
+    Ok(response?.map(|body| body.in_place(place)))
 }
 
-/// The tenant and the endpoint that `[/t/{tenant}]/mcp[/{name}][/]` names.
-fn parse(path: &str) -> Option<(Option<&str>, Option<&str>)> {
-    let path = path.strip_suffix('/').unwrap_or(path);
-    let (tenant, rest) = match path.strip_prefix("/t/") {
-        Some(rest) => rest.split_once('/').map(|(tenant, rest)| (Some(tenant), rest))?,
-        None => (None, path.strip_prefix('/')?),
-    };
-    match rest.strip_prefix("mcp")? {
-        "" => Some((tenant, None)),
-        named => Some((tenant, Some(named.strip_prefix('/')?))),
+/// The caller comes first: clients find out how to sign in from the 401 for any method and any
+/// body, and only a known caller can learn which endpoints exist.
+async fn serve_mcp(
+    peer: &Peer,
+    resource: &Resource<'_>,
+    head: &Parts,
+    body: Incoming,
+) -> Result<Response, Rejection> {
+    let (edge, tenant, headers) = (&peer.edge, resource.tenant, &head.headers);
+    let identity = tenant
+        .authenticator()
+        .authenticate(headers, peer.certificate.as_ref(), resource.endpoint.unwrap_or_default())
+        .await;
+    let identity = identity.map_err(|cause| resource.refuse(&cause))?;
+    let visit = tenant.visit(identity, resource.endpoint).ok_or(Rejection::NoSuchPath)?;
+    match head.method {
+        Method::POST => mcp::post(edge, visit, headers, body).await,
+        Method::GET => legacy::open_stream(edge, visit, headers),
+        Method::DELETE => Box::pin(legacy::end_session(edge, visit, headers)).await,
+        _ => Err(Rejection::MethodNotAllowed("GET, POST, DELETE")),
     }
 }
 

@@ -100,11 +100,16 @@ impl Session {
     }
 
     fn mark(&self) -> Option<u8> {
-        self.visit.services().store.marked(self.key())
+        self.visit.services().state.store.marked(self.key())
     }
 
     async fn set_mark(&self, mark: u8) -> Result<(), Full> {
-        self.visit.services().store.mark(self.key(), mark, self.expires - Instant::now()).await
+        self.visit
+            .services()
+            .state
+            .store
+            .mark(self.key(), mark, self.expires - Instant::now())
+            .await
     }
 }
 

@@ -51,7 +51,7 @@ impl Stream {
                 () = self.ended.cancelled() => return None,
                 () = self.stopping.cancelled() => return None,
                 () = sleep_until(*expires) => return None,
-                news = visit.hear(live.listener(visit)) => news,
+                news = visit.hear(live.listener(visit)) => news?,
             };
             if news.method == method::LOG && !self.session.logs().admits(&news.params) {
                 continue;

@@ -68,11 +68,11 @@ pub(super) async fn open(
 }
 
 impl Listen {
-    /// The next notification that was asked for, until the proxy stops.
+    /// The next notification that was asked for, until the proxy stops or the credential lapses.
     async fn next(&self) -> Option<Message> {
         loop {
             let Notification { method, params } =
-                self.stopping.run_until_cancelled(self.visit.hear(&self.listener)).await?;
+                self.stopping.run_until_cancelled(self.visit.hear(&self.listener)).await??;
             let is_asked = Topic::of(&method).is_some_and(|topic| self.topics.contains(&topic));
             if is_asked || method == method::RESOURCE_UPDATED {
                 return Some(Message::Notification(Notification {

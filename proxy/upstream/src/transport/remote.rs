@@ -28,13 +28,14 @@ pub(crate) struct Remote {
 impl Remote {
     pub(crate) fn new(settings: &wyegate_config::Remote, site: &Site) -> Result<Self, TlsError> {
         let trust = match &settings.authorities {
-            Some(authorities) => Trust::only(authorities)?,
+            Some(authorities) => Trust::none().and(authorities)?,
             None if settings.url.scheme() == "https" => Trust::system(),
             None => Trust::none(),
         };
+        let trust = trust.and(&site.supervisor.outbound.authorities)?;
         let mut headers = settings.headers.clone();
-        let agent = HeaderValue::from_static(concat!("wyegate/", env!("CARGO_PKG_VERSION")));
-        headers.entry(USER_AGENT).or_insert(agent);
+
+        headers.entry(USER_AGENT).or_insert(wyegate_net::AGENT);
         Ok(Self {
             client: http_client(&trust, site.settings.connect_timeout)?,
             url: settings.url.clone(),

@@ -1,0 +1,105 @@
+//! API keys, and the users that a delegate's key speaks for.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use http::{HeaderMap, HeaderName};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use percent_encoding::percent_decode;
+use secrecy::{ExposeSecret, SecretString};
+use wyegate_config::{Delegate, UserSource};
+use wyegate_policy::{Caller, UserId};
+use wyegate_store::{CryptoFailed, random};
+
+use crate::claims::{Claims, confined, is_name};
+use crate::provider::explain;
+use crate::{Identity, Unauthenticated};
+
+/// Starts a key that the proxy made, so that it is never shown to a provider as an opaque token.
+pub(crate) const PREFIX: &str = "wyk_";
+/// Stands in for an issuer in the identity of a key's user. No issuer's URL can equal it.
+const ISSUER: &str = "api-key";
+
+/// A new API key.
+pub fn new_api_key() -> Result<String, CryptoFailed> {
+    Ok([PREFIX, &BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?)].concat())
+}
+
+/// A new entry for `seal_keys`.
+pub fn new_seal_key() -> Result<String, CryptoFailed> {
+    Ok(BASE64_STANDARD.encode(random::<32>()?))
+}
+
+pub(crate) struct ApiKey {
+    own: Arc<Identity>,
+    delegate: Option<Delegate>,
+}
+
+impl ApiKey {
+    pub(crate) fn new(tenant: &str, settings: wyegate_config::ApiKey) -> Self {
+        let user = UserId::new(tenant, ISSUER, &settings.user);
+        let own = Identity::lasting(Caller { user, groups: settings.groups, is_confined: false });
+        Self { own: Arc::new(own), delegate: settings.delegate }
+    }
+
+    /// The user whom a delegate names in `headers`, or else the key's own.
+    pub(crate) fn identify(&self, headers: &HeaderMap) -> Result<Arc<Identity>, Unauthenticated> {
+        let Some(delegate) = &self.delegate else { return Ok(self.own.clone()) };
+        let Some(named) = only_value(headers, &delegate.user_header)? else {
+            return Ok(self.own.clone());
+        };
+        let subject = match &delegate.user_source {
+            UserSource::Name => decoded(named)?,
+            UserSource::Jwt(secret) => subject_of(named, secret)?,
+        };
+        if !is_name(&subject) {
+            return Err(Unauthenticated::invalid("the delegate names no usable user"));
+        }
+        let list = delegate
+            .groups_header
+            .as_ref()
+            .map(|name| only_value(headers, name))
+            .transpose()?
+            .flatten();
+        let groups = list
+            .unwrap_or_default()
+            .split(|&byte| byte == b',')
+            .filter(|group| !group.trim_ascii().is_empty());
+        let groups = groups.map(decoded).collect::<Result<Vec<_>, _>>()?;
+
+        // An issuer of its own, so that it cannot take over the sessions of any other's user.
+        let [tenant, _, key_user] = self.own.caller.user.parts();
+        let user = UserId::new(tenant, &format!("delegate:{key_user}"), &subject);
+        let mut caller = confined(user, groups.into_iter(), delegate.allowed_groups.as_ref());
+        caller.groups.extend_from_slice(&self.own.caller.groups);
+        Ok(Arc::new(Identity::lasting(caller)))
+    }
+}
+
+/// With two, something on the way may have added one, and there is no telling which.
+pub(crate) fn only_value<'h>(
+    headers: &'h HeaderMap,
+    name: &HeaderName,
+) -> Result<Option<&'h [u8]>, Unauthenticated> {
+    let mut values = headers.get_all(name).iter();
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value.map(|value| value.as_bytes())),
+        _ => Err(Unauthenticated::Invalid(format!("the header {name} is repeated"))),
+    }
+}
+
+fn decoded(text: &[u8]) -> Result<String, Unauthenticated> {
+    let text = percent_decode(text.trim_ascii()).decode_utf8();
+    text.map(String::from).map_err(|_| Unauthenticated::invalid("a delegate's header is not UTF-8"))
+}
+
+fn subject_of(token: &[u8], secret: &SecretString) -> Result<String, Unauthenticated> {
+    let mut validation = Validation::new(Algorithm::HS256);
+    (validation.leeway, validation.validate_nbf, validation.validate_aud) = (0, true, false);
+    let key = DecodingKey::from_secret(secret.expose_secret().as_bytes());
+    let claims = key.and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
+    let claims = claims.map_err(|error| {
+        Unauthenticated::Invalid(format!("in the delegate's JWT, {}", explain(&error)))
+    })?;
+    Ok(claims.claims.text("sub").unwrap_or_default().to_owned())
+}

@@ -1,0 +1,46 @@
+//! From a client's certificate to a caller.
+
+use wyegate_net::ClientCertificate;
+use wyegate_policy::{Caller, UserId};
+use x509_parser::prelude::{GeneralName, X509Certificate, parse_x509_certificate};
+
+use crate::Identity;
+use crate::claims::is_name;
+use crate::identity::time;
+
+/// Stands in for an issuer in the identity of a certificate's user.
+const ISSUER: &str = "certificate";
+
+/// The user is the common name, or else the first alternative name. The groups are the
+/// organisations and their units. `None` if the certificate names nobody.
+pub fn identify_certificate(certificate: &ClientCertificate) -> Option<Identity> {
+    let (_, parsed) = parse_x509_certificate(&certificate.der).ok()?;
+    let subject = parsed.subject();
+    let user = match subject.iter_common_name().last() {
+        Some(name) => name.as_str().ok(),
+        None => alternative_name(&parsed),
+    };
+    let groups = subject.iter_organization().chain(subject.iter_organizational_unit());
+    let caller = Caller {
+        user: UserId::new(&certificate.tenant, ISSUER, user.filter(|user| is_name(user))?),
+        groups: groups
+            .map(|group| group.as_str().map(str::to_owned))
+            .collect::<Result<_, _>>()
+            .ok()?,
+        is_confined: false,
+    };
+    // A connection can outlast its certificate.
+    let expires = time(parsed.validity().not_after.timestamp() as f64);
+    Some(Identity { expires: Some(expires), ..Identity::lasting(caller) })
+}
+
+fn alternative_name<'c>(certificate: &'c X509Certificate) -> Option<&'c str> {
+    certificate.subject_alternative_name().ok()??.value.general_names.iter().find_map(|name| {
+        match name {
+            GeneralName::RFC822Name(name) | GeneralName::URI(name) | GeneralName::DNSName(name) => {
+                Some(*name)
+            }
+            _ => None,
+        }
+    })
+}

@@ -1,0 +1,59 @@
+//! What every tenant's authentication shares.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use wyegate_config::Outbound;
+use wyegate_net::{AddressGuard, Fetcher, TlsError, Trust};
+use wyegate_store::{Records, Sealer, Store};
+
+const PROVIDER_TIME: Duration = Duration::from_secs(5);
+const PROVIDER_BYTES: usize = 1 << 20;
+const DOCUMENT_TIME: Duration = Duration::from_secs(5);
+const DOCUMENT_BYTES: usize = 16 << 10;
+
+/// The state and the connections that authentication uses.
+pub struct Context {
+    /// Seals what clients carry.
+    pub sealer: Arc<Sealer>,
+    /// Keeps what they cannot.
+    pub store: Store,
+    /// Keeps what must outlast a restart.
+    pub records: Records,
+    outbound: Outbound,
+    fetchers: OnceLock<Result<Fetchers, TlsError>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Fetchers {
+    /// For the providers that the operator has named.
+    pub(crate) providers: Fetcher,
+    /// For URLs that callers supply.
+    pub(crate) guarded: Fetcher,
+}
+
+impl Context {
+    /// A context with no records yet.
+    pub fn new(sealer: Sealer, store: Store, outbound: Outbound) -> Self {
+        Self {
+            sealer: Arc::new(sealer),
+            store,
+            records: Records::default(),
+            outbound,
+            fetchers: OnceLock::new(),
+        }
+    }
+
+    /// Made when first needed, so that a proxy without OAuth never loads the system's authorities.
+    pub(crate) fn fetchers(&self) -> Result<Fetchers, TlsError> {
+        let make = || {
+            let trust = Trust::system().and(&self.outbound.authorities)?;
+            let guard = AddressGuard::new(&self.outbound.allowed_networks);
+            Ok(Fetchers {
+                providers: Fetcher::new(&trust, None, PROVIDER_TIME, PROVIDER_BYTES)?,
+                guarded: Fetcher::new(&trust, Some(guard), DOCUMENT_TIME, DOCUMENT_BYTES)?,
+            })
+        };
+        self.fetchers.get_or_init(make).clone()
+    }
+}

@@ -1,0 +1,124 @@
+//! Asks a provider about an opaque token (RFC 7662).
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Request;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use moka::sync::Cache;
+use secrecy::ExposeSecret;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::time::timeout;
+use url::form_urlencoded::{Serializer, byte_serialize};
+use wyegate_config::KeyDigest;
+
+use crate::Unauthenticated;
+use crate::claims::Claims;
+use crate::identity::time;
+use crate::provider::Provider;
+
+/// Anyone can send made-up tokens, and each is a question to the provider.
+const MOST_AT_ONCE: usize = 16;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const MOST_ANSWERS: u64 = 10_000;
+
+pub(crate) struct Introspector {
+    settings: wyegate_config::Introspection,
+    places: Semaphore,
+    /// Refusals too. A cell, so that requests which bring one token at once ask once.
+    answers: Cache<KeyDigest, Arc<OnceCell<(Claims, SystemTime)>>>,
+}
+
+impl Introspector {
+    pub(crate) fn new(settings: wyegate_config::Introspection) -> Self {
+        let answers =
+            Cache::builder().max_capacity(MOST_ANSWERS).time_to_live(settings.cache_ttl).build();
+        Self { settings, places: Semaphore::new(MOST_AT_ONCE), answers }
+    }
+
+    /// The claims of an access token that is active now, and until when that may be believed.
+    pub(crate) async fn verify(
+        &self,
+        token: &str,
+        provider: &Arc<Provider>,
+    ) -> Result<(Claims, SystemTime), Unauthenticated> {
+        let cell = self.answers.get_with(KeyDigest::of(token.as_bytes()), Arc::default);
+        let ask = async || {
+            Ok((self.ask(token, provider).await?, SystemTime::now() + self.settings.cache_ttl))
+        };
+        let (claims, stale) = cell.get_or_try_init(ask).await?;
+
+        let now = SystemTime::now();
+        let is_bearer = |kind: &str| {
+            ["bearer", "access_token"].iter().any(|name| kind.eq_ignore_ascii_case(name))
+        };
+        let flaws = [
+            (
+                claims.get("active") != Some(&true.into()),
+                "the provider says that the token is not active",
+            ),
+            (
+                claims
+                    .text("iss")
+                    .is_some_and(|iss| !provider.settings.names().any(|name| name == iss)),
+                "the token is from another issuer",
+            ),
+            (
+                claims.text("token_type").is_some_and(|kind| !is_bearer(kind)),
+                "the token is not a bearer access token",
+            ),
+            (claims.expiry().is_some_and(|expiry| expiry <= now), "the token has expired"),
+            (
+                claims
+                    .get("nbf")
+                    .and_then(|nbf| nbf.as_f64())
+                    .is_some_and(|nbf| time(nbf - 10.0) > now),
+                "the token is not valid yet (nbf)",
+            ),
+        ];
+        match flaws.into_iter().find(|&(applies, _)| applies) {
+            Some((_, cause)) => Err(Unauthenticated::invalid(cause)),
+            None => Ok((claims.clone(), *stale)),
+        }
+    }
+
+    async fn ask(&self, token: &str, provider: &Arc<Provider>) -> Result<Claims, Unauthenticated> {
+        let unavailable = |cause: &dyn ToString| {
+            Unauthenticated::Unavailable(format!("introspection: {}", cause.to_string()))
+        };
+        let url = match &self.settings.url {
+            Some(url) => url.clone(),
+            None => provider
+                .metadata()
+                .await?
+                .introspection_endpoint
+                .clone()
+                .ok_or_else(|| unavailable(&"it has no endpoint"))?,
+        };
+        let _place = timeout(LONGEST_WAIT, self.places.acquire())
+            .await
+            .map_err(|_| unavailable(&"too many tokens are waiting"))?;
+
+        let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
+        let client = format!(
+            "{}:{}",
+            encoded(&self.settings.client_id),
+            encoded(self.settings.client_secret.expose_secret())
+        );
+        let form = Serializer::new(String::new())
+            .extend_pairs([("token", token), ("token_type_hint", "access_token")])
+            .finish();
+        let request = Request::post(url.as_str())
+            .header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(client)))
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+            .body(form.into_bytes());
+        let response = provider.fetcher.send(request.map_err(|error| unavailable(&error))?).await;
+        let response = response.map_err(|error| unavailable(&error))?;
+        if !response.status().is_success() {
+            return Err(unavailable(&format!("it answered HTTP {}", response.status())));
+        }
+        serde_json::from_slice(response.body())
+            .map_err(|_| unavailable(&"its answer is not a JSON object"))
+    }
+}

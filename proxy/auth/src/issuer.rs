@@ -1,0 +1,95 @@
+//! Tokens of a provider in `auth.issuers`.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use wyegate_config::Addresses;
+use wyegate_net::Fetcher;
+
+use crate::claims::Claims;
+use crate::introspection::Introspector;
+use crate::provider::Provider;
+use crate::{Identity, Unauthenticated};
+
+pub(crate) struct Issuer {
+    pub(crate) provider: Arc<Provider>,
+    /// What clients are told to ask for.
+    pub(crate) scopes: Vec<String>,
+    tenant: String,
+    addresses: Addresses,
+    audiences: Option<Vec<String>>,
+    required_scopes: Vec<String>,
+    introspector: Option<Introspector>,
+}
+
+impl Issuer {
+    pub(crate) fn new(
+        tenant: &str,
+        addresses: &Addresses,
+        settings: wyegate_config::Issuer,
+        fetcher: Fetcher,
+    ) -> Self {
+        let needs_endpoints =
+            settings.introspection.as_ref().is_some_and(|asking| asking.url.is_none());
+        Self {
+            provider: Provider::new(tenant, settings.provider, needs_endpoints, fetcher),
+            scopes: settings.scopes,
+            tenant: tenant.to_owned(),
+            addresses: addresses.clone(),
+            audiences: settings.audiences,
+            required_scopes: settings.required_scopes,
+            introspector: settings.introspection.map(Introspector::new),
+        }
+    }
+
+    pub(crate) async fn verify_jwt(&self, token: &str) -> Result<Identity, Unauthenticated> {
+        self.identify(&self.provider.verify(token).await?)
+    }
+
+    /// An opaque token's identity, and when to ask again. `None` if this issuer has no such tokens.
+    pub(crate) async fn verify_opaque(
+        &self,
+        token: &str,
+    ) -> Option<Result<(Identity, SystemTime), Unauthenticated>> {
+        let answer = self.introspector.as_ref()?.verify(token, &self.provider).await;
+        Some(answer.and_then(|(claims, stale)| {
+            let identity = self.identify(&claims)?;
+            // Or a stream opened with it would never end.
+            let expires = identity.expires.or(Some(stale));
+            Ok((Identity { expires, ..identity }, stale))
+        }))
+    }
+
+    fn identify(&self, claims: &Claims) -> Result<Identity, Unauthenticated> {
+        // It is meant to be useless without a key, of which the proxy asks no proof.
+        if claims.get("cnf").is_some() {
+            return Err(Unauthenticated::invalid(
+                "the token is bound to a key (cnf), and is no bearer token",
+            ));
+        }
+        let audiences = claims.values("aud")?;
+        let endpoints: Vec<String> = match &self.audiences {
+            Some(own) => audiences
+                .iter()
+                .filter(|audience| own.contains(audience))
+                .map(|_| String::new())
+                .collect(),
+            None => audiences
+                .iter()
+                .filter_map(|audience| self.addresses.endpoint_at(audience))
+                .collect(),
+        };
+        if endpoints.is_empty() {
+            let audiences = audiences.join(", ");
+            return Err(Unauthenticated::Invalid(format!(
+                "the token's audience (`aud`) is [{audiences:.300}], not this tenant"
+            )));
+        }
+        let caller = claims.caller(&self.tenant, &self.provider.settings)?;
+        let scopes = claims.scopes()?;
+        if !self.required_scopes.iter().all(|scope| scopes.contains(scope)) {
+            return Err(Unauthenticated::InsufficientScope(self.scopes.join(" ")));
+        }
+        Ok(Identity { caller, expires: claims.expiry(), endpoints: Some(endpoints), sign_in: None })
+    }
+}

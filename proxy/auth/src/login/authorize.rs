@@ -1,0 +1,226 @@
+//! The three steps that a person's browser takes: authorize, consent and callback.
+//!
+//! The proxy has one client id at the provider, which may remember the person and ask nothing. So
+//! the proxy asks for consent itself, every time, and only the browser that gave it can finish.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use wyegate_policy::UserId;
+use wyegate_store::{Key, Purpose};
+
+use super::relying::Secrets;
+use super::{ErrorCode, Login, OAuthError, Params, client, document, redirect};
+
+/// Time to read the consent page, and again to sign in at the provider.
+const STEP_TIME: Duration = Duration::from_secs(600);
+const LONGEST_STATE: usize = 1024;
+
+/// What comes of a client's authorization request.
+pub enum Authorization {
+    /// Ask the person.
+    Ask(Consent),
+    /// Send the browser back to the client, with an error.
+    Return(String),
+}
+
+/// What the consent page shows. The client chose its name and its redirect URI, so both are text.
+pub struct Consent {
+    /// What the client calls itself.
+    pub client_name: Option<String>,
+    /// The host that publishes its metadata document, which is all that is proven about it.
+    pub publisher: Option<String>,
+    /// Where the code will be sent.
+    pub redirect_uri: String,
+    /// The host of that, or the scheme of an application.
+    pub destination: String,
+    /// Whether that is a program on the person's own computer, which any program can claim to be.
+    pub is_local: bool,
+    /// The MCP URL that the client will be able to use.
+    pub resource: String,
+    /// The host at which the person will sign in.
+    pub provider: String,
+    /// To be posted back as `request`.
+    pub request: String,
+}
+
+/// A client's request that has been checked.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Request {
+    /// The client's handle.
+    pub(super) client: String,
+    pub(super) redirect_uri: String,
+    state: Option<String>,
+    pub(super) challenge: String,
+    /// Empty for `/mcp`.
+    pub(super) endpoint: String,
+}
+
+impl Login {
+    /// Checks a client's request. `browser` is the secret in the browser's cookie.
+    pub async fn authorize(
+        &self,
+        params: &Params,
+        browser: &str,
+    ) -> Result<Authorization, OAuthError> {
+        let id = params.require("client_id")?;
+        let client = self.client(id).await?;
+        let redirect_uri = match (params.get("redirect_uri"), &client.redirect_uris[..]) {
+            (None, [only]) => only,
+            (Some(asked), registered)
+                if registered.iter().any(|uri| redirect::matches(uri, asked)) =>
+            {
+                asked
+            }
+            _ => {
+                return Err(ErrorCode::InvalidRequest
+                    .because("The redirect_uri is not one that this client registered."));
+            }
+        };
+        let state = params.get("state");
+        let request = match self.check(params) {
+            Ok((challenge, endpoint)) => Request {
+                client: client::handle(id),
+                redirect_uri: redirect_uri.to_owned(),
+                state: state.map(str::to_owned),
+                challenge,
+                endpoint,
+            },
+            // Anyone can register any URL, so going there unasked would be an open redirect.
+            Err(error) if !redirect::is_loopback(redirect_uri) => return Err(error),
+            Err(error) => {
+                return Ok(Authorization::Return(self.return_error(redirect_uri, state, &error)));
+            }
+        };
+
+        let host = |url: &str| Url::parse(url).ok()?.host_str().map(str::to_owned);
+        let is_hosted = Url::parse(redirect_uri).is_ok_and(|url| url.scheme() == "https");
+        let scheme = redirect_uri.split_once(':').map_or("", |(scheme, _)| scheme);
+        let is_web = is_hosted || scheme.eq_ignore_ascii_case("http");
+        Ok(Authorization::Ask(Consent {
+            client_name: client.name.clone(),
+            publisher: document::is_url(id).then(|| host(id)).flatten(),
+            redirect_uri: redirect_uri.to_owned(),
+            destination: host(redirect_uri)
+                .filter(|_| is_web)
+                .unwrap_or_else(|| format!("{scheme}:")),
+            is_local: !is_hosted,
+            resource: format!("{}/mcp/{}", self.issuer, request.endpoint)
+                .trim_end_matches('/')
+                .to_owned(),
+            provider: host(&self.relying.provider.settings.issuer).unwrap_or_default(),
+            request: self.seal(Purpose::Consent, browser, &request, STEP_TIME)?.token,
+        }))
+    }
+
+    /// The request's PKCE challenge and endpoint.
+    fn check(&self, params: &Params) -> Result<(String, String), OAuthError> {
+        if params.require("response_type")? != "code" {
+            return Err(
+                ErrorCode::UnsupportedResponseType.because("The response_type must be code.")
+            );
+        }
+        let challenge = params.require("code_challenge")?;
+        let is_digest = challenge.len() == 43
+            && challenge.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
+        if params.get("code_challenge_method") != Some("S256") || !is_digest {
+            return Err(
+                ErrorCode::InvalidRequest.because("The code_challenge must be made with S256.")
+            );
+        }
+        if params.get("state").is_some_and(|state| state.len() > LONGEST_STATE) {
+            return Err(ErrorCode::InvalidRequest
+                .because(format!("The state is over {LONGEST_STATE} bytes.")));
+        }
+        Ok((challenge.to_owned(), self.endpoint(params)?.unwrap_or_default()))
+    }
+
+    /// The endpoint that `resource` names, if there is that parameter.
+    pub(super) fn endpoint(&self, params: &Params) -> Result<Option<String>, OAuthError> {
+        // Some clients name the server by its root.
+        let endpoint = |url: &str| {
+            self.addresses.endpoint_at(url).or_else(|| {
+                self.addresses
+                    .endpoint_at(&format!("{}/mcp", url.trim_end_matches('/')))
+                    .filter(String::is_empty)
+            })
+        };
+        let foreign =
+            || ErrorCode::InvalidTarget.because("The resource is not an MCP URL of this server.");
+        params.get("resource").map(|url| endpoint(url).ok_or_else(foreign)).transpose()
+    }
+
+    /// Takes the person's decision, and returns where their browser goes next.
+    pub async fn consent(&self, params: &Params, browser: &str) -> Result<String, OAuthError> {
+        let (request, _): (Request, _) = self
+            .open(Purpose::Consent, browser, params.require("request")?)
+            .ok_or_else(start_again)?;
+        if params.get("decision") != Some("allow") {
+            return Ok(self.return_refusal(&request, "The person did not allow it."));
+        }
+        let secrets = Secrets::new();
+        let state = self.seal(Purpose::ProviderState, browser, &(request, &secrets), STEP_TIME)?;
+        self.relying.authorization_url(state.token, &secrets).await
+    }
+
+    /// Takes the provider's answer, and returns the client's URL with a code or an error.
+    pub async fn callback(&self, params: &Params, browser: &str) -> Result<String, OAuthError> {
+        let opened = self.open::<(Request, Secrets)>(
+            Purpose::ProviderState,
+            browser,
+            params.require("state")?,
+        );
+        let ((request, secrets), state) = opened.ok_or_else(start_again)?;
+        let key = Key {
+            user: &UserId::anonymous(&self.tenant),
+            purpose: Purpose::ProviderState,
+            token: state.nonce,
+        };
+        if !self.context.store.claim(key, state.remaining).await.map_err(OAuthError::unavailable)? {
+            return Err(start_again());
+        }
+        self.relying.check_responder(params.get("iss")).await?;
+        if let Some(error) = params.get("error") {
+            let cause = format!(
+                "{error:.100}: {:.300}",
+                params.get("error_description").unwrap_or_default()
+            );
+            tracing::info!(tenant = self.tenant, cause, "the provider refused a sign-in");
+            return Ok(
+                self.return_refusal(&request, "The identity provider did not sign the person in.")
+            );
+        }
+        let person = self.relying.redeem(params.require("code")?, secrets).await?;
+        let code = self.begin_sign_in(person, &request).await?;
+        Ok(self.return_to(&request.redirect_uri, request.state.as_deref(), &[("code", &code)]))
+    }
+
+    fn return_refusal(&self, request: &Request, why: &str) -> String {
+        self.return_error(
+            &request.redirect_uri,
+            request.state.as_deref(),
+            &ErrorCode::AccessDenied.because(why),
+        )
+    }
+
+    fn return_error(&self, uri: &str, state: Option<&str>, error: &OAuthError) -> String {
+        self.return_to(
+            uri,
+            state,
+            &[("error", error.code.name()), ("error_description", &error.description)],
+        )
+    }
+
+    fn return_to(&self, uri: &str, state: Option<&str>, params: &[(&str, &str)]) -> String {
+        let state = state.map(|state| ("state", state));
+        redirect::with_params(
+            uri,
+            params.iter().copied().chain(state).chain([("iss", self.issuer.as_str())]),
+        )
+    }
+}
+
+fn start_again() -> OAuthError {
+    ErrorCode::InvalidRequest.because("This sign-in has expired, has been used, or began in another browser. Start again from your MCP client.")
+}

@@ -1,0 +1,161 @@
+//! Clients: registering one (RFC 7591), finding one, and authenticating one.
+
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wyegate_config::KeyDigest;
+use wyegate_store::Purpose;
+
+use super::{ErrorCode, Login, OAuthError, Params, document, redirect};
+
+pub(super) const AUTH_METHODS: [&str; 3] = ["none", "client_secret_basic", "client_secret_post"];
+pub(super) const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
+/// A registration lasts as long as its seal key does.
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// The metadata travels in the client's id, and so in URLs.
+const MOST_URI_BYTES: usize = 1536;
+const LONGEST_NAME: usize = 100;
+
+/// What a client says of itself, when it registers or in its metadata document.
+#[derive(Deserialize)]
+pub(super) struct Description {
+    pub(super) client_id: Option<String>,
+    pub(super) client_name: Option<String>,
+    pub(super) redirect_uris: Option<Vec<String>>,
+    pub(super) token_endpoint_auth_method: Option<String>,
+    pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
+}
+
+/// What the proxy keeps of that. It is the payload of a client id.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Client {
+    pub(super) name: Option<String>,
+    pub(super) redirect_uris: Vec<String>,
+    has_secret: bool,
+}
+
+impl Client {
+    pub(super) fn new(description: Description, has_secret: bool) -> Result<Self, OAuthError> {
+        let redirect_uris = description.redirect_uris.unwrap_or_default();
+        if redirect_uris.is_empty() || !redirect_uris.iter().all(|uri| redirect::is_acceptable(uri))
+        {
+            return Err(ErrorCode::InvalidRedirectUri.because(
+                "Each of redirect_uris must be https, http on loopback or an application's own scheme, \
+                 with no fragment and at most 512 characters.",
+            ));
+        }
+        if redirect_uris.iter().map(|uri| uri.len() + 3).sum::<usize>() > MOST_URI_BYTES {
+            return Err(ErrorCode::InvalidRedirectUri
+                .because(format!("The redirect_uris are over {MOST_URI_BYTES} bytes in all.")));
+        }
+        let name = description
+            .client_name
+            .map(|name| name.trim().chars().take(LONGEST_NAME).collect::<String>());
+        Ok(Self { name: name.filter(|name| !name.is_empty()), redirect_uris, has_secret })
+    }
+}
+
+/// A short name for a client, by which its codes and tokens are bound to it.
+pub(super) fn handle(client_id: &str) -> String {
+    KeyDigest::of(client_id.as_bytes()).to_hex()
+}
+
+impl Login {
+    /// Registers a client. Its id holds all that is kept, so nobody can fill the store this way.
+    pub async fn register(&self, body: &[u8]) -> Result<Value, OAuthError> {
+        let count = self
+            .context
+            .store
+            .count(&format!("{}/registrations", self.tenant), Duration::from_secs(60))
+            .await;
+        if count > self.registrations_per_minute {
+            return Err(ErrorCode::TooManyRequests
+                .because("Too many clients are registering (registrations_per_minute)."));
+        }
+        let invalid = |why: &str| ErrorCode::InvalidClientMetadata.because(why);
+        let description: Description = serde_json::from_slice(body)
+            .map_err(|_| invalid("The body is not client metadata in JSON."))?;
+        let method = description
+            .token_endpoint_auth_method
+            .clone()
+            .unwrap_or_else(|| "client_secret_basic".into());
+        if !AUTH_METHODS.contains(&method.as_str()) {
+            return Err(invalid(
+                "The token_endpoint_auth_method must be none, client_secret_basic or client_secret_post.",
+            ));
+        }
+        let client = Client::new(description, method != "none")?;
+
+        let id = self.seal(Purpose::ClientId, "", &client, FOR_EVER)?.token;
+        let mut registered = json!({
+            "client_id": id,
+            "client_id_issued_at": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            "redirect_uris": client.redirect_uris,
+            "token_endpoint_auth_method": method,
+            "grant_types": GRANT_TYPES,
+            "response_types": ["code"],
+        });
+        if let Some(name) = client.name {
+            registered["client_name"] = name.into();
+        }
+        if client.has_secret {
+            registered["client_secret"] =
+                self.seal(Purpose::ClientSecret, &id, &(), FOR_EVER)?.token.into();
+            registered["client_secret_expires_at"] = 0.into();
+        }
+        Ok(registered)
+    }
+
+    pub(super) async fn client(&self, id: &str) -> Result<Client, OAuthError> {
+        if document::is_url(id) { self.documents.client(id).await } else { self.registered(id) }
+    }
+
+    fn registered(&self, id: &str) -> Result<Client, OAuthError> {
+        let opened = self.open(Purpose::ClientId, "", id).map(|(client, _)| client);
+        opened.ok_or_else(|| {
+            ErrorCode::InvalidClient.because(
+                "This client is not registered here. Remove the server from it and add it again.",
+            )
+        })
+    }
+
+    /// The [`handle`] of the client that is calling the token or the revocation endpoint.
+    pub(super) fn authenticate_client(
+        &self,
+        params: &Params,
+        headers: &HeaderMap,
+    ) -> Result<String, OAuthError> {
+        let refused = || ErrorCode::InvalidClient.because("The client could not be authenticated.");
+        let basic = basic_credentials(headers);
+        let (id, secret) = match &basic {
+            Some((id, _)) if params.get("client_id").is_some_and(|other| other != id) => {
+                return Err(refused());
+            }
+            Some((id, secret)) => (id.as_str(), Some(secret.as_str())),
+            None => (params.get("client_id").ok_or_else(refused)?, params.get("client_secret")),
+        };
+        // A client with a metadata document is public, and its document was read for the code.
+        let needs_secret = !document::is_url(id) && self.registered(id)?.has_secret;
+        if needs_secret
+            && secret
+                .and_then(|secret| self.open::<()>(Purpose::ClientSecret, id, secret))
+                .is_none()
+        {
+            return Err(refused());
+        }
+        Ok(handle(id))
+    }
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
+    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let (id, secret) = pair.rsplit_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded = |text| percent_decode_str(text).decode_utf8().ok().map(String::from);
+    Some((decoded(id)?, decoded(secret)?))
+}

@@ -1,0 +1,82 @@
+//! OAuth's errors.
+
+use std::fmt::Display;
+
+use crate::Unauthenticated;
+
+/// Why a step of signing in failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{description}")]
+pub struct OAuthError {
+    /// For the client.
+    pub code: ErrorCode,
+    /// For the person. It holds no secret, and nothing of the proxy's surroundings.
+    pub description: String,
+    /// For the log alone.
+    pub detail: Option<String>,
+}
+
+/// The `error` of RFC 6749, 7591 and 8707.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is its name on the wire")]
+pub enum ErrorCode {
+    InvalidRequest,
+    InvalidClient,
+    InvalidGrant,
+    InvalidTarget,
+    InvalidRedirectUri,
+    InvalidClientMetadata,
+    UnsupportedGrantType,
+    UnsupportedResponseType,
+    AccessDenied,
+    TemporarilyUnavailable,
+    TooManyRequests,
+}
+
+impl ErrorCode {
+    /// Its name on the wire.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidRequest => "invalid_request",
+            Self::InvalidClient => "invalid_client",
+            Self::InvalidGrant => "invalid_grant",
+            Self::InvalidTarget => "invalid_target",
+            Self::InvalidRedirectUri => "invalid_redirect_uri",
+            Self::InvalidClientMetadata => "invalid_client_metadata",
+            Self::UnsupportedGrantType => "unsupported_grant_type",
+            Self::UnsupportedResponseType => "unsupported_response_type",
+            Self::AccessDenied => "access_denied",
+            Self::TemporarilyUnavailable => "temporarily_unavailable",
+            Self::TooManyRequests => "too_many_requests",
+        }
+    }
+
+    /// An error with this code.
+    pub fn because(self, description: impl Into<String>) -> OAuthError {
+        OAuthError { code: self, description: description.into(), detail: None }
+    }
+}
+
+impl OAuthError {
+    /// Something that is not the client's fault, and may pass.
+    pub fn unavailable(detail: impl Display) -> Self {
+        ErrorCode::TemporarilyUnavailable
+            .because("Signing in is not possible right now. Try again shortly.")
+            .with(detail)
+    }
+
+    pub(super) fn with(self, detail: impl Display) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+}
+
+/// What the provider said of a person does not let them in.
+impl From<Unauthenticated> for OAuthError {
+    fn from(cause: Unauthenticated) -> Self {
+        match cause {
+            Unauthenticated::Unavailable(_) => Self::unavailable(cause),
+            _ => ErrorCode::AccessDenied
+                .because(format!("The identity provider's answer does not let you in: {cause}.")),
+        }
+    }
+}

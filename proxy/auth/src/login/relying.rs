@@ -1,0 +1,305 @@
+//! The proxy as the provider's one client.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use http::StatusCode;
+use oauth2::basic::{
+    BasicErrorResponse, BasicErrorResponseType, BasicRevocationErrorResponse,
+    BasicTokenIntrospectionResponse, BasicTokenType,
+};
+use oauth2::{
+    AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
+    EndpointNotSet, EndpointSet, ExtraTokenFields, HttpRequest, HttpResponse, PkceCodeChallenge,
+    PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope, StandardRevocableToken,
+    StandardTokenResponse, TokenResponse, TokenUrl,
+};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use wyegate_net::{FetchError, Fetcher};
+use wyegate_policy::Caller;
+
+use super::{ErrorCode, OAuthError};
+use crate::Unauthenticated;
+use crate::claims::Claims;
+use crate::provider::{Metadata, Provider};
+
+type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
+type Client = oauth2::Client<
+    BasicErrorResponse,
+    Tokens,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+    EndpointSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointSet,
+>;
+
+#[derive(Debug, Deserialize, Serialize)]
+struct IdToken {
+    id_token: Option<String>,
+}
+
+impl ExtraTokenFields for IdToken {}
+
+pub(super) struct RelyingParty {
+    pub(super) provider: Arc<Provider>,
+    pub(super) callback: String,
+    tenant: String,
+    settings: wyegate_config::Login,
+}
+
+/// What ties the provider's answer to one request.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Secrets {
+    verifier: PkceCodeVerifier,
+    nonce: String,
+}
+
+/// Somebody whom the provider has just vouched for.
+pub(super) struct Person {
+    pub(super) caller: Caller,
+    pub(super) grant: Grant,
+}
+
+/// What lets the proxy ask the provider about a person again.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Grant {
+    sub: String,
+    access_token: String,
+    refresh_token: Option<String>,
+}
+
+impl Secrets {
+    pub(super) fn new() -> Self {
+        Self {
+            verifier: PkceCodeChallenge::new_random_sha256().1,
+            nonce: CsrfToken::new_random().into_secret(),
+        }
+    }
+}
+
+impl RelyingParty {
+    pub(super) fn new(
+        tenant: &str,
+        callback: String,
+        settings: wyegate_config::Login,
+        fetcher: Fetcher,
+    ) -> Self {
+        let provider = Provider::new(tenant, settings.provider.clone(), true, fetcher);
+        Self { provider, callback, tenant: tenant.to_owned(), settings }
+    }
+
+    async fn client(&self) -> Result<(Client, Arc<Metadata>), OAuthError> {
+        let metadata = self.provider.metadata().await?;
+        let endpoints =
+            metadata.authorization_endpoint.clone().zip(metadata.token_endpoint.clone());
+        let (authorize, token) = endpoints.ok_or_else(|| {
+            OAuthError::unavailable("the provider has no authorization or token endpoint")
+        })?;
+        let methods = metadata.token_endpoint_auth_methods_supported.as_ref();
+        let takes_basic = methods
+            .is_none_or(|methods| methods.iter().any(|method| method == "client_secret_basic"));
+        let mut client = oauth2::Client::new(ClientId::new(self.settings.client_id.clone()))
+            .set_auth_uri(AuthUrl::from_url(authorize))
+            .set_token_uri(TokenUrl::from_url(token))
+            .set_redirect_uri(
+                RedirectUrl::new(self.callback.clone()).map_err(OAuthError::unavailable)?,
+            )
+            .set_auth_type(if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody });
+        if let Some(secret) = &self.settings.client_secret {
+            client = client.set_client_secret(ClientSecret::new(secret.expose_secret().to_owned()));
+        }
+        Ok((client, metadata))
+    }
+
+    /// Where the person signs in. It has no `resource`, which several providers refuse.
+    pub(super) async fn authorization_url(
+        &self,
+        state: String,
+        secrets: &Secrets,
+    ) -> Result<String, OAuthError> {
+        let (client, metadata) = self.client().await?;
+        let scopes = self.settings.scopes.clone().unwrap_or_else(|| usual_scopes(&metadata));
+        let mut request = client
+            .authorize_url(|| CsrfToken::new(state))
+            .set_pkce_challenge(PkceCodeChallenge::from_code_verifier_sha256(&secrets.verifier))
+            .add_extra_param("nonce", &secrets.nonce);
+        // OpenID Connect gives no refresh token without it.
+        let params = &self.settings.authorize_params;
+        if scopes.iter().any(|scope| scope == "offline_access")
+            && !params.iter().any(|(name, _)| name == "prompt")
+        {
+            request = request.add_extra_param("prompt", "consent");
+        }
+        let request = params
+            .iter()
+            .fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        Ok(request.add_scopes(scopes.into_iter().map(Scope::new)).url().0.into())
+    }
+
+    /// RFC 9207: an answer from any other provider must not be acted on.
+    pub(super) async fn check_responder(&self, iss: Option<&str>) -> Result<(), OAuthError> {
+        let is_right = match iss {
+            Some(iss) => self.provider.settings.names().any(|name| name == iss),
+            None => !self.provider.metadata().await?.authorization_response_iss_parameter_supported,
+        };
+        is_right.then_some(()).ok_or_else(|| {
+            ErrorCode::InvalidRequest.because("The answer is not from the identity provider.")
+        })
+    }
+
+    pub(super) async fn redeem(&self, code: &str, secrets: Secrets) -> Result<Person, OAuthError> {
+        let (client, metadata) = self.client().await?;
+        let request = client
+            .exchange_code(AuthorizationCode::new(code.to_owned()))
+            .set_pkce_verifier(secrets.verifier);
+        let tokens = request.request_async(self).await.map_err(refusal)?;
+        let claims = self
+            .id_claims(&tokens)
+            .await?
+            .ok_or_else(|| Unauthenticated::invalid("it has no ID token"))?;
+        if claims.text("nonce") != Some(&secrets.nonce) {
+            return Err(Unauthenticated::invalid("the ID token is for another sign-in").into());
+        }
+        let sub = claims
+            .text("sub")
+            .ok_or_else(|| Unauthenticated::invalid("the claim `sub` is missing"))?;
+        let mut grant =
+            Grant { sub: sub.to_owned(), access_token: String::new(), refresh_token: None };
+        grant.take_in(&tokens);
+        Ok(Person { caller: self.caller(Some(claims), &grant, &metadata).await?, grant })
+    }
+
+    /// Asks about a person again. `grant` takes in rotated tokens even if a later step fails.
+    pub(super) async fn reread(&self, grant: &mut Grant) -> Result<Caller, OAuthError> {
+        let (client, metadata) = self.client().await?;
+        let mut claims = None;
+        // Without a refresh token, the access token serves for as long as it lasts.
+        if let Some(token) = grant.refresh_token.clone().map(RefreshToken::new) {
+            let tokens =
+                client.exchange_refresh_token(&token).request_async(self).await.map_err(refusal)?;
+            grant.take_in(&tokens);
+            claims = self.id_claims(&tokens).await?;
+        }
+        self.caller(claims, grant, &metadata).await
+    }
+
+    async fn id_claims(&self, tokens: &Tokens) -> Result<Option<Claims>, Unauthenticated> {
+        let Some(token) = &tokens.extra_fields().id_token else { return Ok(None) };
+        let (claims, own) = (self.provider.verify(token).await?, &self.settings.client_id);
+        if !claims.values("aud")?.contains(own)
+            || claims.text("azp").is_some_and(|party| party != own)
+        {
+            return Err(Unauthenticated::invalid("the ID token is for another client"));
+        }
+        Ok(Some(claims))
+    }
+
+    /// The ID token's claims, with the userinfo endpoint's for any that it lacks.
+    async fn caller(
+        &self,
+        id_claims: Option<Claims>,
+        grant: &Grant,
+        metadata: &Metadata,
+    ) -> Result<Caller, OAuthError> {
+        let (rules, mut claims) = (&self.provider.settings.claims, id_claims.unwrap_or_default());
+        let mut wanted = [&rules.user, &rules.groups]
+            .into_iter()
+            .chain(rules.required.iter().map(|(claim, _)| claim));
+        if let Some(url) = metadata
+            .userinfo_endpoint
+            .as_ref()
+            .filter(|_| wanted.any(|claim| claims.get(claim).is_none()))
+        {
+            let info = self.userinfo(url.as_str(), grant).await?;
+            info.0.into_iter().for_each(|(name, value)| _ = claims.0.entry(name).or_insert(value));
+        }
+        if claims.text("sub") != Some(&grant.sub) {
+            return Err(Unauthenticated::invalid("it no longer says who you are").into());
+        }
+        Ok(claims.caller(&self.tenant, &self.provider.settings)?)
+    }
+
+    async fn userinfo(&self, url: &str, grant: &Grant) -> Result<Claims, OAuthError> {
+        let response = self
+            .provider
+            .fetcher
+            .get(url, Some(&grant.access_token))
+            .await
+            .map_err(OAuthError::unavailable)?;
+        let claims: Claims = match response.status() {
+            StatusCode::OK => serde_json::from_slice(response.body())
+                .map_err(|_| OAuthError::unavailable("userinfo is not a JSON object"))?,
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
+                return Err(
+                    Unauthenticated::invalid("its userinfo endpoint does not know you").into()
+                );
+            }
+            status => {
+                return Err(OAuthError::unavailable(format!("userinfo answered HTTP {status}")));
+            }
+        };
+        if claims.text("sub") != Some(&grant.sub) {
+            return Err(Unauthenticated::invalid("its userinfo is about somebody else").into());
+        }
+        Ok(claims)
+    }
+}
+
+impl Grant {
+    fn take_in(&mut self, tokens: &Tokens) {
+        self.access_token.clone_from(tokens.access_token().secret());
+        self.refresh_token = tokens
+            .refresh_token()
+            .map(|token| token.secret().clone())
+            .or(self.refresh_token.take());
+    }
+}
+
+/// Google refuses `offline_access`, and Dex and Okta give groups only for `groups`.
+fn usual_scopes(metadata: &Metadata) -> Vec<String> {
+    let is_supported = |scope: &&str| match &metadata.scopes_supported {
+        Some(supported) => *scope == "openid" || supported.iter().any(|name| name == scope),
+        None => *scope != "groups",
+    };
+    ["openid", "profile", "email", "groups", "offline_access"]
+        .into_iter()
+        .filter(is_supported)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Only `invalid_grant` is about the person. Anything else must not sign them out.
+fn refusal(error: RequestTokenError<FetchError, BasicErrorResponse>) -> OAuthError {
+    match error {
+        RequestTokenError::ServerResponse(response) => match response.error() {
+            BasicErrorResponseType::InvalidGrant => {
+                Unauthenticated::invalid("it no longer accepts this sign-in").into()
+            }
+            code => OAuthError::unavailable(format!(
+                "the provider's token endpoint answered {:.100}",
+                code.to_string()
+            )),
+        },
+        RequestTokenError::Request(error) => {
+            OAuthError::unavailable(format!("the provider's token endpoint: {error}"))
+        }
+        // The library's own words may quote tokens.
+        RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
+            OAuthError::unavailable("the provider's token endpoint gave an unreadable answer")
+        }
+    }
+}
+
+impl<'c> AsyncHttpClient<'c> for RelyingParty {
+    type Error = FetchError;
+    type Future = Pin<Box<dyn Future<Output = Result<HttpResponse, FetchError>> + Send + 'c>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(async { Ok(self.provider.fetcher.send(request).await?.map(Vec::from)) })
+    }
+}

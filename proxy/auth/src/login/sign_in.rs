@@ -1,0 +1,166 @@
+//! A sign-in: one person's consent to one client, from its code to its revocation.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use wyegate_policy::{Caller, UserId};
+use wyegate_store::{Key, Nonce, Purpose, Record};
+
+use super::authorize::Request;
+use super::relying::{Grant, Person};
+use super::{ACCESS_PREFIX, Login, OAuthError};
+use crate::{Identity, Unauthenticated};
+
+const CODE_TIME: Duration = Duration::from_secs(60);
+
+/// The value of a sign-in's record, in JSON.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct SignIn {
+    pub(super) version: Version,
+    /// The client's handle.
+    pub(super) client: String,
+    /// 0 until the code is redeemed. Only a code or a refresh token of this generation works.
+    pub(super) generation: u64,
+    /// While a refresh is asking the provider.
+    pub(super) busy_until: Option<SystemTime>,
+    pub(super) groups: Vec<String>,
+    pub(super) grant: Grant,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) enum Version {
+    #[serde(rename = "sign-in/1")]
+    One,
+}
+
+/// The payload of an access or a refresh token, and the start of a code's.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Ticket {
+    pub(super) subject: String,
+    pub(super) sign_in: Nonce,
+    pub(super) generation: u64,
+    /// Empty for `/mcp`.
+    pub(super) endpoint: String,
+}
+
+/// The payload of a code.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Code {
+    pub(super) ticket: Ticket,
+    pub(super) redirect_uri: String,
+    pub(super) challenge: String,
+}
+
+impl Login {
+    pub(super) fn user(&self, ticket: &Ticket) -> UserId {
+        UserId::new(&self.tenant, &self.relying.provider.settings.issuer, &ticket.subject)
+    }
+
+    /// Records a sign-in, and returns its code.
+    pub(super) async fn begin_sign_in(
+        &self,
+        person: Person,
+        request: &Request,
+    ) -> Result<String, OAuthError> {
+        let Person { caller, grant } = person;
+        let ticket = Ticket {
+            subject: caller.user.subject().to_owned(),
+            sign_in: Nonce::random().map_err(OAuthError::unavailable)?,
+            generation: 0,
+            endpoint: request.endpoint.clone(),
+        };
+        let client = request.client.clone();
+        let sign_in = SignIn {
+            version: Version::One,
+            client,
+            generation: 0,
+            busy_until: None,
+            groups: caller.groups,
+            grant,
+        };
+        self.save(&ticket, None, &sign_in, SystemTime::now() + CODE_TIME).await?;
+        let code = Code {
+            ticket,
+            redirect_uri: request.redirect_uri.clone(),
+            challenge: request.challenge.clone(),
+        };
+        Ok(self.seal(Purpose::Code, &request.client, &code, CODE_TIME)?.token)
+    }
+
+    pub(super) async fn load(&self, ticket: &Ticket) -> Option<(SignIn, Record)> {
+        let record = self.context.records.get(&self.user(ticket), ticket.sign_in).await?;
+        Some((serde_json::from_str(&record.value).ok()?, record))
+    }
+
+    /// Stores a sign-in unless its record is no longer as `expected`, and returns the new record.
+    pub(super) async fn save(
+        &self,
+        ticket: &Ticket,
+        expected: Option<&Record>,
+        sign_in: &SignIn,
+        expires: SystemTime,
+    ) -> Result<Option<Record>, OAuthError> {
+        let record = Record {
+            value: serde_json::to_string(sign_in).map_err(OAuthError::unavailable)?.into(),
+            expires,
+        };
+        let saved = self
+            .context
+            .records
+            .swap(&self.user(ticket), ticket.sign_in, expected, record.clone())
+            .await;
+        Ok(saved.map_err(OAuthError::unavailable)?.then_some(record))
+    }
+
+    /// Ends a sign-in with all of its tokens.
+    pub(super) async fn end_sign_in(&self, ticket: &Ticket, cause: &str) -> Result<(), OAuthError> {
+        let user = self.user(ticket);
+        tracing::info!(tenant = self.tenant, user = user.subject(), cause, "sign-in ended");
+        // The mark is for tokens that are already verified and remembered.
+        let key = Key { user: &user, purpose: Purpose::AccessToken, token: ticket.sign_in };
+        let marked = self
+            .context
+            .store
+            .mark(key, u8::MAX, self.token_lifetime + Duration::from_secs(60))
+            .await;
+        self.context
+            .records
+            .remove(&user, ticket.sign_in)
+            .await
+            .map_err(OAuthError::unavailable)?;
+        marked.map_err(OAuthError::unavailable)
+    }
+
+    pub(super) fn open_access_token(&self, token: &str) -> Option<(Ticket, SystemTime)> {
+        let (ticket, opened) =
+            self.open(Purpose::AccessToken, "", token.strip_prefix(ACCESS_PREFIX)?)?;
+        // A token from before `token_lifetime` was shortened must not outlast a revocation's mark.
+        Some((
+            ticket,
+            SystemTime::now() + opened.remaining.min(self.token_lifetime + Duration::from_secs(1)),
+        ))
+    }
+
+    /// Who an access token of the proxy's own stands for.
+    pub(crate) async fn identify(&self, token: &str) -> Result<Identity, Unauthenticated> {
+        let opened = self.open_access_token(token);
+        let (ticket, expires) = opened.ok_or_else(|| {
+            Unauthenticated::invalid("the access token has expired, or is not this tenant's")
+        })?;
+        let (sign_in, record) = self
+            .load(&ticket)
+            .await
+            .ok_or_else(|| Unauthenticated::invalid("the token's sign-in has ended"))?;
+        // As the configuration is now, which may be stricter than it was at the sign-in.
+        let allowed = self.relying.provider.settings.claims.allowed_groups.as_ref();
+        let caller: Caller =
+            crate::claims::confined(self.user(&ticket), sign_in.groups.into_iter(), allowed);
+        let expires = Some(expires.min(record.expires));
+        Ok(Identity {
+            caller,
+            expires,
+            endpoints: Some(vec![ticket.endpoint]),
+            sign_in: Some(ticket.sign_in),
+        })
+    }
+}

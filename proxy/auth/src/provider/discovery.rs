@@ -1,0 +1,89 @@
+//! A provider's metadata, by OpenID discovery or RFC 8414.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+use wyegate_config::is_private_channel;
+use wyegate_net::Fetcher;
+
+/// The parts of the document that the proxy uses. PKCE is not one: Entra ID does it unannounced.
+#[derive(Deserialize)]
+pub(crate) struct Metadata {
+    issuer: String,
+    pub(crate) jwks_uri: Option<Url>,
+    pub(crate) authorization_endpoint: Option<Url>,
+    pub(crate) token_endpoint: Option<Url>,
+    pub(crate) userinfo_endpoint: Option<Url>,
+    pub(crate) introspection_endpoint: Option<Url>,
+    pub(crate) scopes_supported: Option<Vec<String>>,
+    pub(crate) token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    #[serde(default)]
+    pub(crate) authorization_response_iss_parameter_supported: bool,
+}
+
+impl Metadata {
+    pub(super) async fn discover(issuer: &str, fetcher: &Fetcher) -> Result<Self, String> {
+        let base = Url::parse(issuer).map_err(|error| error.to_string())?;
+        let (origin, path) =
+            (base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
+        let metadata: Self =
+            match fetch_json(&format!("{origin}{path}/.well-known/openid-configuration"), fetcher)
+                .await
+            {
+                Ok(metadata) => metadata,
+                Err(first) => {
+                    let second = fetch_json(
+                        &format!("{origin}/.well-known/oauth-authorization-server{path}"),
+                        fetcher,
+                    )
+                    .await;
+                    second.map_err(|_| first)?
+                }
+            };
+        if metadata.issuer != issuer {
+            return Err(format!(
+                "it calls itself `{:.200}`, and `issuer` must be exactly that",
+                metadata.issuer
+            ));
+        }
+        // Plain HTTP is for a provider on loopback, which one elsewhere must not point at.
+        let is_safe = |url: &Url| {
+            url.scheme() == "https" || (base.scheme() == "http" && is_private_channel(url))
+        };
+        let Self {
+            jwks_uri,
+            authorization_endpoint,
+            token_endpoint,
+            userinfo_endpoint,
+            introspection_endpoint,
+            ..
+        } = &metadata;
+        if ![
+            jwks_uri,
+            authorization_endpoint,
+            token_endpoint,
+            userinfo_endpoint,
+            introspection_endpoint,
+        ]
+        .into_iter()
+        .flatten()
+        .all(is_safe)
+        {
+            return Err("its metadata names an endpoint that is not https://".into());
+        }
+        Ok(metadata)
+    }
+}
+
+/// For public documents only: the error names the URL and may quote the answer.
+pub(crate) async fn fetch_json<T: DeserializeOwned>(
+    url: &str,
+    fetcher: &Fetcher,
+) -> Result<T, String> {
+    let response = fetcher.get(url, None).await.map_err(|error| format!("{url}: {error}"))?;
+    if !response.status().is_success() {
+        return Err(format!("{url} answered HTTP {}", response.status()));
+    }
+    serde_json::from_slice(response.body())
+        .map_err(|error| format!("{url} cannot be read: {:.200}", error.to_string()))
+}

@@ -1,0 +1,67 @@
+//! Makes sure that no token can be good at two tenants by accident.
+
+use std::slice;
+
+use super::Provider;
+use crate::reader::Checked;
+use crate::{Addresses, Config, Diagnostic};
+
+/// One way in which a tenant takes a provider's word.
+struct Trusted<'a> {
+    tenant: &'a str,
+    addresses: Addresses,
+    provider: &'a Provider,
+    /// `None` for the tenant's own URLs.
+    audiences: Option<&'a [String]>,
+}
+
+pub(crate) fn ensure_tenants_apart(config: &Config) -> Checked<()> {
+    let mut all: Vec<Trusted> = Vec::new();
+    for tenant in &config.tenants {
+        let Some(auth) = &tenant.auth else { continue };
+        let issuers =
+            auth.issuers.iter().map(|issuer| (&issuer.provider, issuer.audiences.as_deref()));
+        // An ID token's audience is the client.
+        let login = auth
+            .login
+            .iter()
+            .map(|login| (&login.provider, Some(slice::from_ref(&login.client_id))));
+        for (provider, audiences) in issuers.chain(login) {
+            let trusted = Trusted {
+                tenant: &tenant.name,
+                addresses: config.addresses(tenant),
+                provider,
+                audiences,
+            };
+            if let Some(other) = all.iter().find(|other| other.could_share_a_token_with(&trusted)) {
+                let message = format!(
+                    "tenants `{}` and `{}` share an issuer and an audience, so a token for one would open the \
+                     other; give each `required_claims` with a different value for the same claim",
+                    other.tenant, tenant.name
+                );
+                return Err(Diagnostic { message, ..provider.place.clone() });
+            }
+            all.push(trusted);
+        }
+    }
+    Ok(())
+}
+
+impl Trusted<'_> {
+    fn could_share_a_token_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.provider.claims.required, &other.provider.claims.required);
+        let told_apart =
+            ours.iter().any(|(claim, value)| theirs.iter().any(|(c, v)| c == claim && v != value));
+        self.tenant != other.tenant
+            && self.provider.overlaps(other.provider)
+            && (self.names_an_audience_of(other) || other.names_an_audience_of(self))
+            && !told_apart
+    }
+
+    fn names_an_audience_of(&self, other: &Self) -> bool {
+        self.audiences.into_iter().flatten().any(|audience| match other.audiences {
+            Some(theirs) => theirs.contains(audience),
+            None => other.addresses.endpoint_at(audience).is_some(),
+        })
+    }
+}

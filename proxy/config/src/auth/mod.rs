@@ -1,0 +1,63 @@
+//! How a tenant's callers prove who they are.
+
+mod apart;
+pub(crate) mod file;
+mod issuer;
+mod key;
+mod login;
+mod provider;
+
+use std::collections::HashSet;
+
+pub(crate) use self::apart::ensure_tenants_apart;
+pub use self::issuer::{Introspection, Issuer};
+pub use self::key::{ApiKey, Delegate, KeyDigest, UserSource};
+pub use self::login::Login;
+pub use self::provider::{ClaimRules, Provider, is_private_channel};
+use crate::reader::{Checked, Reader};
+
+/// The `auth` section. It is empty where client certificates are the only way in.
+#[derive(Debug, Default)]
+pub struct Auth {
+    /// No two have the same key.
+    pub api_keys: Vec<ApiKey>,
+    /// No two have the same name, and at most one takes opaque tokens.
+    pub issuers: Vec<Issuer>,
+    /// Makes the proxy issue tokens itself.
+    pub login: Option<Login>,
+}
+
+impl Auth {
+    pub(crate) fn read(file: &file::Auth, reader: &Reader) -> Checked<Self> {
+        let mut auth = Self::default();
+        let mut keys = HashSet::new();
+        for entry in &file.api_keys {
+            let key = ApiKey::read(entry, reader)?;
+            if !keys.insert(key.digest) {
+                return Err(reader.error(&entry.user, "an earlier entry has the same key"));
+            }
+            auth.api_keys.push(key);
+        }
+        for entry in &file.issuers {
+            let issuer = Issuer::read(entry, reader)?;
+            if auth.issuers.iter().any(|earlier| earlier.provider.overlaps(&issuer.provider)) {
+                return Err(reader.error(&entry.issuer, "an earlier entry has the same issuer"));
+            }
+            if issuer.introspection.is_some()
+                && auth.issuers.iter().any(|earlier| earlier.introspection.is_some())
+            {
+                let rule = "only one issuer may have `introspection`: an opaque token does not say whose \
+                    it is, and must not be shown to another";
+                return Err(reader.error(&entry.issuer, rule));
+            }
+            auth.issuers.push(issuer);
+        }
+        auth.login = file.login.as_ref().map(|login| Login::read(login, reader)).transpose()?;
+        Ok(auth)
+    }
+
+    /// Whether clients get their tokens by OAuth.
+    pub fn uses_oauth(&self) -> bool {
+        self.login.is_some() || !self.issuers.is_empty()
+    }
+}

@@ -1,0 +1,81 @@
+//! The certificates that the proxy serves.
+
+use std::path::PathBuf;
+
+use crate::file::File;
+use crate::reader::{Checked, Reader};
+use crate::{Tenant, transport};
+
+/// The files of one certificate. They are watched, so they are read where they are used.
+#[derive(Clone, Debug)]
+pub struct TlsSite {
+    /// The server names that get it. None for the default.
+    pub hosts: Vec<String>,
+    /// The certificate and its chain, in PEM.
+    pub cert: PathBuf,
+    /// Its private key, in PEM.
+    pub key: PathBuf,
+    /// The authorities of client certificates, and the one tenant at which those are good.
+    pub client_ca: Option<(PathBuf, String)>,
+}
+
+/// The default site and then the tenants', or none for plain HTTP.
+pub(crate) fn read(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Vec<TlsSite>> {
+    let mut own = file
+        .tenants
+        .values()
+        .zip(tenants)
+        .filter_map(|(file, tenant)| Some((file.tls.as_ref()?, tenant)));
+    let Some(top) = &file.tls else {
+        let refusal =
+            "a tenant's `tls` needs `tls` at the top level, for clients that name no host";
+        return own.next().map_or(Ok(Vec::new()), |(tls, _)| Err(reader.error(tls, refusal)));
+    };
+    let (Some(cert), Some(key)) = (reader.path(&top.value.cert)?, reader.path(&top.value.key)?)
+    else {
+        return Err(reader.error(top, "`tls` needs `cert` and `key`"));
+    };
+    let client_ca = match (&top.value.client_ca, tenants) {
+        (Some(value), [_, _, ..]) => {
+            return Err(reader.error(value, "a certificate must be good at one tenant only; put `client_ca` in a tenant's `tls`"));
+        }
+        (value, _) => reader.path(value)?.zip(tenants.first().map(|tenant| tenant.name.clone())),
+    };
+    let default = TlsSite { hosts: Vec::new(), cert, key, client_ca };
+
+    let (mut sites, mut client_authorities) = (vec![default.clone()], Vec::new());
+    for (tls, tenant) in own {
+        if tenant.hosts.is_empty() {
+            return Err(
+                reader.error(tls, "a tenant's `tls` is chosen by host name, so it needs `hosts`")
+            );
+        }
+        let (cert, key) = match (reader.path(&tls.value.cert)?, reader.path(&tls.value.key)?) {
+            (Some(cert), Some(key)) => (cert, key),
+            (None, None) if tls.value.client_ca.is_some() => {
+                (default.cert.clone(), default.key.clone())
+            }
+            _ => {
+                return Err(reader.error(
+                    tls,
+                    "a tenant's `tls` needs `cert` and `key`, or `client_ca`, or all three",
+                ));
+            }
+        };
+        if let Some(value) = &tls.value.client_ca {
+            let authorities = transport::authorities(value, reader)?;
+            if authorities.iter().any(|authority| client_authorities.contains(authority)) {
+                return Err(reader.error(value, "another tenant trusts the same authority, so its certificates would be good here"));
+            }
+            client_authorities.extend(authorities);
+        }
+        let client_ca = reader.path(&tls.value.client_ca)?.map(|path| (path, tenant.name.clone()));
+        sites.push(TlsSite {
+            hosts: tenant.hosts.clone(),
+            cert,
+            key,
+            client_ca: client_ca.or(default.client_ca.clone()),
+        });
+    }
+    Ok(sites)
+}

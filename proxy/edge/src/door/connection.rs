@@ -1,0 +1,82 @@
+//! One client's connection, from its handshake to its close.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tower::{ServiceBuilder, service_fn};
+use tower_http::validate_request::ValidateRequestHeaderLayer;
+use wyegate_auth::{Identity, identify_certificate};
+
+use super::watchdog::{Activity, Watched};
+use super::{Edge, route};
+
+/// Time for a connection that has been told to close to say goodbye.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
+
+/// What the requests of one connection share.
+pub(super) struct Peer {
+    pub(super) edge: Arc<Edge>,
+    /// Whom its client certificate names.
+    pub(super) certificate: Option<Arc<Identity>>,
+    activity: Arc<Activity>,
+}
+
+pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream) {
+    _ = socket.set_nodelay(true);
+    let activity = Arc::new(Activity::new());
+    let socket = Watched::new(socket, activity.clone());
+    // Boxed, so that a connection takes the memory of only its own kind.
+    let Some(tls) = &edge.tls else {
+        return Box::pin(speak_http(Peer { edge, certificate: None, activity }, socket)).await;
+    };
+    let handshake = Box::pin(timeout(edge.bounds.header_timeout, tls.accept(socket)));
+    match edge.stopping.run_until_cancelled(handshake).await {
+        Some(Ok(Ok((stream, certificate)))) => {
+            let certificate = certificate.as_ref().and_then(identify_certificate).map(Arc::new);
+            Box::pin(speak_http(Peer { edge, certificate, activity }, stream)).await;
+        }
+        Some(Ok(Err(error))) => tracing::debug!(cause = error.to_string(), "TLS handshake failed"),
+        Some(Err(_)) | None => {}
+    }
+}
+
+async fn speak_http(peer: Peer, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    let (edge, activity, peer) = (peer.edge.clone(), peer.activity.clone(), Arc::new(peer));
+    let route = service_fn(move |request| {
+        let (peer, open) = (peer.clone(), peer.activity.begin());
+        async move {
+            Ok::<_, Infallible>(route::respond(&peer, request).await.map(|body| body.keeping(open)))
+        }
+    });
+    let service = ServiceBuilder::new()
+        .layer(ValidateRequestHeaderLayer::custom(edge.guard.clone()))
+        .service(route);
+    let mut connection =
+        pin!(edge.http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+
+    // A token of its own, or every poll of every connection would take one shared lock.
+    let stopping = edge.stopping.child_token();
+    let mut overdue = pin!(activity.overdue(&edge.bounds));
+    let is_overdue = tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = &mut overdue => true,
+        () = stopping.cancelled() => false,
+    };
+    connection.as_mut().graceful_shutdown();
+    if is_overdue {
+        _ = timeout(FAREWELL_TIME, connection).await;
+        return;
+    }
+    tokio::select! {
+        _ = connection => {}
+        () = overdue => {}
+    }
+}

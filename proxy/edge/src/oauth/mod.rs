@@ -1,0 +1,111 @@
+//! The endpoints under `/oauth`, and the metadata that leads clients to them.
+
+mod browser;
+pub(crate) mod discovery;
+
+use std::sync::Arc;
+
+use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+use wyegate_auth::Login;
+use wyegate_auth::login::{ErrorCode, OAuthError, Params};
+use wyegate_gateway::Tenant;
+
+use crate::door::{Edge, Response, read_body};
+use crate::rejection::Rejection;
+use crate::reply;
+
+/// Anyone may post here, so it is far below `bounds.request_size`.
+const MOST_BODY_BYTES: usize = 16 << 10;
+
+pub(crate) async fn respond(
+    edge: &Edge,
+    tenant: &Tenant,
+    step: &str,
+    head: &Parts,
+    body: Incoming,
+) -> Result<Response, Rejection> {
+    let login = tenant.authenticator().login().ok_or(Rejection::NoSuchPath)?;
+    let (method, is_page) = match step {
+        "authorize" | "callback" => ("GET", true),
+        "consent" => ("POST", true),
+        "register" | "token" | "revoke" => ("POST", false),
+        _ => return Err(Rejection::NoSuchPath),
+    };
+    if head.method != method {
+        return Err(Rejection::MethodNotAllowed(method));
+    }
+    let body = read_body(body, MOST_BODY_BYTES, &edge.bounds).await?;
+    let input = if head.method == Method::GET {
+        head.uri.query().unwrap_or_default().as_bytes()
+    } else {
+        &body
+    };
+
+    let mut response = take_step(login, step, head, input).await.unwrap_or_else(|error| {
+        let (tenant, code, cause, detail) =
+            (tenant.name(), error.code.name(), &error.description, &error.detail);
+        tracing::info!(tenant, step, code, cause, detail, "sign-in step refused");
+        if is_page { browser::failure(status(&error), &error) } else { failure(&error) }
+    });
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
+}
+
+async fn take_step(
+    login: &Arc<Login>,
+    step: &str,
+    head: &Parts,
+    input: &[u8],
+) -> Result<Response, OAuthError> {
+    if step == "register" {
+        return Ok(document(StatusCode::CREATED, &login.register(input).await?));
+    }
+    let (params, headers) = (Params::parse(input)?, &head.headers);
+    match step {
+        "authorize" => browser::authorize(login, &params, headers).await,
+        "consent" => browser::redirect(
+            login.consent(&params, browser::secret(login, headers).unwrap_or_default()).await?,
+        ),
+        "callback" => browser::redirect(
+            login.callback(&params, browser::secret(login, headers).unwrap_or_default()).await?,
+        ),
+        "token" => Ok(document(StatusCode::OK, &login.token(params, headers).await?)),
+        _ => login.revoke(&params, headers).await.map(|()| reply::empty(StatusCode::OK)),
+    }
+}
+
+fn document(status: StatusCode, value: &Value) -> Response {
+    reply::json(status, value.to_string().as_str().into())
+}
+
+fn status(error: &OAuthError) -> StatusCode {
+    match error.code {
+        ErrorCode::AccessDenied => StatusCode::FORBIDDEN,
+        ErrorCode::TemporarilyUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorCode::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}
+
+fn failure(error: &OAuthError) -> Response {
+    let (status, header) = match error.code {
+        ErrorCode::InvalidClient => {
+            (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, r#"Basic realm="oauth""#)))
+        }
+        ErrorCode::TemporarilyUnavailable => (status(error), Some((RETRY_AFTER, "5"))),
+        ErrorCode::TooManyRequests => (status(error), Some((RETRY_AFTER, "60"))),
+        _ => (status(error), None),
+    };
+    let mut response = document(
+        status,
+        &json!({ "error": error.code.name(), "error_description": error.description }),
+    );
+    response
+        .headers_mut()
+        .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

@@ -1,0 +1,71 @@
+//! Keeps a URL that a caller supplies from reaching the proxy's own surroundings.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+
+const fn v4(a: u8, b: u8, c: u8, length: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), length)
+}
+
+const fn v6(a: u16, b: u16, length: u8) -> Ipv6Net {
+    Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), length)
+}
+
+const SPECIAL_V4: [Ipv4Net; 15] = [
+    v4(0, 0, 0, 8),       // "this network"
+    v4(10, 0, 0, 8),      // private
+    v4(100, 64, 0, 10),   // carrier-grade NAT
+    v4(127, 0, 0, 8),     // loopback
+    v4(169, 254, 0, 16),  // link-local, with most clouds' metadata
+    v4(172, 16, 0, 12),   // private
+    v4(192, 0, 0, 24),    // protocol assignments
+    v4(192, 0, 2, 24),    // documentation
+    v4(192, 88, 99, 24),  // 6to4 relays
+    v4(192, 168, 0, 16),  // private
+    v4(198, 18, 0, 15),   // benchmarks
+    v4(198, 51, 100, 24), // documentation
+    v4(203, 0, 113, 24),  // documentation
+    v4(224, 0, 0, 3),     // multicast, reserved and broadcast
+    // Azure's platform services, on an address that looks public.
+    Ipv4Net::new_assert(Ipv4Addr::new(168, 63, 129, 16), 32),
+];
+const GLOBAL_V6: Ipv6Net = v6(0x2000, 0, 3);
+const SPECIAL_V6: [Ipv6Net; 4] = [
+    v6(0x2001, 0, 23),     // protocol assignments, with Teredo
+    v6(0x2001, 0xdb8, 32), // documentation
+    v6(0x2002, 0, 16),     // 6to4
+    v6(0x3fff, 0, 20),     // documentation
+];
+const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
+
+/// Admits public addresses, and those in the networks that the operator has allowed.
+#[derive(Clone, Debug)]
+pub struct AddressGuard(Arc<[IpNet]>);
+
+impl AddressGuard {
+    /// A guard that admits `allowed` too.
+    pub fn new(allowed: &[IpNet]) -> Self {
+        Self(allowed.into())
+    }
+
+    /// Whether a connection may be made to `address`.
+    pub fn admits(&self, address: IpAddr) -> bool {
+        // An IPv6 address that only wraps an IPv4 one is judged by that.
+        let address = match address {
+            IpAddr::V6(wrapper) if NAT64.contains(&wrapper) => {
+                Ipv4Addr::from_bits(wrapper.to_bits() as u32).into()
+            }
+            other => other.to_canonical(),
+        };
+        let is_public = match address {
+            IpAddr::V4(address) => !SPECIAL_V4.iter().any(|network| network.contains(&address)),
+            IpAddr::V6(address) => {
+                GLOBAL_V6.contains(&address)
+                    && !SPECIAL_V6.iter().any(|network| network.contains(&address))
+            }
+        };
+        is_public || self.0.iter().any(|network| network.contains(&address))
+    }
+}

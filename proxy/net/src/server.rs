@@ -1,0 +1,191 @@
+//! TLS for clients: a certificate for each server name, renewed from its files.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{Acceptor, WebPkiClientVerifier};
+use rustls::{Error as TlsError, ServerConfig};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::server::TlsStream;
+use wyegate_config::TlsSite;
+
+use crate::Trust;
+
+/// Contents are compared, which also follows the symlink swap of a Kubernetes Secret.
+const POLL: Duration = Duration::from_secs(1);
+
+/// Every certificate that the proxy serves.
+pub struct TlsServer {
+    /// The first is the default.
+    sites: Vec<Site>,
+    by_host: HashMap<String, usize>,
+}
+
+struct Site {
+    files: TlsSite,
+    /// As they were at the start.
+    first: Contents,
+    config: ArcSwap<ServerConfig>,
+}
+
+/// A client's certificate, which the handshake has verified.
+pub struct ClientCertificate {
+    /// The tenant whose authority issued it.
+    pub tenant: String,
+    /// The certificate itself.
+    pub der: CertificateDer<'static>,
+}
+
+/// A file that cannot be served.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct CertificateError {
+    file: PathBuf,
+    problem: String,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Contents {
+    cert: String,
+    key: String,
+    client_ca: Option<String>,
+}
+
+impl TlsServer {
+    /// Reads the files, unless there are none because plain HTTP is served.
+    pub fn load(sites: &[TlsSite]) -> Result<Option<Self>, CertificateError> {
+        let load = |files: &TlsSite| {
+            let first = Contents::read(files)?;
+            Ok(Site {
+                config: ArcSwap::from_pointee(first.to_config(files)?),
+                files: files.clone(),
+                first,
+            })
+        };
+        let hosts = sites
+            .iter()
+            .enumerate()
+            .flat_map(|(index, site)| site.hosts.iter().map(move |host| (host.clone(), index)));
+        let server = Self {
+            by_host: hosts.collect(),
+            sites: sites.iter().map(load).collect::<Result<_, _>>()?,
+        };
+        Ok((!sites.is_empty()).then_some(server))
+    }
+
+    /// Does the handshake.
+    pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        socket: S,
+    ) -> io::Result<(TlsStream<S>, Option<ClientCertificate>)> {
+        let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let index =
+            hello.client_hello().server_name().and_then(|name| self.by_host.get(name).copied());
+        let site = &self.sites[index.unwrap_or(0)];
+        let stream = hello.into_stream(site.config.load_full()).await?;
+        let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let client = shown.zip(site.files.client_ca.as_ref());
+        let client = client.map(|(der, (_, tenant))| ClientCertificate {
+            tenant: tenant.clone(),
+            der: der.clone(),
+        });
+        Ok((stream, client))
+    }
+
+    /// Picks up changed files for as long as the process runs. Open connections are not touched.
+    pub fn renew_in_background(self: &Arc<Self>) -> io::Result<()> {
+        let server = self.clone();
+        // A thread, because a read from a network volume can hang.
+        let renew = move || {
+            let mut seen: Vec<_> = server.sites.iter().map(|site| Ok(site.first.clone())).collect();
+            loop {
+                std::thread::sleep(POLL);
+                for (site, seen) in server.sites.iter().zip(&mut seen) {
+                    let now = Contents::read(&site.files);
+                    if std::mem::replace(seen, now.clone()) != now {
+                        site.renew(now);
+                    }
+                }
+            }
+        };
+        std::thread::Builder::new().name("certificates".into()).spawn(renew).map(drop)
+    }
+}
+
+impl Site {
+    fn renew(&self, contents: Result<Contents, CertificateError>) {
+        match contents.and_then(|contents| contents.to_config(&self.files)) {
+            Ok(config) => {
+                self.config.store(Arc::new(config));
+                tracing::info!(file = self.files.cert.display().to_string(), "certificate renewed");
+            }
+            Err(error) => tracing::warn!(cause = error.to_string(), "keeping the old certificate"),
+        }
+    }
+}
+
+impl Contents {
+    fn read(files: &TlsSite) -> Result<Self, CertificateError> {
+        let read = |file: &Path| match std::fs::read_to_string(file) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            Err(error) => Err(problem(file, format!("cannot read it: {error}"))),
+        };
+        let client_ca = files.client_ca.as_ref().map(|(file, _)| read(file)).transpose()?;
+        Ok(Self { cert: read(&files.cert)?, key: read(&files.key)?, client_ca })
+    }
+
+    fn to_config(&self, files: &TlsSite) -> Result<ServerConfig, CertificateError> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier = match self.client_ca.as_ref().zip(files.client_ca.as_ref()) {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some((pem, (file, _))) => {
+                let trust = Trust::none()
+                    .and(&certificates(pem, file)?)
+                    .map_err(|error| problem(file, error))?;
+                // Optional, because probes and callers with tokens come to the same port.
+                let verifier =
+                    WebPkiClientVerifier::builder_with_provider(trust.0, provider.clone())
+                        .allow_unauthenticated();
+                verifier.build().map_err(|error| problem(file, error))?
+            }
+        };
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes());
+        let key = key
+            .map_err(|_| problem(&files.key, "it holds no unencrypted private key in PEM form"))?;
+        let chain = certificates(&self.cert, &files.cert)?;
+        let builder =
+            ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = builder.and_then(|builder| {
+            builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)
+        });
+        let mut config = config.map_err(|error| match error {
+            TlsError::InconsistentKeys(_) => {
+                problem(&files.key, format!("it is not the key of {}", files.cert.display()))
+            }
+            TlsError::InvalidCertificate(_) => problem(&files.cert, error),
+            _ => problem(&files.key, error),
+        })?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(config)
+    }
+}
+
+fn certificates(pem: &str, file: &Path) -> Result<Vec<CertificateDer<'static>>, CertificateError> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    found
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| problem(file, "it holds no certificate in PEM form"))
+}
+
+fn problem(file: &Path, problem: impl ToString) -> CertificateError {
+    CertificateError { file: file.to_owned(), problem: problem.to_string() }
+}

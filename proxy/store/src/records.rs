@@ -1,0 +1,146 @@
+//! Records that outlast a restart.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use wyegate_policy::UserId;
+
+use crate::state_file::{Row, StateFile};
+use crate::{Nonce, Sealer, StateFileError};
+
+/// Past this, a user's new record replaces the one that expires first.
+const MOST_PER_USER: usize = 64;
+
+/// A value and its end. It has no `Debug`, because values hold secrets.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Record {
+    /// Whatever its owner put in it.
+    pub value: Arc<str>,
+    /// When it is forgotten.
+    pub expires: SystemTime,
+}
+
+/// A change could not be made to last.
+#[derive(Debug, thiserror::Error)]
+#[error("the state file cannot be written: {0}")]
+pub struct Unsaved(String);
+
+/// Each user's records, in memory and in the state file. A change returns once it is on disk.
+#[derive(Default)]
+pub struct Records {
+    table: Mutex<Table>,
+    disk: tokio::sync::Mutex<Disk>,
+}
+
+#[derive(Default)]
+struct Table {
+    users: HashMap<UserId, HashMap<Nonce, Record>>,
+    changes: u64,
+}
+
+#[derive(Default)]
+struct Disk {
+    file: Option<Arc<StateFile>>,
+    /// How many of the table's changes it has.
+    changes: u64,
+}
+
+impl Records {
+    /// Reads the state file, if there is one yet, and keeps every later change in it.
+    pub async fn keep_in(&self, path: &Path, sealer: Arc<Sealer>) -> Result<(), StateFileError> {
+        let (file, rows) = StateFile::open(path, sealer)?;
+        // At once, which proves that it can be done and moves the file to the newest key.
+        file.write(&rows)?;
+        self.disk.lock().await.file = Some(Arc::new(file));
+        for (user, id, record) in rows.into_iter().map(Row::into_parts) {
+            self.table.lock().put(&user, id, Some(record));
+        }
+        Ok(())
+    }
+
+    /// A record that has not expired.
+    pub async fn get(&self, user: &UserId, id: Nonce) -> Option<Record> {
+        self.table.lock().get(user, id)
+    }
+
+    /// Stores `new` if the record is still as `expected`, and says whether it was.
+    pub async fn swap(
+        &self,
+        user: &UserId,
+        id: Nonce,
+        expected: Option<&Record>,
+        new: Record,
+    ) -> Result<bool, Unsaved> {
+        let Some(change) = self.table.lock().swap(user, id, expected, Some(new.clone())) else {
+            return Ok(false);
+        };
+        let saved = self.save(change).await;
+        if saved.is_err() {
+            self.table.lock().swap(user, id, Some(&new), expected.cloned());
+        }
+        saved.map(|()| true)
+    }
+
+    /// Forgets a record. It stays forgotten in this process even if the file cannot be written.
+    pub async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), Unsaved> {
+        let change = self.table.lock().put(user, id, None);
+        self.save(change).await
+    }
+
+    /// One write takes in every change that waited for it, so a busy file is not written more often.
+    async fn save(&self, change: u64) -> Result<(), Unsaved> {
+        let mut disk = self.disk.lock().await;
+        let Some(file) = disk.file.clone().filter(|_| disk.changes < change) else { return Ok(()) };
+        let (rows, changes) = self.table.lock().snapshot();
+        let written = tokio::task::spawn_blocking(move || file.write(&rows)).await;
+        written
+            .map_err(|error| Unsaved(error.to_string()))?
+            .map_err(|error| Unsaved(error.to_string()))?;
+        disk.changes = changes;
+        Ok(())
+    }
+}
+
+impl Table {
+    fn get(&self, user: &UserId, id: Nonce) -> Option<Record> {
+        self.users.get(user)?.get(&id).filter(|record| record.expires > SystemTime::now()).cloned()
+    }
+
+    fn swap(
+        &mut self,
+        user: &UserId,
+        id: Nonce,
+        expected: Option<&Record>,
+        new: Option<Record>,
+    ) -> Option<u64> {
+        (self.get(user, id).as_ref() == expected).then(|| self.put(user, id, new))
+    }
+
+    /// Returns the number of this change.
+    fn put(&mut self, user: &UserId, id: Nonce, record: Option<Record>) -> u64 {
+        let own = self.users.entry(user.clone()).or_default();
+        own.remove(&id);
+        if let Some(record) = record {
+            let first = own.iter().min_by_key(|(_, record)| record.expires).map(|(&id, _)| id);
+            first.filter(|_| own.len() >= MOST_PER_USER).map(|first| own.remove(&first));
+            own.insert(id, record);
+        }
+        self.changes += 1;
+        self.changes
+    }
+
+    fn snapshot(&mut self) -> (Vec<Row>, u64) {
+        let now = SystemTime::now();
+        self.users.retain(|_, own| {
+            own.retain(|_, record| record.expires > now);
+            !own.is_empty()
+        });
+        let rows = self.users.iter().flat_map(|(user, own)| {
+            own.iter().map(move |(&id, record)| Row::new(user, id, record))
+        });
+        (rows.collect(), self.changes)
+    }
+}

@@ -1,0 +1,148 @@
+//! The state file.
+//!
+//! Format 1 is the line `wyegate-state 1`, and then one sealed token whose payload is a JSON array
+//! of records.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use wyegate_policy::UserId;
+
+use crate::{Nonce, Purpose, Record, Sealer};
+
+const MAGIC: &str = "wyegate-state";
+const VERSION: &str = "1";
+/// Its records expire, and the file does not.
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// Why the state file cannot be used. It has been left as it was.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct StateFileError {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("another process is using this state file")]
+    InUse,
+    #[error("the state file is damaged; restore it, or remove it to sign everybody out")]
+    Damaged,
+    #[error("the state file is from a later release")]
+    TooNew,
+    #[error(
+        "the key that sealed the state file is not among `seal_keys`; add it, or remove the file to sign everybody out"
+    )]
+    MissingKey,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Row {
+    /// Tenant, issuer and subject.
+    user: [String; 3],
+    id: Nonce,
+    /// In Unix seconds.
+    expires: u64,
+    value: String,
+}
+
+pub(crate) struct StateFile {
+    path: PathBuf,
+    sealer: Arc<Sealer>,
+    /// Locked against other processes while it is open, and between this one's writes.
+    lock: Mutex<File>,
+}
+
+impl StateFile {
+    pub(crate) fn open(
+        path: &Path,
+        sealer: Arc<Sealer>,
+    ) -> Result<(Self, Vec<Row>), StateFileError> {
+        let opened = || {
+            // Beside the file, because every write replaces the file itself.
+            let lock = File::options()
+                .create(true)
+                .append(true)
+                .open(path.with_added_extension("lock"))?;
+            lock.try_lock().map_err(|error| match error {
+                TryLockError::WouldBlock => Problem::InUse,
+                TryLockError::Error(error) => error.into(),
+            })?;
+            let file = Self { path: path.to_owned(), sealer, lock: Mutex::new(lock) };
+            file.read().map(|rows| (file, rows))
+        };
+        opened().map_err(|problem| StateFileError { path: path.to_owned(), problem })
+    }
+
+    fn read(&self) -> Result<Vec<Row>, Problem> {
+        let bytes = match std::fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            bytes => bytes?,
+        };
+        let mut words =
+            str::from_utf8(&bytes).map_err(|_| Problem::Damaged)?.split_ascii_whitespace();
+        let token = match [words.next(), words.next(), words.next(), words.next()] {
+            [Some(MAGIC), Some(VERSION), Some(token), None] => token.as_bytes(),
+            [Some(MAGIC), Some(version), ..]
+                if version.parse::<u32>().is_ok_and(|version| version > 1) =>
+            {
+                return Err(Problem::TooNew);
+            }
+            _ => return Err(Problem::Damaged),
+        };
+        if self.sealer.lacks_key_of(token) {
+            return Err(Problem::MissingKey);
+        }
+        let opened = self.sealer.open(Purpose::StateFile, &[], token, SystemTime::now());
+        opened
+            .and_then(|opened| serde_json::from_slice(&opened.payload).ok())
+            .ok_or(Problem::Damaged)
+    }
+
+    /// Replaces the file in one step, so that a crash leaves either the old or the new.
+    pub(crate) fn write(&self, rows: &[Row]) -> Result<(), StateFileError> {
+        let _one_writer = self.lock.lock();
+        let written = || {
+            let sealed = self.sealer.seal(
+                Purpose::StateFile,
+                &[],
+                &serde_json::to_vec(rows)?,
+                SystemTime::now() + FOR_EVER,
+            );
+            let folder = self.path.parent().unwrap_or(Path::new("."));
+            // A temporary file is readable by its owner alone.
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            writeln!(file, "{MAGIC} {VERSION}\n{}", sealed.map_err(io::Error::other)?.token)?;
+            file.as_file().sync_all()?;
+            file.persist(&self.path)?;
+            File::open(folder)?.sync_all()
+        };
+        written().map_err(|error| StateFileError { path: self.path.clone(), problem: error.into() })
+    }
+}
+
+impl Row {
+    pub(crate) fn new(user: &UserId, id: Nonce, record: &Record) -> Self {
+        let expires =
+            record.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+        Self { user: user.parts().map(str::to_owned), id, expires, value: record.value.to_string() }
+    }
+
+    pub(crate) fn into_parts(self) -> (UserId, Nonce, Record) {
+        let [tenant, issuer, subject] = &self.user;
+        let expires = SystemTime::UNIX_EPOCH + Duration::from_secs(self.expires);
+        (
+            UserId::new(tenant, issuer, subject),
+            self.id,
+            Record { value: self.value.into(), expires },
+        )
+    }
+}
