@@ -1,6 +1,6 @@
 # Two groups, one URL, different tools. Give each key a secret value first:
 #
-#   export SUPPORT_KEY=$(openssl rand -hex 24) ENGINEERING_KEY=$(openssl rand -hex 24)
+#   export SUPPORT_KEY=$(wyegate key api) ENGINEERING_KEY=$(wyegate key api)
 #   wyegate serve --config policies/two-groups.yaml
 auth:
   api_keys:
