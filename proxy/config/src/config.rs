@@ -74,15 +74,17 @@ pub struct Loaded {
 impl Source<'_> {
     /// Reads and checks the file, without connecting to anything.
     pub fn load(&self) -> Result<Loaded, Diagnostic> {
-        let reader = Reader::new(self.path, self.variable);
-        let text = std::fs::read_to_string(self.path)
-            .map_err(|error| reader.file_error(format!("cannot read the file: {error}")))?;
+        let unreadable =
+            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
+        let text = std::fs::read_to_string(self.path).map_err(unreadable)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let reader = Reader::new(self.path, text, self.variable);
         let options = serde_saphyr::options! {
             with_snippet: false,
             // An unquoted `!write_file` is a YAML tag, and ignoring it would empty a block list.
             reject_unsupported_tags: true,
         };
-        let file: Option<File> = serde_saphyr::from_str_with_options(&text, options)
+        let file: Option<File> = serde_saphyr::from_str_with_options(text, options)
             .map_err(|error| Diagnostic::of_yaml(self.path, &error))?;
         let config = Config::read(file.unwrap_or_default(), self.listen, &reader)?;
         Ok(Loaded { config, warnings: reader.warnings.take() })
@@ -127,9 +129,39 @@ impl Config {
             default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
             tenants,
         };
+        config.warn_of_idle_keys(&file, reader);
         config.ensure_oauth_can_work(&file, reader)?;
         auth::ensure_tenants_apart(&config)?;
         Ok(config)
+    }
+
+    /// These are only warnings, because a template that serves many set-ups may well write them.
+    fn warn_of_idle_keys(&self, file: &File, reader: &Reader) {
+        let has_auth = self.tenants.iter().all(|tenant| tenant.auth.is_some());
+        let ends_in_mcp = self
+            .front
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.path().trim_end_matches('/').ends_with("/mcp"));
+        let warnings = [
+            (
+                has_auth,
+                &file.allow_unauthenticated_remote,
+                "`allow_unauthenticated_remote` does nothing beside `auth`",
+            ),
+            (
+                self.tenants.len() == 1,
+                &file.default_tenant,
+                "`default_tenant` does nothing with one tenant",
+            ),
+            (ends_in_mcp, &file.public_url, "the proxy adds /mcp to `public_url` itself"),
+        ];
+        for (applies, value, warning) in warnings {
+            value
+                .iter()
+                .filter(|_| applies)
+                .for_each(|value| reader.warn(reader.error(value, warning)));
+        }
     }
 
     fn ensure_oauth_can_work(&self, file: &File, reader: &Reader) -> Checked<()> {

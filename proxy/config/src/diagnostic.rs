@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_saphyr::{Error as YamlError, Location, MessageFormatter, UserMessageFormatter};
 
+pub(crate) const UNQUOTED_TAG: &str =
+    "YAML takes a leading `!` for a tag; put quotes around this value";
+
 /// Something wrong with a configuration, shown as `file:line:column: message`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Diagnostic {
@@ -34,12 +37,18 @@ impl Diagnostic {
     pub(crate) fn of_yaml(file: &Path, error: &YamlError) -> Self {
         let message = match error.original_error() {
             YamlError::SerdeUnknownField { field, expected, .. } => {
-                let nearest = nearest(field, expected);
+                // A missing space joins a value to its key, and the value may be a secret.
+                let key = field
+                    .split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
+                    .next()
+                    .unwrap_or_default();
+                let rest = if key.len() < field.len() { "..." } else { "" };
                 format!(
-                    "unknown key `{}`; the nearest valid key is `{nearest}`",
-                    field.escape_debug()
+                    "unknown key `{key}{rest}`; the nearest valid key is `{}`",
+                    nearest(key, expected)
                 )
             }
+            YamlError::UnsupportedTag { .. } => UNQUOTED_TAG.to_owned(),
             // The library's own words would quote the value.
             YamlError::SerdeInvalidType { expected, .. }
             | YamlError::SerdeInvalidValue { expected, .. } => format!("expected {expected}"),
@@ -52,7 +61,7 @@ impl Diagnostic {
 
 fn plainly(expected: &str) -> &str {
     match expected {
-        "mapping start" => "keys and values",
+        "mapping start" => "keys and values, each written `key: value`",
         "sequence start" => "a list",
         "string scalar" => "a single value",
         other => other,

@@ -23,14 +23,20 @@ pub(crate) struct Reader<'a> {
     /// Absolute, so that a path means the same to a child with another working directory.
     pub(crate) folder: PathBuf,
     variable: &'a dyn Fn(&str) -> Option<String>,
+    /// The file's text.
+    source: &'a str,
     pub(crate) warnings: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(file: &'a Path, variable: &'a dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn new(
+        file: &'a Path,
+        source: &'a str,
+        variable: &'a dyn Fn(&str) -> Option<String>,
+    ) -> Self {
         let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
         let folder = absolute.parent().map(Path::to_owned).unwrap_or_default();
-        Self { file, folder, variable, warnings: RefCell::default() }
+        Self { file, folder, variable, source, warnings: RefCell::default() }
     }
 
     pub(crate) fn error<T>(&self, at: &Spanned<T>, message: impl Into<String>) -> Diagnostic {
@@ -43,6 +49,14 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn warn(&self, warning: Diagnostic) {
         self.warnings.borrow_mut().push(warning);
+    }
+
+    /// Whether a lone `!` stands before the value. YAML drops that, as a tag that means nothing.
+    pub(crate) fn follows_bang(&self, value: &Value) -> bool {
+        let start =
+            value.defined.span().byte_offset().and_then(|start| usize::try_from(start).ok());
+        let before = start.and_then(|start| self.source.get(..start));
+        before.is_some_and(|before| before.trim_end_matches([' ', '\t']).ends_with('!'))
     }
 
     /// The value with its references replaced.

@@ -3,6 +3,7 @@
 use serde_saphyr::Spanned;
 use wyegate_policy::{AccessGrant, Audience, Permission, PrincipalType, Rules, ToolFilter};
 
+use crate::diagnostic::UNQUOTED_TAG;
 use crate::file::{self, FilterList, Name, Value};
 use crate::reader::{Checked, Reader};
 
@@ -56,6 +57,9 @@ fn grant(file: &file::Grant, reader: &Reader) -> Checked<AccessGrant> {
 
 fn filter(list: &Spanned<FilterList>, reader: &Reader) -> Checked<ToolFilter> {
     let text = |value: &Value| {
+        if reader.follows_bang(value) {
+            return Err(reader.error(value, UNQUOTED_TAG));
+        }
         let text = reader.text(value)?;
         if text.contains('*') {
             let warning = "`*` is no wildcard here: an entry matches the end of a tool's name";

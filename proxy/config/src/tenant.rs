@@ -111,7 +111,7 @@ impl Tenant {
 
         let mut upstreams = Vec::new();
         let mut prefixes = HashMap::new();
-        for (key, entry) in &file.upstreams {
+        for (key, entry) in file.upstreams.iter() {
             let Some(upstream) = Upstream::read(key, entry, auth.is_some(), reader)? else {
                 continue;
             };

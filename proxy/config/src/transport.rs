@@ -105,7 +105,7 @@ impl Remote {
 
 fn headers(file: &Named<Value>, secrets: &mut Vec<String>, reader: &Reader) -> Checked<HeaderMap> {
     let mut headers = HeaderMap::new();
-    for (Name(key), value) in file {
+    for (Name(key), value) in file.iter() {
         let name: HeaderName = reader.parsed(key, "a header name", |text| text.parse().ok())?;
         if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
             return Err(reader.error(key, format!("the proxy sets `{name}` itself")));
@@ -155,7 +155,7 @@ impl Program {
             args.push(arg);
         }
         let mut env = Vec::new();
-        for (Name(key), value) in &file.env {
+        for (Name(key), value) in file.env.iter() {
             let is_name = |text: &str| !text.is_empty() && !text.contains(['=', '\0']);
             let name = reader
                 .parsed(key, "a variable's name", |text| is_name(text).then(|| text.to_owned()))?;

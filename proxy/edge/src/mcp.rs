@@ -37,18 +37,22 @@ pub(crate) async fn post(
         }
         other => return Box::pin(legacy::post(edge, visit, headers, other, accept)).await,
     };
-    let is_self_contained = request.meta.get(meta::PROTOCOL_VERSION).is_some();
-    let era = match &*request.method {
-        method::INITIALIZE if !is_self_contained => {
-            return Ok(Box::pin(legacy::initialize(&visit, request, accept)).await);
-        }
-        _ if in_session && !(is_self_contained && claimed == Some(Era::Modern)) => Era::Legacy,
-        name if is_self_contained || name == method::DISCOVER => Era::Modern,
-        _ => claimed.unwrap_or(Era::Legacy),
-    };
-    match era {
+    match era_of(&request, claimed, in_session) {
         Era::Modern => Ok(modern::respond(edge, visit, headers, request, accept).await),
+        Era::Legacy if request.method == method::INITIALIZE => {
+            Ok(Box::pin(legacy::initialize(&visit, request, accept)).await)
+        }
         Era::Legacy => legacy::respond(edge, visit, headers, request, accept).await,
+    }
+}
+
+/// A request that mixes the eras goes to the adapter that can best say what is wrong with it.
+fn era_of(request: &Opened, claimed: Option<Era>, in_session: bool) -> Era {
+    let has_version = request.meta.get(meta::PROTOCOL_VERSION).is_some();
+    match (&*request.method, has_version, in_session) {
+        (method::INITIALIZE, false, _) | (_, false, true) => Era::Legacy,
+        (method::DISCOVER, _, false) | (_, true, false) => Era::Modern,
+        _ => claimed.unwrap_or(Era::Legacy),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Failures of authentication, sessions and framing: the only ones that get an HTTP error.
 
-use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{ALLOW, CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use wyegate_wire::{Code, Json, Malformed, Message, RpcError};
 
@@ -10,7 +10,7 @@ use crate::reply;
 /// Why a request did not reach the gateway. No message repeats anything that the client sent.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Rejection {
-    #[error("The headers are over {0} bytes (bounds.header_size)")]
+    #[error("The headers are over {0} bytes (bounds.header_size), or over 100 in number")]
     HeadersTooLarge(usize),
     #[error("This Host is not served here. To admit it, add it to allowed_hosts")]
     BadHost,
@@ -18,6 +18,8 @@ pub(crate) enum Rejection {
     BadOrigin,
     #[error("The proxy has as many requests in progress as it may (bounds.requests)")]
     Overloaded,
+    #[error("The proxy has as many connections as it may (bounds.connections)")]
+    TooManyConnections,
     #[error("There is no MCP endpoint at this path")]
     NoSuchPath,
     #[error("This host names no tenant. Use /t/{{tenant}}/mcp, or set hosts or default_tenant")]
@@ -57,7 +59,7 @@ impl Rejection {
         let (status, header) = match &self {
             Self::HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
             Self::BadHost | Self::BadOrigin => (StatusCode::FORBIDDEN, None),
-            Self::Overloaded | Self::ProviderUnavailable => {
+            Self::Overloaded | Self::TooManyConnections | Self::ProviderUnavailable => {
                 (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1")))
             }
             Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
@@ -94,6 +96,9 @@ impl Rejection {
         response.headers_mut().extend(
             header.and_then(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?))),
         );
+        if matches!(self, Self::TooManyConnections) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         response
     }
 }

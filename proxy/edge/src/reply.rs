@@ -66,11 +66,11 @@ impl Accept {
         mut messages: Messages,
         status: fn(&Message) -> StatusCode,
     ) -> Response {
-        match self.next_response(&mut messages).await {
-            Ok(Some(response)) => self.one(status(&response), response),
-            Ok(None) if !self.events => accepted(),
-            Ok(None) => events(stream::empty()),
-            Err(first) => events(stream::iter(first).chain(messages)),
+        match self.next(&mut messages).await {
+            Next::Response(response) => self.one(status(&response), response),
+            Next::End if !self.events => accepted(),
+            Next::End => events(stream::empty()),
+            Next::Stream(first) => events(stream::iter(first).chain(messages)),
         }
     }
 
@@ -78,15 +78,14 @@ impl Accept {
     pub(crate) async fn reply_to_batch(self, mut messages: Messages) -> Response {
         let mut responses = Vec::new();
         loop {
-            match self.next_response(&mut messages).await {
-                Ok(Some(response)) => responses.push(response),
-                Ok(None) if responses.is_empty() => return accepted(),
-                Ok(None) if self.json => break,
-                Ok(None) => return events(stream::iter(responses)),
-                Err(other) => {
-                    return events(
-                        stream::iter(responses.into_iter().chain(other)).chain(messages),
-                    );
+            match self.next(&mut messages).await {
+                Next::Response(response) => responses.push(response),
+                Next::End if responses.is_empty() => return accepted(),
+                Next::End if self.json => break,
+                Next::End => return events(stream::iter(responses)),
+                Next::Stream(other) => {
+                    responses.extend(other);
+                    return events(stream::iter(responses).chain(messages));
                 }
             }
         }
@@ -99,19 +98,25 @@ impl Accept {
         json(StatusCode::OK, array)
     }
 
-    /// The next response, or else what calls for a stream: another message, or silence.
-    async fn next_response(
-        self,
-        messages: &mut Messages,
-    ) -> Result<Option<Message>, Option<Message>> {
+    async fn next(self, messages: &mut Messages) -> Next {
         loop {
             match timeout(KEEP_ALIVE, messages.next()).await {
-                Ok(next @ (Some(Message::Response(_)) | None)) => return Ok(next),
-                other if self.events => return Err(other.ok().flatten()),
+                Ok(Some(response @ Message::Response(_))) => return Next::Response(response),
+                Ok(None) => return Next::End,
+                other if self.events => return Next::Stream(other.ok().flatten()),
+                // A client that takes only JSON has no use for anything else.
                 _ => {}
             }
         }
     }
+}
+
+/// What decides the form of a reply.
+enum Next {
+    Response(Message),
+    /// Another kind of message, or a silence that needs keep-alives.
+    Stream(Option<Message>),
+    End,
 }
 
 pub(crate) fn accepted() -> Response {

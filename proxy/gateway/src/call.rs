@@ -34,16 +34,19 @@ impl Visit {
         let upstream = &route.section.upstream;
         let round = match call.params.take("requestState") {
             Some(state) => Box::pin(self.resume(&route, &state, &mut call)).await?,
-            None => Round::Fresh,
+            None => Round::Fresh(None),
         };
-        let (exchange, unanswered) = match round {
-            Round::Parked(exchange, unanswered) => (*exchange, unanswered),
-            Round::Fresh => {
-                let exchange = upstream.call(&permit, self.session, call);
-                (exchange.map_err(|failure| Refusal::failed(upstream, failure))?, Vec::new())
-            }
+        let (exchange, unanswered, state) = match round {
+            Round::Parked(exchange, unanswered) => (*exchange, unanswered, None),
+            Round::Fresh(state) => match upstream.call(&permit, self.session, call) {
+                Ok(exchange) => (exchange, Vec::new(), state),
+                Err(failure) => {
+                    self.spare_state(state, &failure).await;
+                    return Err(Refusal::failed(upstream, failure));
+                }
+            },
         };
-        Ok(Relay { visit: self.clone(), route, method, arguments, exchange, unanswered })
+        Ok(Relay { visit: self.clone(), route, method, arguments, exchange, unanswered, state })
     }
 }
 

@@ -21,7 +21,7 @@ mod visit;
 pub use call::Mirrored;
 pub use describe::Description;
 pub use gateway::{Gateway, Services, StartError};
-pub use listen::Listener;
+pub use listen::{Listener, MOST_SUBSCRIPTIONS};
 pub use refusal::Refusal;
 pub use relay::{Event, Relay};
 pub use tenant::Tenant;

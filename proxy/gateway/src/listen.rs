@@ -8,10 +8,11 @@ use wyegate_policy::{Target, UpstreamId};
 use wyegate_upstream::{Listening, Mailbox, Notice, Subscription};
 use wyegate_wire::{ListKind, Notification, Object, Text, method};
 
+use crate::route::LONGEST_URI;
 use crate::{Refusal, Visit};
 
-const MOST_SUBSCRIPTIONS: usize = 1000;
-const LONGEST_URI: usize = 8192;
+/// How many resources one client may subscribe to.
+pub const MOST_SUBSCRIPTIONS: usize = 1000;
 
 /// One client's ear. Dropping it ends its subscriptions.
 pub struct Listener {
@@ -41,14 +42,7 @@ impl Visit {
     }
 
     /// Subscribes to resources, and says for each whether its upstream has agreed.
-    pub async fn subscribe(
-        &self,
-        listener: &Listener,
-        uris: &[Text],
-    ) -> Result<Vec<Result<(), Refusal>>, Refusal> {
-        if uris.len() > MOST_SUBSCRIPTIONS {
-            return Err(too_many());
-        }
+    pub async fn subscribe(&self, listener: &Listener, uris: &[Text]) -> Vec<Result<(), Refusal>> {
         // All are made before any is confirmed, so that an upstream is asked once for all of its own.
         let mut made = Vec::new();
         for uri in uris {
@@ -60,7 +54,7 @@ impl Visit {
             confirmed.map_err(|failure| Refusal::Failed(upstream, failure))
         };
         let confirmations: Vec<_> = uris.iter().zip(made).map(confirm).collect();
-        Ok(futures::future::join_all(confirmations).await)
+        futures::future::join_all(confirmations).await
     }
 
     async fn add_subscription(
@@ -77,7 +71,9 @@ impl Visit {
         let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
         let mut subscriptions = listener.subscriptions.lock();
         if subscriptions.len() >= MOST_SUBSCRIPTIONS && !subscriptions.contains_key(uri) {
-            return Err(too_many());
+            return Err(Refusal::InvalidParams(format!(
+                "A client has at most {MOST_SUBSCRIPTIONS} subscriptions"
+            )));
         }
         let subscription = upstream.subscribe(&permit, self.session, uri, listener.mailbox.clone());
         let subscription =
@@ -123,8 +119,4 @@ impl Visit {
             }
         })
     }
-}
-
-fn too_many() -> Refusal {
-    Refusal::InvalidParams(format!("A client has at most {MOST_SUBSCRIPTIONS} subscriptions"))
 }

@@ -1,5 +1,6 @@
 //! A call on its way back: the upstream's events in the endpoint's terms.
 
+use wyegate_store::Nonce;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
 use wyegate_wire::{CallKind, Code, Json, Object, RpcError, Text, meta};
 
@@ -30,6 +31,8 @@ pub struct Relay {
     pub(crate) exchange: Exchange,
     /// What a client left unanswered when it came back to a parked call.
     pub(crate) unanswered: Vec<InputRequest>,
+    /// The `requestState` that this round has used up.
+    pub(crate) state: Option<Nonce>,
 }
 
 impl Relay {
@@ -45,7 +48,10 @@ impl Relay {
             upstream::Event::NeedsInput(needs) => Event::NeedsInput(needs),
             upstream::Event::Withdrawn(key) => Event::Withdrawn(key),
             upstream::Event::Done(result) => Event::Finished(Ok(self.publish(result))),
-            upstream::Event::Failed(failure) => Event::Finished(self.explain(failure)),
+            upstream::Event::Failed(failure) => {
+                self.visit.spare_state(self.state, &failure).await;
+                Event::Finished(self.explain(failure))
+            }
         }
     }
 
@@ -129,7 +135,7 @@ impl Relay {
                     upstream,
                     method,
                     name,
-                    cause = format!("it {failure}"),
+                    cause = failure.summary(),
                     "call failed"
                 );
             }

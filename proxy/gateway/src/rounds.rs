@@ -4,8 +4,8 @@
 //! upstream's own state, or `{"parked": true}` for a legacy upstream's live call.
 
 use aws_lc_rs::digest::{SHA256, digest};
-use wyegate_store::{Key, Purpose};
-use wyegate_upstream::{Call, Exchange, InputRequest, NeedsInput, Suspended};
+use wyegate_store::{Key, Nonce, Purpose};
+use wyegate_upstream::{Call, Exchange, Failure, InputRequest, NeedsInput, Suspended};
 use wyegate_wire::{CallKind, Json, Object};
 
 use crate::route::Route;
@@ -13,8 +13,8 @@ use crate::{Refusal, Relay, Visit};
 
 /// How a request goes on.
 pub(crate) enum Round {
-    /// As a new request to the upstream.
-    Fresh,
+    /// As a new request to the upstream, for which this `requestState` has been used up, if any.
+    Fresh(Option<Nonce>),
     /// In the call that was left waiting, with the requests that are still unanswered.
     Parked(Box<Exchange>, Vec<InputRequest>),
 }
@@ -55,6 +55,17 @@ impl Relay {
 }
 
 impl Visit {
+    /// Lets a `requestState` be used again if its round did not run, as the client is told to.
+    pub(crate) async fn spare_state(&self, state: Option<Nonce>, failure: &Failure) {
+        if let Some(token) = state.filter(|_| !failure.may_have_run()) {
+            self.services()
+                .state
+                .store
+                .release(Key { user: self.user(), purpose: Purpose::RequestState, token })
+                .await;
+        }
+    }
+
     /// Uses up a `requestState`. The call has been authorized anew, as in every round.
     pub(crate) async fn resume(
         &self,
@@ -85,7 +96,7 @@ impl Visit {
         let mut payload = payload.ok_or(Refusal::InvalidState)?;
         if payload.get("parked").is_none() {
             call.params.set_or_remove("requestState", payload.take("state"));
-            return Ok(Round::Fresh);
+            return Ok(Round::Fresh(Some(opened.nonce)));
         }
 
         let parked = self.services().parked.take(self.user(), opened.nonce);
@@ -105,11 +116,14 @@ impl Visit {
 
 /// Names a request, so that the answer to one cannot be spent on another.
 fn subject(route: &Route, method: CallKind, arguments: Option<&Json>) -> String {
-    // A client may write the same arguments in another order when it retries.
     let arguments = arguments.cloned().unwrap_or(Json::EMPTY_OBJECT);
-    let sorted = arguments.decode::<serde_json::Value>().map(|mut value| {
-        value.sort_all_objects();
-        Json::from(value)
+    // A client may write the arguments in another order when it retries. Their values stay text,
+    // so that every digit counts.
+    let sorted = arguments.object().map(|arguments| {
+        let mut members: Vec<_> =
+            arguments.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
+        members.sort_by(|(a, _), (b, _)| a.cmp(b));
+        members.into_iter().collect::<Object>().to_json()
     });
     let upstream = route.section.upstream.settings().name.as_str();
     let parts = [

@@ -8,6 +8,9 @@ use wyegate_wire::{ListKind, Mirrors, Text};
 use crate::namespace::{Entry, Section, View, fits_template, unmap};
 use crate::{Refusal, Visit};
 
+/// A longer URI is not tried against every template, and cannot be subscribed to.
+pub(crate) const LONGEST_URI: usize = 8192;
+
 /// Where a name or URI leads.
 pub(crate) struct Route {
     pub(crate) section: Arc<Section>,
@@ -73,18 +76,18 @@ impl Visit {
         let permitted =
             || view.sections().filter(|section| self.may_use(section, ListKind::Resources, uri));
         let knows = |section: &&Arc<Section>| {
-            let templates = section.catalog.list(ListKind::Templates);
+            let mut templates = section.catalog.list(ListKind::Templates).keys();
             section.catalog.list(ListKind::Resources).contains_key(uri)
-                || templates.keys().any(|template| template == uri || fits_template(template, uri))
+                || (uri.len() <= LONGEST_URI
+                    && templates.any(|template| fits_template(template, uri)))
         };
-        let publishes_bare = |section: &&Arc<Section>| !section.is_prefixed;
-        let has_resources = |section: &&Arc<Section>| section.catalog.server().has("resources");
-        let section = match only(permitted().filter(knows)) {
-            Some(section) => section,
-            None if permitted().any(|section| knows(&section)) => {
-                permitted().filter(knows).find(publishes_bare)?
-            }
-            None => only(permitted().filter(publishes_bare).filter(has_resources))?,
+        let is_bare = |section: &&Arc<Section>| {
+            !section.is_prefixed && section.catalog.server().has("resources")
+        };
+        let section = match permitted().filter(knows).collect::<Vec<_>>()[..] {
+            [] => only(permitted().filter(is_bare))?,
+            [section] => section,
+            ref several => several.iter().copied().find(is_bare)?,
         };
         Some((section, uri.clone()))
     }

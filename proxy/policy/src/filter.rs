@@ -24,7 +24,8 @@ impl ToolFilter {
         filter
     }
 
-    pub(crate) fn keeps(&self, tool: &str) -> bool {
+    /// Whether the tool with this name exists for anybody.
+    pub fn keeps(&self, tool: &str) -> bool {
         let matches = |suffixes: &[String]| suffixes.iter().any(|suffix| tool.ends_with(suffix));
         !matches(&self.blocked) && (self.allowed.is_empty() || matches(&self.allowed))
     }

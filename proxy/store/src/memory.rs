@@ -51,6 +51,11 @@ impl Store {
         self.update(key, ttl, |before| before.is_none().then_some(0))
     }
 
+    /// Gives up a claim, so that the token can be used again.
+    pub async fn release(&self, key: Key<'_>) {
+        _ = self.update(key, Duration::ZERO, |before| before);
+    }
+
     /// Puts a mark on a token for `ttl`, unless it bears [`u8::MAX`], which is final.
     pub async fn mark(&self, key: Key<'_>, mark: u8, ttl: Duration) -> Result<(), Full> {
         self.update(key, ttl, |before| (before != Some(u8::MAX)).then_some(mark)).map(drop)

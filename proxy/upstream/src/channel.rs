@@ -107,7 +107,10 @@ impl Channel {
             Err(_) if bytes.trim_ascii().is_empty() => {}
             Err(_) if self.complaints.fetch_add(1, Ordering::Relaxed) >= MOST_COMPLAINTS => {}
             Err(malformed) => {
-                let (cause, line) = (malformed.to_string(), site.redactor.excerpt(&bytes));
+                // What looks like a message may hold a user's data.
+                let line =
+                    (!bytes.trim_ascii().starts_with(b"{")).then(|| site.redactor.excerpt(&bytes));
+                let cause = malformed.to_string();
                 log!(warn, site, cause, line, "skipped output that is not MCP");
             }
         }

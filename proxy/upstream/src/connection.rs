@@ -1,17 +1,18 @@
 //! A channel after its handshake. This is where the two era adapters are chosen between.
 
-use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::timeout;
-use wyegate_wire::{Era, Level, Object, RpcError, Text, Topic, method};
+use wyegate_wire::{Era, Level, Object, method};
 
 use crate::channel::Channel;
 use crate::flight::Flight;
-use crate::modern::Listen;
 use crate::site::Site;
+use crate::watch::Watch;
 use crate::{Call, Failure, Logs, Server, legacy, modern};
 
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
@@ -20,15 +21,7 @@ pub(crate) struct Connection {
     pub(crate) channel: Arc<Channel>,
     pub(crate) server: Server,
     logs_enabled: OnceCell<()>,
-    watch: Mutex<Watch>,
-}
-
-/// What the upstream has been asked to report on.
-#[derive(Default)]
-struct Watch {
-    /// Its answer for each resource.
-    uris: HashMap<Text, Result<(), Failure>>,
-    listen: Option<Listen>,
+    pub(crate) watch: Mutex<Watch>,
 }
 
 impl Connection {
@@ -82,12 +75,17 @@ impl Connection {
     pub(crate) async fn probe(&self) {
         let method = if self.era() == Era::Modern { method::DISCOVER } else { method::PING };
         let limit = self.site().settings.connect_timeout;
-        match timeout(limit, self.request(method, Object::new())).await {
-            Ok(Ok(_)) => {}
+        let mut answer = pin!(self.request(method, Object::new()));
+        let mut answered = timeout(limit, &mut answer).await;
+        if answered.is_err() && self.channel.inbox.has_calls() {
+            // It may do one thing at a time, and closing would fail the call that it is busy with.
+            answered = timeout(self.site().settings.timeout, answer).await;
+        }
+        match answered.unwrap_or(Err(Failure::TimedOut(limit))) {
+            Ok(_) | Err(Failure::Status(StatusCode::TOO_MANY_REQUESTS, _)) => {}
             // Not every legacy server knows `ping`, but one that says so is alive.
-            Ok(Err(Failure::Error(_))) if self.era() == Era::Legacy => {}
-            Ok(Err(failure)) => self.channel.close(failure),
-            Err(_) => self.channel.close(Failure::TimedOut(limit)),
+            Err(Failure::Error(_)) if self.era() == Era::Legacy => {}
+            Err(failure) => self.channel.close(failure),
         }
     }
 
@@ -98,55 +96,4 @@ impl Connection {
             _ = timeout(FAREWELL_TIME, http.end_session()).await;
         }
     }
-
-    pub(crate) async fn confirm_subscription(&self, uri: &Text) -> Result<(), Failure> {
-        let mut watch = self.watch.lock().await;
-        if !watch.uris.contains_key(uri) {
-            self.update(&mut watch).await?;
-        }
-        watch.uris.get(uri).cloned().unwrap_or_else(|| Err(unsubscribable()))
-    }
-
-    /// Has the upstream report its list changes, and the resources that the link's clients want.
-    pub(crate) async fn watch(&self) -> Result<(), Failure> {
-        self.update(&mut *self.watch.lock().await).await
-    }
-
-    async fn update(&self, watch: &mut Watch) -> Result<(), Failure> {
-        let mut wanted = self.channel.news.subscribers.uris();
-        if !self.server.sets(Topic::Resources, "subscribe") {
-            wanted.clear();
-        }
-        let unchanged = wanted.len() == watch.uris.len()
-            && wanted.iter().all(|uri| watch.uris.contains_key(uri));
-        if self.era() == Era::Modern && !(unchanged && watch.listen.is_some()) {
-            // The new stream opens before the old one is dropped, so that nothing falls between.
-            watch.listen = Listen::open(&self.channel, &self.server, &wanted).await?;
-            let honoured = |uri: &Text| {
-                watch.listen.as_ref().is_some_and(|listen| listen.honoured.contains(uri))
-            };
-            let answer =
-                |uri: Text| (uri.clone(), honoured(&uri).then_some(()).ok_or_else(unsubscribable));
-            watch.uris = wanted.into_iter().map(answer).collect();
-            return Ok(());
-        }
-
-        let about = |uri: &Text| Object::new().with("uri", uri.as_str());
-        let unwanted: Vec<_> = watch.uris.extract_if(|uri, _| !wanted.contains(uri)).collect();
-        for (uri, _) in unwanted.iter().filter(|(_, answer)| answer.is_ok()) {
-            _ = self.request(method::UNSUBSCRIBE, about(uri)).await;
-        }
-        wanted.retain(|uri| !watch.uris.contains_key(uri));
-        for uri in wanted {
-            match self.request(method::SUBSCRIBE, about(&uri)).await.map(drop) {
-                answer @ (Ok(()) | Err(Failure::Error(_))) => watch.uris.insert(uri, answer),
-                Err(failure) => return Err(failure),
-            };
-        }
-        Ok(())
-    }
-}
-
-fn unsubscribable() -> Failure {
-    Failure::Error(RpcError::invalid_params("The upstream offers no subscription to this resource"))
 }

@@ -7,19 +7,16 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout_at};
 use wyegate_policy::UserId;
 use wyegate_store::Nonce;
-use wyegate_wire::{
-    CallKind, Code, Era, InputKind, Json, ListKind, Object, Outcome, Request, Text,
-};
+use wyegate_wire::{CallKind, Code, Era, InputKind, Json, Object, Outcome, Request, Text};
 
 use crate::flight::{Flight, Step};
 use crate::input::{Asked, Awaited};
 use crate::link::Lease;
 use crate::progress::Progress;
-use crate::{Call, Client, Failure, NeedsInput, Upstream};
+use crate::{Call, Client, Failure, NeedsInput, Upstream, fetch, round};
 
 /// How often one call may stop for input.
 const MOST_ROUNDS: u32 = 100;
-const MOST_REQUESTS_A_ROUND: usize = 32;
 
 /// What happens next in a call. `Done` and `Failed` are its end.
 #[derive(Debug)]
@@ -72,7 +69,7 @@ impl Exchange {
         place: OwnedSemaphorePermit,
     ) -> Self {
         if !upstream.settings().roots {
-            withhold_roots(&mut call.params);
+            round::withhold_roots(&mut call.params);
         }
         Self {
             deadline: Instant::now() + upstream.settings().timeout,
@@ -103,21 +100,30 @@ impl Exchange {
             if let Some(link) = self.link.as_ref().filter(|_| failure.is_of_transport()) {
                 link.news.request(|chores| chores.probe = true);
             }
+            let failure = match failure {
+                // Whatever became of this round, the earlier ones ran.
+                unrun if self.rounds > 0 && !unrun.may_have_run() => {
+                    Failure::Unanswered(format!("in a later round, {}", unrun.summary()))
+                }
+                failure => failure,
+            };
             return Event::Failed(self.upstream.site.redactor.failure(failure));
         }
     }
 
     /// Sets the call aside after [`Event::NeedsInput`].
     pub fn suspend(mut self) -> Suspended {
-        match self.flight {
-            Some(_) => Suspended::Live(Box::new(self)),
-            None => Suspended::State(self.call.params.take("requestState")),
-        }
+        let Some((flight, _)) = &self.flight else {
+            return Suspended::State(self.call.params.take("requestState"));
+        };
+        flight.set_parked(true);
+        Suspended::Live(Box::new(self))
     }
 
     /// Takes up a suspended call for a new request, which may want other logs.
     pub fn resume(&mut self, client: &Client) {
         self.call.client.logs = client.logs;
+        self.flight.iter().for_each(|(flight, _)| flight.set_parked(false));
     }
 
     async fn step(&mut self) -> Result<Option<Event>, Failure> {
@@ -194,14 +200,12 @@ impl Exchange {
         if let (Failure::StaleHeaders, CallKind::Tool, Some(link)) =
             (failure, self.call.kind, &self.link)
         {
-            link.refresh_tools().await;
-            let (catalog, name) =
-                (self.upstream.catalog(), self.call.params.text("name").unwrap_or_default());
-            if let Some(tool) =
-                catalog.as_ref().and_then(|catalog| catalog.list(ListKind::Tools).get(&name))
-            {
-                self.call.mirrors = tool.mirrors.clone();
-            }
+            link.news.request(|chores| chores.refresh = true);
+            let name = self.call.params.text("name").unwrap_or_default();
+            let tool = fetch::tool(&*link.connection().await?, &name)
+                .await
+                .map_err(|_| Failure::StaleHeaders)?;
+            self.call.mirrors = tool.ok_or(Failure::StaleHeaders)?.mirrors;
         }
         Ok(())
     }
@@ -232,35 +236,9 @@ impl Exchange {
     /// A modern upstream has answered `input_required`.
     fn end_round(&mut self, mut result: Object) -> Result<Event, Failure> {
         self.count_round()?;
-        let malformed = || Failure::Malformed("its `input_required` is not well formed".into());
-        let asked = result
-            .take("inputRequests")
-            .map(|asked| asked.object().ok_or_else(malformed))
-            .transpose()?;
-        let (asked, state) = (asked.unwrap_or_default(), result.take("requestState"));
-        if (asked.is_empty() && state.is_none()) || asked.iter().count() > MOST_REQUESTS_A_ROUND {
-            return Err(malformed());
-        }
-        self.call.params.take("inputResponses");
-        self.call.params.set_or_remove("requestState", state);
-
-        let mut requests = Vec::new();
-        for (key, request) in asked.iter() {
-            let request = request.object().ok_or_else(malformed)?;
-            let kind = request
-                .text("method")
-                .and_then(|name| InputKind::of(&name))
-                .ok_or_else(malformed)?;
-            let params = request.object("params").unwrap_or_default();
-            if !self.call.client.capabilities.can_answer(kind, &params) {
-                return Err(Failure::NoInput(format!(
-                    "{} is not on offer in this call",
-                    kind.method()
-                )));
-            }
-            requests
-                .push(self.awaited.add(Asked { key: key.clone(), kind, id: Json::NULL }, params));
-        }
+        let asked = round::read(&mut result, &mut self.call)?;
+        let requests: Vec<_> =
+            asked.into_iter().map(|(asked, params)| self.awaited.add(asked, params)).collect();
         self.progress.next_round();
         // A round that asks nothing is only a poll, and must not buy the upstream more time.
         if !requests.is_empty() {
@@ -341,19 +319,4 @@ impl Exchange {
         let late = Failure::TimedOut(site.settings.timeout);
         if self.flight.is_none() && self.rounds == 0 { late.before_sending() } else { late }
     }
-}
-
-/// A client can volunteer answers to what was never asked, and roots widen a server's reach.
-fn withhold_roots(params: &mut Object) {
-    let Some(responses) = params.get("inputResponses") else { return };
-    let is_harmless = |response: &Json| {
-        response
-            .object()
-            .is_none_or(|r| r.ensure_unambiguous(&["roots"]).is_ok() && r.get("roots").is_none())
-    };
-    let kept = responses.object().map(|responses| {
-        let kept = responses.iter().filter(|(_, response)| is_harmless(response));
-        kept.map(|(key, response)| (key.clone(), response.clone())).collect::<Object>().into()
-    });
-    params.set_or_remove("inputResponses", kept);
 }

@@ -56,10 +56,19 @@ impl Failure {
 
     /// Whether it puts the connection in doubt. An upstream's own errors never do.
     pub(crate) fn is_of_transport(&self) -> bool {
-        matches!(
-            self,
-            Self::NotSent(_) | Self::Status(..) | Self::Unanswered(_) | Self::TimedOut(_)
-        )
+        match self {
+            // An upstream that limits its callers is alive, and asks not to be probed.
+            Self::Status(status, _) => *status != StatusCode::TOO_MANY_REQUESTS,
+            other => matches!(other, Self::NotSent(_) | Self::Unanswered(_) | Self::TimedOut(_)),
+        }
+    }
+
+    /// The failure as a log may have it: without the upstream's words, which may quote a call.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Status(status, Some(_)) => Self::Status(*status, None).summary(),
+            other => format!("it {other}"),
+        }
     }
 
     /// What this failure to connect means for a request that was waiting for the connection.

@@ -17,6 +17,9 @@ pub(crate) struct Fetched {
     pub(crate) failures: Vec<(ListKind, Failure)>,
     /// Why items were left out, each as the end of a sentence.
     pub(crate) skipped: Vec<String>,
+    /// The tools that the filter list drops, if tools were fetched. Left in the catalog, they would
+    /// show in the names that they make others give way to.
+    pub(crate) filtered: Option<Vec<Json>>,
 }
 
 /// Fetches the lists of `topics`, and takes the others from `earlier`.
@@ -28,7 +31,7 @@ pub(crate) async fn catalog(
 ) -> Fetched {
     let mut lists =
         ListKind::ALL.map(|kind| earlier.map(|c| c.list(kind).clone()).unwrap_or_default());
-    let (mut failures, mut skipped) = (Vec::new(), Vec::new());
+    let (mut failures, mut skipped, mut filtered) = (Vec::new(), Vec::new(), None);
     let kinds = ListKind::ALL.into_iter().filter(|kind| topics.contains(&kind.topic()));
     let walks = kinds.map(async |kind| {
         let late = Failure::TimedOut(connection.site().settings.connect_timeout);
@@ -36,14 +39,19 @@ pub(crate) async fn catalog(
     });
     for (kind, walked) in join_all(walks).await {
         match walked {
-            Ok(pages) => {
+            Ok(mut pages) => {
+                if kind == ListKind::Tools {
+                    let filter = &connection.site().settings.rules.filter;
+                    let dropped = pages.items.extract_if(.., |name, _| !filter.keeps(name));
+                    filtered = Some(dropped.map(|(_, tool)| tool.json).collect());
+                }
                 lists[kind as usize] = Arc::new(pages.items);
                 skipped.extend(pages.skipped);
             }
             Err(failure) => failures.push((kind, failure)),
         }
     }
-    Fetched { catalog: Catalog::new(connection.server.clone(), lists), failures, skipped }
+    Fetched { catalog: Catalog::new(connection.server.clone(), lists), failures, skipped, filtered }
 }
 
 #[derive(Default)]
@@ -52,6 +60,11 @@ struct Pages {
     skipped: Vec<String>,
     cursors: HashSet<Text>,
     bytes: usize,
+}
+
+/// One tool as the upstream defines it now.
+pub(crate) async fn tool(connection: &Connection, name: &str) -> Result<Option<Item>, Failure> {
+    Ok(walk(connection, ListKind::Tools).await?.items.swap_remove(name))
 }
 
 async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure> {

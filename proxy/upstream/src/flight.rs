@@ -101,7 +101,8 @@ impl Flight {
         if let Err(Failure::SessionLost) = step {
             self.channel.close(Failure::SessionLost);
         }
-        step
+        // Here, before anything cuts the text short and leaves half a secret.
+        step.map_err(|failure| self.channel.news.site.redactor.failure(failure))
     }
 
     /// The result, with everything before it ignored.
@@ -111,6 +112,11 @@ impl Flight {
                 return Ok(result);
             }
         }
+    }
+
+    /// Says whether the call's client is away, and so unlikely to be the one that is asked next.
+    pub(crate) fn set_parked(&self, is_parked: bool) {
+        self.channel.inbox.set_parked(self.id, is_parked);
     }
 
     /// Answers a [`Step::Asked`], unless it has been withdrawn.

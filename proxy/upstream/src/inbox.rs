@@ -34,6 +34,8 @@ pub(crate) enum Role {
     Listen,
     /// Logs, and the requests for input that its client can answer.
     Call(Capabilities),
+    /// None: its response has come, though it may not have been read.
+    Finished,
 }
 
 /// An upstream's request for input that has not been answered.
@@ -45,6 +47,7 @@ pub(crate) struct Ask {
 
 struct Slot {
     role: Role,
+    is_parked: bool,
     queue: VecDeque<(Result<Message, Failure>, usize)>,
     bytes: usize,
     asks: Vec<Ask>,
@@ -53,7 +56,14 @@ struct Slot {
 
 impl Inbox {
     pub(crate) fn open(&self, id: u64, role: Role) {
-        let slot = Slot { role, queue: VecDeque::new(), bytes: 0, asks: Vec::new(), waker: None };
+        let slot = Slot {
+            role,
+            is_parked: false,
+            queue: VecDeque::new(),
+            bytes: 0,
+            asks: Vec::new(),
+            waker: None,
+        };
         self.0.lock().slots.insert(id, slot);
     }
 
@@ -83,12 +93,22 @@ impl Inbox {
     /// Gives a flight its response, or the reason why that cannot be read.
     pub(crate) fn finish(&self, id: &Json, response: Result<Message, Failure>) {
         // Only the first counts, so a flood of them takes no memory.
-        let is_last = |item: &_| matches!(item, Err(_) | Ok(Message::Response(_)));
         if let Some(slot) = self.0.lock().slot(Some(id))
-            && !slot.queue.back().is_some_and(|(item, _)| is_last(item))
+            && !matches!(std::mem::replace(&mut slot.role, Role::Finished), Role::Finished)
         {
             slot.push(response, 0);
         }
+    }
+
+    pub(crate) fn set_parked(&self, id: u64, is_parked: bool) {
+        if let Some(slot) = self.0.lock().slots.get_mut(&id) {
+            slot.is_parked = is_parked;
+        }
+    }
+
+    /// Whether any client is waiting for a call.
+    pub(crate) fn has_calls(&self) -> bool {
+        self.0.lock().slots.values().any(Slot::is_attended_call)
     }
 
     /// Gives a notification to the flight that it concerns, or returns it.
@@ -134,7 +154,7 @@ impl Inbox {
                 && slot.queue.len() < 2 * MOST_QUEUED
         });
         // A call that already waits for an answer is less likely to be the one that asks.
-        let Some(slot) = able.min_by_key(|slot| !slot.asks.is_empty()) else {
+        let Some(slot) = able.min_by_key(|slot| (slot.is_parked, !slot.asks.is_empty())) else {
             return Some(request);
         };
         slot.asks.push(Ask { request: request.clone(), linked: on.is_some() });
@@ -162,12 +182,16 @@ impl State {
     }
 
     fn sole_call(&mut self) -> Option<&mut Slot> {
-        let mut calls = self.slots.values_mut().filter(|slot| matches!(slot.role, Role::Call(_)));
+        let mut calls = self.slots.values_mut().filter(|slot| slot.is_attended_call());
         calls.next().filter(|_| calls.next().is_none())
     }
 }
 
 impl Slot {
+    fn is_attended_call(&self) -> bool {
+        matches!(self.role, Role::Call(_)) && !self.is_parked
+    }
+
     fn push(&mut self, item: Result<Message, Failure>, bytes: usize) {
         self.queue.push_back((item, bytes));
         self.bytes += bytes;

@@ -120,12 +120,15 @@ async fn keep_stream_open(
         opened = http.open().await;
     };
     loop {
-        let since = Instant::now();
+        let (since, mut carried_news) = (Instant::now(), false);
         while let Ok(bytes) = events.next_message().await {
+            carried_news = true;
             channel.receive(bytes).await;
         }
-        let wait = backoff.after(since.elapsed());
-        sleep(events.retry().map_or(wait, |asked| asked.max(Duration::from_millis(100)))).await;
+        // However soon the upstream asks to be called back, an empty stream earns a longer wait.
+        let wait =
+            if carried_news { Duration::from_millis(100) } else { backoff.after(since.elapsed()) };
+        sleep(wait.max(events.retry().unwrap_or_default())).await;
         while http.reopen(&mut events).await.is_err() {
             channel.news.request(|chores| chores.probe = true);
             // The upstream may be refusing only to replay.

@@ -37,11 +37,13 @@ mod news;
 mod process;
 mod progress;
 mod redact;
+mod round;
 mod site;
 mod subscription;
 mod supervisor;
 mod transport;
 mod upstream;
+mod watch;
 
 pub use call::{Call, Client, Logs};
 pub use catalog::{Catalog, Item, List, Server};

@@ -32,8 +32,10 @@ struct Subscriber {
 }
 
 impl Subscribers {
-    pub(crate) fn uris(&self) -> HashSet<Text> {
-        self.0.lock().by_uri.keys().cloned().collect()
+    /// The subscribed URIs, and the id of the newest subscription.
+    pub(crate) fn wanted(&self) -> (HashSet<Text>, u64) {
+        let table = self.0.lock();
+        (table.by_uri.keys().cloned().collect(), table.next_id)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -94,7 +96,7 @@ impl Subscription {
     pub async fn confirm(&self) -> Result<(), Failure> {
         let site = &self.link.news.site;
         let confirmed =
-            async { self.link.connection().await?.confirm_subscription(&self.uri).await };
+            async { self.link.connection().await?.confirm_subscription(&self.uri, self.id).await };
         let limit = site.settings.connect_timeout;
         let confirmed = timeout(limit, confirmed).await.unwrap_or(Err(Failure::TimedOut(limit)));
         confirmed.map_err(|failure| site.redactor.failure(failure))

@@ -54,7 +54,7 @@ pub struct Upstream {
     pub(crate) dialer: Dialer,
     catalog: ArcSwapOption<Catalog>,
     health: watch::Sender<Health>,
-    own: Arc<Link>,
+    pub(crate) own: Arc<Link>,
     links: Mutex<HashMap<Owner, Arc<Link>>>,
     calls: Arc<Semaphore>,
 }

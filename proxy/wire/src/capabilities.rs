@@ -51,9 +51,9 @@ impl Capabilities {
     pub fn declared(mut declared: Object) -> Self {
         // A task's id would name neither its upstream nor its owner.
         declared.take("tasks");
-        if let Some(mut extensions) = declared.object("extensions")
-            && extensions.take(TASKS_EXTENSION).is_some()
-        {
+        if let Some(extensions) = declared.get("extensions") {
+            let mut extensions = extensions.object().unwrap_or_default();
+            extensions.take(TASKS_EXTENSION);
             declared.set("extensions", extensions);
         }
         Self(declared)

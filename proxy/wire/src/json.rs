@@ -4,9 +4,11 @@ use std::fmt;
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::lossy::Lossy;
 use crate::object::Members;
 use crate::{Object, Text};
 
@@ -83,12 +85,12 @@ impl Json {
     pub fn text(&self) -> Option<Text> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
         if inner.contains('\\') {
-            return self.decode::<String>().map(Text::from);
+            return self.decode().map(|Lossy(text)| text.into_owned().into());
         }
         Some(self.0.slice_ref(inner))
     }
 
-    /// The members of an object.
+    /// The members of an object that has at most 10,000.
     pub fn object(&self) -> Option<Object> {
         Some(self.decode::<Members>()?.into_object(&self.0))
     }
@@ -97,6 +99,11 @@ impl Json {
     pub fn items(&self) -> Option<Vec<Json>> {
         let items: Vec<&RawValue> = self.decode()?;
         Some(items.into_iter().map(|item| Self(self.0.slice_ref(item.get()))).collect())
+    }
+
+    /// Whether this is an array of more than `most` items. It takes no memory to find out.
+    pub fn is_longer_than(&self, most: usize) -> bool {
+        self.decode::<Vec<IgnoredAny>>().is_some_and(|items| items.len() > most)
     }
 
     /// The value with each string that `change` returns a new text for replaced. Keys stay.

@@ -9,6 +9,7 @@ pub mod header;
 mod json;
 mod kind;
 mod level;
+mod lossy;
 mod message;
 pub mod meta;
 pub mod method;
@@ -17,6 +18,7 @@ mod object;
 mod parse;
 mod revision;
 mod rope;
+mod salvage;
 pub mod sse;
 
 pub use bytestring::ByteString as Text;

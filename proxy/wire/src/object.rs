@@ -7,7 +7,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::lossy::Lossy;
 use crate::{Json, Rope, Text};
+
+/// Each opened member takes many times the memory of its text.
+const MOST_MEMBERS: usize = 10_000;
 
 /// The members of an object in their order, with keys unescaped and values untouched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -171,19 +175,15 @@ impl FromIterator<(Text, Json)> for Object {
     }
 }
 
-/// A key, borrowed unless it had to be unescaped.
-#[derive(Deserialize)]
-pub(crate) struct Key<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
-
 /// An object's members, borrowed from the text being parsed.
-pub(crate) struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
+pub(crate) struct Members<'a>(Vec<(Lossy<'a>, &'a RawValue)>);
 
 impl Members<'_> {
     /// `source` is the text that the members borrow from.
     pub(crate) fn into_object(self, source: &Text) -> Object {
         // Room for the few members that the proxy adds on the way.
         let mut members = Vec::with_capacity(self.0.len() + 3);
-        members.extend(self.0.into_iter().map(|(Key(key), value)| {
+        members.extend(self.0.into_iter().map(|(Lossy(key), value)| {
             let key = match key {
                 Cow::Borrowed(key) => source.slice_ref(key),
                 Cow::Owned(key) => key.into(),
@@ -209,6 +209,9 @@ impl<'de> Visitor<'de> for Members<'de> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(member) = map.next_entry()? {
+            if self.0.len() == MOST_MEMBERS {
+                return Err(serde::de::Error::custom("too many members"));
+            }
             self.0.push(member);
         }
         Ok(self)

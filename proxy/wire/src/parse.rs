@@ -7,8 +7,9 @@ use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::object::{Key, Members, folds_onto};
-use crate::{AmbiguousKey, Code, Json, Message, Notification, Request, RpcError, Text};
+use crate::lossy::Lossy;
+use crate::object::{Members, folds_onto};
+use crate::{AmbiguousKey, Code, Json, Message, Notification, Request, RpcError, Text, salvage};
 
 const MAX_BATCH: usize = 100;
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -54,12 +55,6 @@ pub enum Problem {
     Shape(&'static str),
 }
 
-impl From<Problem> for Malformed {
-    fn from(problem: Problem) -> Self {
-        Self { problem, id: Json::NULL, is_response: false }
-    }
-}
-
 impl Malformed {
     /// The error to answer with.
     pub fn to_error(&self) -> RpcError {
@@ -73,14 +68,22 @@ impl Malformed {
 impl Payload {
     /// Reads a message or a batch that nests at most `max_depth` levels.
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, Malformed> {
+        Self::read(bytes.clone(), max_depth).map_err(|problem| {
+            let (id, is_response) = salvage::outline(&bytes).unwrap_or((Json::NULL, false));
+            Malformed { problem, id, is_response }
+        })
+    }
+
+    fn read(bytes: Bytes, max_depth: usize) -> Result<Self, Problem> {
         let text = on_one_line(bytes)?;
         if !text.starts_with('[') {
             return message(&text, max_depth).map(Self::One);
         }
-        let items: Vec<&RawValue> = serde_json::from_str(&text).map_err(Problem::NotJson)?;
-        if !(1..=MAX_BATCH).contains(&items.len()) {
-            return Err(Problem::Shape("a batch holds 1 to 100 messages").into());
+        let count = serde_json::from_str::<Vec<IgnoredAny>>(&text).map_err(Problem::NotJson)?.len();
+        if !(1..=MAX_BATCH).contains(&count) {
+            return Err(Problem::Shape("a batch holds 1 to 100 messages"));
         }
+        let items: Vec<&RawValue> = serde_json::from_str(&text).map_err(Problem::NotJson)?;
         let messages = items.iter().map(|item| message(&text.slice_ref(item.get()), max_depth));
         messages.collect::<Result<_, _>>().map(Self::Batch)
     }
@@ -106,26 +109,17 @@ fn on_one_line(bytes: Bytes) -> Result<Text, Problem> {
     Ok(trimmed.replace(['\r', '\n'], " ").into())
 }
 
-fn message(text: &Text, max_depth: usize) -> Result<Message, Malformed> {
+fn message(text: &Text, max_depth: usize) -> Result<Message, Problem> {
     let mut envelope = Envelope::default();
     let mut parser = serde_json::Deserializer::from_str(text);
-    let read = parser.deserialize_map(&mut envelope).and_then(|()| parser.end());
-
-    let id = envelope.id.map(|id| Json::trusted(text.slice_ref(id.get())));
-    let (known_id, is_response) = (id.clone().filter(Json::is_token), envelope.is_response);
-    let checked = match read {
-        Err(error) if error.is_data() => {
-            Err(Problem::Shape("it, and its params, result or error, must be an object"))
-        }
+    match parser.deserialize_map(&mut envelope).and_then(|()| parser.end()) {
+        Err(error) if error.is_data() => Err(Problem::Shape(
+            "it, and its params, result or error, must be an object of at most 10,000 members",
+        )),
         Err(error) => Err(Problem::NotJson(error)),
         Ok(()) if nests_deeper(text.as_bytes(), max_depth) => Err(Problem::TooDeep(max_depth)),
-        Ok(()) => envelope.into_message(id, text),
-    };
-    checked.map_err(|problem| Malformed {
-        problem,
-        id: known_id.unwrap_or(Json::NULL),
-        is_response,
-    })
+        Ok(()) => envelope.into_message(text),
+    }
 }
 
 fn nests_deeper(json: &[u8], max_depth: usize) -> bool {
@@ -156,18 +150,18 @@ struct Envelope<'a> {
     params: Option<Members<'a>>,
     result: Option<Members<'a>>,
     error: Option<Members<'a>>,
-    is_response: bool,
     ambiguous: Option<AmbiguousKey>,
 }
 
 impl Envelope<'_> {
-    fn into_message(self, id: Option<Json>, text: &Text) -> Result<Message, Problem> {
+    fn into_message(self, text: &Text) -> Result<Message, Problem> {
         if let Some(key) = self.ambiguous {
             return Err(key.into());
         }
         if self.version.map(RawValue::get) != Some(r#""2.0""#) {
             return Err(Problem::Shape(r#"`jsonrpc` must be "2.0""#));
         }
+        let id = self.id.map(|id| Json::trusted(text.slice_ref(id.get())));
         let open = |members: Members<'_>| members.into_object(text);
         let Some(method) = self.method else {
             let outcome = match (self.result, self.error) {
@@ -200,14 +194,14 @@ impl<'de> Visitor<'de> for &mut Envelope<'de> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let mut seen = [false; ENVELOPE_KEYS.len()];
-        while let Some(Key(name)) = map.next_key()? {
+        while let Some(Lossy(name)) = map.next_key()? {
             let mut known = ENVELOPE_KEYS.into_iter().zip(&mut seen);
             if let Some((key, seen)) = known.find(|(key, _)| folds_onto(&name, key))
                 && (std::mem::replace(seen, true) || name != key)
             {
                 self.ambiguous = Some(AmbiguousKey(key));
             }
-            self.is_response |= name == "result" || name == "error";
+
             match &*name {
                 "jsonrpc" => self.version = Some(map.next_value()?),
                 "id" => self.id = Some(map.next_value()?),

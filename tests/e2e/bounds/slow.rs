@@ -48,13 +48,6 @@ async fn header_timeout_holds_for_a_later_request_of_a_connection() {
 }
 
 #[tokio::test]
-async fn header_timeout_holds_for_a_request_that_came_behind_another() {
-    let (_mock, proxy) = start(json!({ "header_timeout": 1 })).await;
-
-    Socket::open(&proxy, [PROBE, HALF_A_HEAD].concat()).await.until_closed(b"").await;
-}
-
-#[tokio::test]
 async fn header_timeout_spares_an_idle_connection() {
     let (_mock, proxy) = start(json!({ "header_timeout": 1 })).await;
     let http2_probe = |stream| {

@@ -86,12 +86,12 @@ async fn upstream_key_that_could_do_nothing_is_an_error() {
 }
 
 #[tokio::test]
-async fn top_level_key_that_could_do_nothing_is_an_error() {
+async fn top_level_key_that_could_do_nothing_is_warned_of() {
     let cases = [
         (format!("{AUTH}\nallow_unauthenticated_remote: §true"), "allow_unauthenticated_remote"),
         ("default_tenant: §default".into(), "default_tenant"),
     ];
-    assert_diagnosed("errors", &cases).await;
+    assert_diagnosed("warnings", &cases).await;
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -25,22 +27,28 @@ pub(super) struct Peer {
     pub(super) edge: Arc<Edge>,
     /// Whom its client certificate names.
     pub(super) certificate: Option<Arc<Identity>>,
+    /// If not, it is past the cap on connections, and is there only to be told so.
+    pub(super) is_admitted: bool,
     activity: Arc<Activity>,
 }
 
-pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream) {
+pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool) {
     _ = socket.set_nodelay(true);
-    let activity = Arc::new(Activity::new());
+    let activity = Arc::new(Activity::default());
     let socket = Watched::new(socket, activity.clone());
     // Boxed, so that a connection takes the memory of only its own kind.
     let Some(tls) = &edge.tls else {
-        return Box::pin(speak_http(Peer { edge, certificate: None, activity }, socket)).await;
+        return Box::pin(speak_http(
+            Peer { edge, certificate: None, is_admitted, activity },
+            socket,
+        ))
+        .await;
     };
     let handshake = Box::pin(timeout(edge.bounds.header_timeout, tls.accept(socket)));
     match edge.stopping.run_until_cancelled(handshake).await {
         Some(Ok(Ok((stream, certificate)))) => {
             let certificate = certificate.as_ref().and_then(identify_certificate).map(Arc::new);
-            Box::pin(speak_http(Peer { edge, certificate, activity }, stream)).await;
+            Box::pin(speak_http(Peer { edge, certificate, is_admitted, activity }, stream)).await;
         }
         Some(Ok(Err(error))) => tracing::debug!(cause = error.to_string(), "TLS handshake failed"),
         Some(Err(_)) | None => {}
@@ -49,8 +57,8 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream) {
 
 async fn speak_http(peer: Peer, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
     let (edge, activity, peer) = (peer.edge.clone(), peer.activity.clone(), Arc::new(peer));
-    let route = service_fn(move |request| {
-        let (peer, open) = (peer.clone(), peer.activity.begin());
+    let route = service_fn(move |request: Request<Incoming>| {
+        let (peer, open) = (peer.clone(), peer.activity.begin(request.version()));
         async move {
             Ok::<_, Infallible>(route::respond(&peer, request).await.map(|body| body.keeping(open)))
         }

@@ -17,6 +17,9 @@ use wyegate_gateway::Gateway;
 use super::{Body, Response, route};
 use crate::rejection::Rejection;
 
+/// As hyper has it for HTTP/1.1.
+const MOST_HEADERS: usize = 100;
+
 #[derive(Clone)]
 pub(super) struct Guard(Arc<Rules>);
 
@@ -55,7 +58,7 @@ impl Rules {
     fn check(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Rejection> {
         let size: usize =
             headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
-        if size > self.header_size {
+        if size > self.header_size || headers.len() > MOST_HEADERS {
             return Err(Rejection::HeadersTooLarge(self.header_size));
         }
         // An orchestrator probes by whatever address the pod has.

@@ -29,9 +29,9 @@ use self::guard::Guard;
 pub(crate) use self::read::read_body;
 use crate::legacy::LiveSessions;
 
-const TOO_MANY_CONNECTIONS: &[u8] =
-    b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\r\n\
-    The proxy has as many connections as it may (bounds.connections)\n";
+/// Connections past the cap that are being told so, and for how long. More are just closed.
+const MOST_REFUSALS: usize = 256;
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
 /// After a failed accept, which is nearly always a lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -67,18 +67,17 @@ pub async fn serve(
         http: http_settings(&bounds),
         gateway,
     });
-    let connections = TaskTracker::new();
+    let (connections, refusals) = (TaskTracker::new(), TaskTracker::new());
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((socket, _)) if connections.len() < bounds.connections => {
-                connections.spawn(connection::serve(edge.clone(), socket));
+                connections.spawn(connection::serve(edge.clone(), socket, true));
             }
-            Ok(_) if edge.tls.is_some() => {}
-            Ok((socket, _)) => {
-                _ = socket
-                    .into_std()
-                    .map(|mut socket| std::io::Write::write(&mut socket, TOO_MANY_CONNECTIONS))
+            Ok((socket, _)) if refusals.len() < MOST_REFUSALS => {
+                refusals
+                    .spawn(timeout(REFUSAL_TIME, connection::serve(edge.clone(), socket, false)));
             }
+            Ok(_) => {}
             Err(error) => {
                 tracing::warn!(cause = error.to_string(), "cannot accept a connection");
                 sleep(ACCEPT_PAUSE).await;

@@ -33,6 +33,9 @@ pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response
 
 async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Rejection> {
     let edge = &peer.edge;
+    if !peer.is_admitted {
+        return Err(Rejection::TooManyConnections);
+    }
     let place = edge.requests.clone().try_acquire_owned().map_err(|_| Rejection::Overloaded)?;
     let path = Path::parse(head.uri.path()).ok_or(Rejection::NoSuchPath)?;
     let host = guard::host_of(guard::authority(&head.uri, &head.headers).unwrap_or_default());

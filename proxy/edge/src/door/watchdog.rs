@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use http::Version;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
@@ -19,74 +21,105 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_millis(250);
 
 /// What is going on on one connection.
+#[derive(Default)]
 pub(super) struct Activity {
     open: AtomicUsize,
-    /// Counts requests and writes.
-    steps: AtomicUsize,
-    /// Bytes have come since the last request, or there has been none yet.
-    in_head: AtomicBool,
-    blocked: AtomicBool,
+    requests: AtomicUsize,
+    writes: AtomicUsize,
+    /// Bytes have come while no request was open.
+    has_read: AtomicBool,
+    is_blocked: AtomicBool,
+    /// Its frames say nothing of a request's head, and a stalled stream does not block its socket.
+    is_http2: AtomicBool,
+    /// Since when each HTTP/2 response has waited for the client to want more.
+    stalled: Mutex<Vec<Instant>>,
 }
 
 /// A request that is being answered.
-pub(crate) struct Open(Arc<Activity>);
+pub(crate) struct Open {
+    activity: Arc<Activity>,
+    stalled_since: Option<Instant>,
+}
 
+/// With the count whose rise would be progress.
 #[derive(PartialEq, Eq)]
 enum Phase {
     Working,
-    Idle,
-    ReadingHead,
-    Blocked,
+    Idle(usize),
+    ReadingHead(usize),
+    Blocked(usize),
 }
 
 impl Activity {
-    pub(super) fn new() -> Self {
-        Self { open: 0.into(), steps: 0.into(), in_head: true.into(), blocked: false.into() }
-    }
-
-    pub(super) fn begin(self: &Arc<Self>) -> Open {
+    pub(super) fn begin(self: &Arc<Self>, version: Version) -> Open {
         self.open.fetch_add(1, Relaxed);
-        self.in_head.store(false, Relaxed);
-        self.steps.fetch_add(1, Relaxed);
-        Open(self.clone())
+        self.requests.fetch_add(1, Relaxed);
+        self.has_read.store(false, Relaxed);
+        self.is_http2.store(version == Version::HTTP_2, Relaxed);
+        Open { activity: self.clone(), stalled_since: None }
     }
 
     fn phase(&self) -> Phase {
-        match (self.blocked.load(Relaxed), self.open.load(Relaxed), self.in_head.load(Relaxed)) {
-            (true, ..) => Phase::Blocked,
-            (_, 1.., _) => Phase::Working,
-            (_, 0, true) => Phase::ReadingHead,
-            (_, 0, false) => Phase::Idle,
+        let requests = self.requests.load(Relaxed);
+        if self.is_blocked.load(Relaxed) {
+            Phase::Blocked(self.writes.load(Relaxed))
+        } else if self.open.load(Relaxed) > 0 {
+            Phase::Working
+        } else if requests == 0 || (self.has_read.load(Relaxed) && !self.is_http2.load(Relaxed)) {
+            Phase::ReadingHead(requests)
+        } else {
+            Phase::Idle(requests)
         }
     }
 
     /// Resolves when the connection has stood still for longer than its phase allows.
     pub(super) async fn overdue(&self, bounds: &Bounds) {
         let tick = (bounds.header_timeout.min(bounds.body_timeout) / 5).min(Duration::from_secs(2));
-        let state = || (self.phase(), self.steps.load(Relaxed));
-        let (mut last, mut since) = (state(), Instant::now());
+        let (mut phase, mut since) = (self.phase(), Instant::now());
         loop {
             sleep(tick).await;
-            let now = state();
-            if now != last {
-                (last, since) = (now, Instant::now());
+            let now = self.phase();
+            if now != phase {
+                (phase, since) = (now, Instant::now());
             }
-            let allowed = match last.0 {
-                Phase::Working => continue,
-                Phase::Idle => IDLE_TIMEOUT,
-                Phase::ReadingHead => bounds.header_timeout,
-                Phase::Blocked => bounds.body_timeout,
+            let is_overdue = match phase {
+                Phase::Working => {
+                    self.stalled.lock().iter().any(|since| since.elapsed() >= bounds.body_timeout)
+                }
+                Phase::Idle(_) => since.elapsed() >= IDLE_TIMEOUT,
+                Phase::ReadingHead(_) => since.elapsed() >= bounds.header_timeout,
+                Phase::Blocked(_) => since.elapsed() >= bounds.body_timeout,
             };
-            if since.elapsed() >= allowed {
+            if is_overdue {
                 return;
             }
         }
     }
 }
 
+impl Open {
+    pub(super) fn is_http2(&self) -> bool {
+        self.activity.is_http2.load(Relaxed)
+    }
+
+    /// Says whether the response now waits on the client, and not the other way round.
+    pub(super) fn set_stalled(&mut self, is_stalled: bool) {
+        if !self.is_http2() {
+            return;
+        }
+        let mut stalled = self.activity.stalled.lock();
+        if let Some(index) = stalled.iter().position(|&since| Some(since) == self.stalled_since) {
+            stalled.swap_remove(index);
+        }
+        self.stalled_since = is_stalled.then(Instant::now);
+        stalled.extend(self.stalled_since);
+    }
+}
+
 impl Drop for Open {
     fn drop(&mut self) {
-        self.0.open.fetch_sub(1, Relaxed);
+        self.set_stalled(false);
+        self.activity.open.fetch_sub(1, Relaxed);
     }
 }
 
@@ -103,8 +136,8 @@ impl Watched {
     }
 
     fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        self.activity.blocked.store(result.is_pending(), Relaxed);
-        self.activity.steps.fetch_add(result.is_ready().into(), Relaxed);
+        self.activity.is_blocked.store(result.is_pending(), Relaxed);
+        self.activity.writes.fetch_add(result.is_ready().into(), Relaxed);
         result
     }
 }
@@ -117,7 +150,7 @@ impl AsyncRead for Watched {
     ) -> Poll<io::Result<()>> {
         ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
         if self.activity.open.load(Relaxed) == 0 {
-            self.activity.in_head.store(true, Relaxed);
+            self.activity.has_read.store(true, Relaxed);
         }
         Poll::Ready(Ok(()))
     }
@@ -155,7 +188,7 @@ impl AsyncWrite for Watched {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.lingering.is_none() {
             ready!(Pin::new(&mut self.socket).poll_shutdown(cx))?;
-            self.activity.in_head.store(true, Relaxed);
+            self.activity.has_read.store(true, Relaxed);
         }
         let Self { socket, lingering, .. } = &mut *self;
         let quiet = lingering.get_or_insert_with(|| Box::pin(sleep(LINGER)));

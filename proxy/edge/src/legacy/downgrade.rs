@@ -24,18 +24,21 @@ fn move_structured_content(result: &mut Object) {
     }
     let Some(value) = result.take("structuredContent") else { return };
     let mut blocks = result.get("content").and_then(Json::items).unwrap_or_default();
+    let content = value.text();
     let is_copy = |block: &Json| {
         let text = block.object().and_then(|block| block.text("text"));
-        let parsed = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
         text.is_some_and(|text| {
-            value.text().as_ref() == Some(&text)
-                || parsed(&text).is_some_and(|t| Some(t) == parsed(value.raw()))
+            content.as_ref() == Some(&text) || unspaced(&text).eq(unspaced(value.raw()))
         })
     };
     if !blocks.iter().any(is_copy) {
         blocks.push(text_block(value.raw()).into());
         result.set("content", Json::array(&blocks));
     }
+}
+
+fn unspaced(json: &str) -> impl Iterator<Item = u8> {
+    json.bytes().filter(|byte| !byte.is_ascii_whitespace())
 }
 
 /// Resource links came with 2025-06-18.

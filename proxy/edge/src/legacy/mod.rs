@@ -132,9 +132,7 @@ async fn answer(session: &Session, request: Opened) -> Outcome {
         method::SUBSCRIBE => {
             let answers = visit.subscribe(session.live.listener(visit), &[uri()?]).await;
             session.live.linger();
-            answers
-                .and_then(|answers| answers.into_iter().collect::<Result<(), _>>())
-                .map_err(outcome::error)?;
+            answers.into_iter().collect::<Result<(), _>>().map_err(outcome::error)?;
         }
         method::UNSUBSCRIBE => session.live.listener(visit).unsubscribe(&uri()?),
         _ => return Err(RpcError::method_not_found()),

@@ -2,13 +2,12 @@
 
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
-use wyegate_gateway::{Listener, Visit};
+use wyegate_gateway::{Listener, MOST_SUBSCRIPTIONS, Visit};
 use wyegate_wire::{
     Code, Json, Message, Notification, Object, RpcError, Text, Topic, meta, method,
 };
 
 use crate::door::{Edge, Response};
-use crate::outcome;
 use crate::reply::{self, Accept};
 use crate::request::Opened;
 
@@ -37,6 +36,11 @@ pub(super) async fn open(
     let invalid = || RpcError::invalid_params("The request needs a valid `notifications` filter");
     let filter = request.params.object("notifications").ok_or_else(invalid)?;
     let uris: Vec<Text> = match filter.get(RESOURCES) {
+        Some(uris) if uris.is_longer_than(MOST_SUBSCRIPTIONS) => {
+            return Err(RpcError::invalid_params(format!(
+                "A client has at most {MOST_SUBSCRIPTIONS} subscriptions"
+            )));
+        }
         Some(uris) => uris
             .items()
             .and_then(|uris| uris.iter().map(Json::text).collect())
@@ -47,7 +51,7 @@ pub(super) async fn open(
     let topics: Vec<Topic> = Topic::ALL.into_iter().filter(asked).collect();
 
     let listener = visit.listen();
-    let answers = visit.subscribe(&listener, &uris).await.map_err(outcome::error)?;
+    let answers = visit.subscribe(&listener, &uris).await;
     let mut honoured =
         topics.iter().fold(Object::new(), |filter, topic| filter.with(topic.filter(), true));
     let agreed = uris.iter().zip(answers).filter(|(_, answer)| answer.is_ok());

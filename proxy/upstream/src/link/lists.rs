@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use wyegate_wire::{ListKind, Topic};
+use wyegate_wire::{Json, ListKind, Topic};
 
 use super::Link;
 use crate::connection::Connection;
@@ -19,13 +19,22 @@ pub(super) struct Lists<'a> {
     is_own: bool,
     /// What a user's link lists, once it has announced a change and differs from the base.
     personal: Option<Arc<Catalog>>,
+    /// The tools that the filter list kept out of the last catalog.
+    filtered: Vec<Json>,
     /// The topics whose last fetch failed, with the cause.
     failed: Vec<(Topic, String)>,
 }
 
 impl<'a> Lists<'a> {
     pub(super) fn new(upstream: &'a Upstream, link: &'a Link) -> Self {
-        Self { upstream, link, is_own: upstream.is_own(link), personal: None, failed: Vec::new() }
+        Self {
+            upstream,
+            link,
+            is_own: upstream.is_own(link),
+            personal: None,
+            filtered: Vec::new(),
+            failed: Vec::new(),
+        }
     }
 
     /// Whether anyone is served from this link's lists.
@@ -67,7 +76,8 @@ impl<'a> Lists<'a> {
     }
 
     fn publish(&mut self, fetched: Fetched, topics: &[Topic], announced: &[Topic]) {
-        let (site, Fetched { catalog, failures, skipped }) = (&self.upstream.site, fetched);
+        let (site, Fetched { catalog, failures, skipped, filtered }) =
+            (&self.upstream.site, fetched);
         self.failed.retain(|(topic, _)| !topics.contains(topic));
         self.failed.extend(failures.into_iter().map(|(kind, failure)| {
             (
@@ -78,6 +88,10 @@ impl<'a> Lists<'a> {
         let base = self.upstream.catalog();
         let changed = catalog.differences(base.as_deref());
         if !self.is_own {
+            if !changed.is_empty() {
+                // The change may be everybody's.
+                self.upstream.own.wake();
+            }
             return self.set_personal((!changed.is_empty()).then(|| Arc::new(catalog)));
         }
 
@@ -92,8 +106,14 @@ impl<'a> Lists<'a> {
             Some((_, cause)) => Health::Degraded(cause.clone()),
             None => Health::Ready,
         });
-        for topic in Topic::ALL.into_iter().filter(|t| changed.contains(t) || announced.contains(t))
-        {
+        // An announcement is passed on even if nothing shows for it, unless it is of hidden tools.
+        let is_of_hidden =
+            filtered.is_some_and(|now| std::mem::replace(&mut self.filtered, now) != self.filtered);
+        let is_news = |topic: &Topic| {
+            changed.contains(topic)
+                || (announced.contains(topic) && !(is_of_hidden && *topic == Topic::Tools))
+        };
+        for topic in Topic::ALL.into_iter().filter(is_news) {
             site.hub.tell_everyone(site.id, &Notice::Changed(topic));
         }
     }

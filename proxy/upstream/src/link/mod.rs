@@ -30,12 +30,11 @@ pub(crate) struct Link {
     pub(crate) ended: CancellationToken,
     state: watch::Sender<State>,
     wanted: Notify,
-    refreshed: Notify,
     usage: Mutex<Usage>,
 }
 
 enum State {
-    /// Not connected, and ready to be.
+    /// Closed as idle or lost. Unlike after a failed try, a call waits for the next one.
     Resting,
     Connecting,
     Up(Arc<Connection>),
@@ -58,7 +57,6 @@ impl Link {
             ended: site.supervisor.stopping.child_token(),
             state: watch::Sender::new(State::Connecting),
             wanted: Notify::new(),
-            refreshed: Notify::new(),
             usage: Mutex::new(Usage { leases: 0, last_returned: Instant::now() }),
         })
     }
@@ -111,11 +109,15 @@ impl Link {
         }
     }
 
-    /// Fetches the tools again, and waits for that.
-    pub(crate) async fn refresh_tools(&self) {
-        let refreshed = self.refreshed.notified();
-        self.news.request(|chores| chores.refresh = true);
-        refreshed.await;
+    /// Has it connect now, if it is resting.
+    pub(crate) fn wake(&self) {
+        if self.is_resting() {
+            self.wanted.notify_one();
+        }
+    }
+
+    pub(crate) fn is_resting(&self) -> bool {
+        matches!(*self.state.borrow(), State::Resting)
     }
 
     /// Resolves once there has been no lease for `time`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use wyegate_wire::Topic;
 
 use super::lists::Lists;
@@ -50,6 +50,7 @@ impl Tender<'_> {
         let mut backoff = Backoff::new();
         loop {
             self.link.state.send_replace(State::Connecting);
+            let began = Instant::now();
             let (state, retry) = match self.connect().await {
                 Err(failure) => {
                     let wait = backoff.after(Duration::ZERO);
@@ -59,8 +60,11 @@ impl Tender<'_> {
                     self.link.state.send_replace(State::Up(connection.clone()));
                     let since = Instant::now();
                     let lost = self.serve(&connection).await;
-                    let wait = backoff.after(since.elapsed());
-                    (State::Resting, lost.map(|cause| self.report(cause, wait)).map(|_| wait))
+                    let retry = lost.is_some().then(|| backoff.after(since.elapsed()));
+                    if let Some((cause, wait)) = lost.zip(retry) {
+                        self.report(cause, wait);
+                    }
+                    (State::Resting, retry)
                 }
             };
             self.hang_up_in_background();
@@ -69,6 +73,10 @@ impl Tender<'_> {
             self.link.state.send_replace(state);
             if !self.rest(retry).await {
                 return;
+            }
+            // Or a tool that crashes its child would let callers start processes without pause.
+            if retry.is_some() && !self.upstream.dialer.is_remote() {
+                sleep_until(began + super::RETRY_FLOOR).await;
             }
         }
     }
@@ -88,6 +96,9 @@ impl Tender<'_> {
         }
         if self.is_own {
             self.lists.load(&connection, deadline).await?;
+        } else if self.upstream.own.is_resting() {
+            // Nothing has been watching the program, which may have changed since.
+            self.lists.refresh(&connection, &Topic::ALL, &[]).await;
         }
         Ok(connection)
     }
@@ -127,7 +138,6 @@ impl Tender<'_> {
                     connection.probe().await;
                 }
             }
-            self.link.refreshed.notify_waiters();
             if chores.resubscribe {
                 unwatched = !matches!(timeout(limit, connection.watch()).await, Ok(Ok(())));
             }

@@ -8,7 +8,9 @@ use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::time::sleep;
-use wyegate_wire::{Code, Message, Object, Payload, Revision, Rope, header, method};
+use wyegate_wire::{
+    Code, Json, Message, Object, Payload, Revision, Rope, RpcError, header, method,
+};
 
 use super::{Events, Remote, Replies, Reply};
 use crate::Failure;
@@ -78,45 +80,50 @@ impl Streamable {
     /// What an HTTP error means.
     async fn refusal(&self, response: Response<Incoming>) -> Failure {
         let status = response.status();
-        let session_lost = match status {
-            StatusCode::NOT_FOUND => self.session.get().is_some(),
-            StatusCode::BAD_REQUEST => self.session.get().is_some() && self.refuses_ping().await,
-            // These concern the proxy's own credential, of which a client learns nothing.
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                return Failure::Status(status, None);
-            }
-            _ => false,
-        };
-        if session_lost {
-            return Failure::SessionLost;
-        }
-        let body = self.remote.read(response.into_body()).await.unwrap_or_default();
-        let Ok(Payload::One(Message::Response(response))) =
-            Payload::parse(body, self.remote.nesting)
-        else {
+        // These concern the proxy's own credential, of which a client learns nothing.
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Failure::Status(status, None);
-        };
-        match (status, response.outcome.err()) {
-            (StatusCode::BAD_REQUEST, Some(e)) if e.code() == Some(Code::HEADER_MISMATCH) => {
-                Failure::StaleHeaders
-            }
-            (StatusCode::BAD_REQUEST, Some(e))
-                if e.code() == Some(Code::UNSUPPORTED_PROTOCOL_VERSION) =>
-            {
+        }
+        let (id, error) = self.error_in(response).await.unzip();
+        // Under the request's id, an error may be its answer, and then the request has run.
+        let is_answer = id.is_some_and(|id| id.decode::<u64>().is_some());
+        let session_lost = self.session.get().is_some()
+            && match status {
+                StatusCode::NOT_FOUND if !is_answer => true,
+                StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST => self.refuses_ping().await,
+                _ => false,
+            };
+        match (status, error.as_ref().and_then(RpcError::code), error) {
+            _ if session_lost => Failure::SessionLost,
+            (StatusCode::BAD_REQUEST, Some(Code::HEADER_MISMATCH), _) => Failure::StaleHeaders,
+            (StatusCode::BAD_REQUEST, Some(Code::UNSUPPORTED_PROTOCOL_VERSION), _) => {
                 Failure::SessionLost
             }
-            // Under the request's id, an error is its answer and not the transport's.
-            (_, Some(error)) if response.id.decode::<u64>().is_some() => Failure::Error(error),
-            (_, error) => Failure::Status(status, error),
+            (_, _, Some(error)) if is_answer => Failure::Error(error),
+            (_, _, error) => Failure::Status(status, error),
         }
     }
 
-    /// Many servers answer 400 for a session that they do not know. Then they refuse a ping too.
+    /// The JSON-RPC error in a response's body, and its id.
+    async fn error_in(&self, response: Response<Incoming>) -> Option<(Json, RpcError)> {
+        let body = self.remote.read(response.into_body()).await.ok()?;
+        match Payload::parse(body, self.remote.nesting).ok()? {
+            Payload::One(Message::Response(response)) => {
+                Some((response.id, response.outcome.err()?))
+            }
+            _ => None,
+        }
+    }
+
+    /// A server that does not know the session refuses a ping too, and not for its method.
     async fn refuses_ping(&self) -> bool {
         let ping = Message::request("session-check", method::PING, Object::new());
-        let response = self.post(&ping.to_body(), HeaderMap::new()).await;
-        response
-            .is_ok_and(|r| matches!(r.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND))
+        let Ok(response) = self.post(&ping.to_body(), HeaderMap::new()).await else { return false };
+        matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
+            && self
+                .error_in(response)
+                .await
+                .is_none_or(|(_, error)| error.code() != Some(Code::METHOD_NOT_FOUND))
     }
 
     fn replies_on(
