@@ -5,8 +5,14 @@
 
 mod access;
 mod bounds;
+mod children;
 mod config;
 mod conformance;
+mod fidelity;
+mod flow;
 mod inspector;
+mod namespace;
 mod sdks;
+mod supervision;
 mod support;
+mod transport;

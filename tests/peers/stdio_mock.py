@@ -8,6 +8,8 @@ Quirks, which last for the life of the process:
   grandchild  starts a process of its own that does the same
   mute        answers nothing
   crash       exits before it reads anything
+  puppet      leaves calls to the test: notes them in FOLDER/calls, prints what is appended to
+              FOLDER/PID.say, also lists the tools in FOLDER/PID.tools, and takes subscriptions
 
 The tools are the functions in TOOLS.
 """
@@ -16,16 +18,25 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
 FOLDER, ERA, QUIRKS = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 CAPABILITIES = {"tools": {"listChanged": True}}
 CACHE_HINTS = {"ttlMs": 0, "cacheScope": "private"} if ERA == "modern" else {}
+SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
+PUPPET = "puppet" in QUIRKS
+if PUPPET:
+    CAPABILITIES |= {"resources": {"subscribe": True}, "logging": {}}
+
+output_lock = threading.Lock()
+listen_ids = []
 
 
 def send(message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    with output_lock:
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
 def note(file, line):
@@ -82,6 +93,15 @@ def ask(arguments):
 TOOLS = {tool.__name__: tool for tool in (echo, whoami, die, hang, freeze, write, ask)}
 
 
+def own_file(suffix):
+    return FOLDER / f"{os.getpid()}.{suffix}"
+
+
+def tool_names():
+    added = own_file("tools")
+    return [*TOOLS, *(added.read_text().split() if added.exists() else [])]
+
+
 def result_of(method, params):
     """Raises KeyError for what does not exist, and returns None to leave a request unanswered."""
     match ERA, method:
@@ -97,15 +117,24 @@ def result_of(method, params):
         case "legacy", "ping":
             return {}
         case _, "tools/list":
-            tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+            tools = [{"name": name, "inputSchema": {"type": "object"}} for name in tool_names()]
             return {"tools": tools, **CACHE_HINTS}
         case _, "tools/call":
             return TOOLS[params["name"]](params.get("arguments", {}))
+        case _, "resources/list" if PUPPET:
+            return {"resources": [], **CACHE_HINTS}
+        case _, "resources/templates/list" if PUPPET:
+            return {"resourceTemplates": [], **CACHE_HINTS}
+        case "legacy", "resources/subscribe" | "resources/unsubscribe" if PUPPET:
+            return {}
+        case "legacy", "logging/setLevel" if PUPPET:
+            return {}
     raise KeyError(method)
 
 
 def acknowledge(listen):
-    meta = {"io.modelcontextprotocol/subscriptionId": listen["id"]}
+    listen_ids.append(listen["id"])
+    meta = {SUBSCRIPTION_ID: listen["id"]}
     params = {"_meta": meta, "notifications": listen["params"]["notifications"]}
     send({"method": "notifications/subscriptions/acknowledged", "params": params})
 
@@ -115,6 +144,9 @@ def serve(message):
         return
     if (ERA, message["method"]) == ("modern", "subscriptions/listen"):
         acknowledge(message)
+        return
+    if PUPPET and message["method"] == "tools/call":
+        note("calls", json.dumps({"pid": os.getpid(), "request": message}).encode())
         return
     try:
         result = result_of(message["method"], message.get("params", {}))
@@ -130,6 +162,21 @@ def messages():
     for line in sys.stdin.buffer:
         note("received", line.removesuffix(b"\n"))
         yield json.loads(line)
+
+
+def speak_for_test():
+    with open(own_file("say"), "a+") as lines:
+        lines.seek(0)
+        line = ""
+        while True:
+            line += lines.readline()
+            if not line.endswith("\n"):
+                time.sleep(0.005)
+                continue
+            message, line = json.loads(line), ""
+            if listen_ids and message.get("method", "").endswith(("/list_changed", "/updated")):
+                message["params"]["_meta"] = {SUBSCRIPTION_ID: listen_ids[-1]}
+            send(message)
 
 
 def linger():
@@ -158,6 +205,8 @@ def main():
         sys.exit("crashed on purpose")
     if "banner" in QUIRKS:
         print("Welcome to the mock server!", flush=True)
+    if PUPPET:
+        threading.Thread(target=speak_for_test, daemon=True).start()
     for message in messages():
         serve(message)
     if "stubborn" in QUIRKS:

@@ -2,15 +2,18 @@
 
 use serde_json::json;
 
-use super::socket::{PROBE, Socket};
+use super::socket::Socket;
 use super::{assert_refused, clients, start};
 use crate::support::{Era, Proxy, eventually};
+
+/// Not a probe, which is answered past the cap too.
+const REQUEST: &str = "GET /mcp HTTP/1.1\r\nhost: localhost\r\n\r\n";
 
 /// Takes a place under `connections`, once an earlier connection has given it up.
 async fn occupy(proxy: &Proxy) -> Socket {
     eventually("a free place", async || {
-        let mut socket = Socket::open(proxy, PROBE).await;
-        (socket.status().await == 200).then_some(socket)
+        let mut socket = Socket::open(proxy, REQUEST).await;
+        (socket.status().await != 503).then_some(socket)
     })
     .await
 }
@@ -20,7 +23,7 @@ async fn connection_past_the_cap_gets_503_until_one_closes() {
     let (_mock, proxy) = start(json!({ "connections": 2 })).await;
     let (first, _second) = (occupy(&proxy).await, occupy(&proxy).await);
 
-    let reply = Socket::open(&proxy, "").await.until_closed(b"").await;
+    let reply = Socket::open(&proxy, REQUEST).await.until_closed(b"").await;
     assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("connections"), "{reply}");
 
     drop(first);

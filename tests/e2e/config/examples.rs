@@ -17,9 +17,12 @@ fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
 /// Gives each variable that `config` names a value of its own.
 fn with_references(config: &str) -> Setup {
     let names = config.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0);
-    names.fold(Setup::new(config), |setup, name| match name.strip_prefix("file:") {
-        Some(file) => setup.file(file, "ab".repeat(32)),
-        None => setup.env(name, format!("a-long-value-for-{name}")),
+    names.fold(with_certificates(Setup::new(config), config), |setup, name| {
+        match name.strip_prefix("file:") {
+            Some("seal.key") => setup.file("seal.key", "A".repeat(43) + "="),
+            Some(file) => setup.file(file, "ab".repeat(32)),
+            None => setup.env(name, format!("a-long-value-for-{name}")),
+        }
     })
 }
 
@@ -50,11 +53,27 @@ async fn yaml_in_the_manual_passes_check() {
     }
 }
 
-/// The manual shows grants without the upstream around them.
+/// The manual shows grants and providers without what stands around them.
 fn as_whole_file(block: &str) -> String {
-    if !block.starts_with("access_grants:") {
-        return block.to_owned();
+    let indented = block.replace('\n', "\n    ");
+    match block.split(':').next() {
+        Some("access_grants") => {
+            let auth = "auth: { api_keys: [{ user: u, key: 0123456789abcdef }] }";
+            format!("{auth}\nupstreams:\n  up:\n    command: x\n    {indented}")
+        }
+        Some("login" | "issuers") => {
+            format!("seal_keys: ['${{file:seal.key}}']\nauth:\n    {indented}")
+        }
+        _ => block.to_owned(),
     }
-    let auth = "auth: { api_keys: [{ user: u, key: 0123456789abcdef }] }";
-    format!("{auth}\nupstreams:\n  up:\n    command: x\n    {}", block.replace('\n', "\n    "))
+}
+
+/// Supplies the certificates and keys that `config` names.
+fn with_certificates(setup: Setup, config: &str) -> Setup {
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    config.split([' ', ',', '\n']).fold(setup, |setup, word| match word.rsplit_once('.') {
+        Some((_, "crt" | "pem")) => setup.file(word, made.cert.pem()),
+        Some((_, "key")) => setup.file(word, made.signing_key.serialize_pem()),
+        _ => setup,
+    })
 }

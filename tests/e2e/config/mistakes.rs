@@ -87,9 +87,14 @@ async fn upstream_key_that_could_do_nothing_is_an_error() {
 
 #[tokio::test]
 async fn top_level_key_that_could_do_nothing_is_warned_of() {
+    let granted =
+        "command: x, access_grants: [{ principal_type: user, principal_id: u, permission: read }]";
     let cases = [
-        (format!("{AUTH}\nallow_unauthenticated_remote: §true"), "allow_unauthenticated_remote"),
-        ("default_tenant: §default".into(), "default_tenant"),
+        (
+            format!("{AUTH}\nallow_unauthenticated_remote: §true\n{}", upstream(granted)),
+            "allow_unauthenticated_remote",
+        ),
+        (format!("default_tenant: §default\n{}", upstream("command: x")), "default_tenant"),
     ];
     assert_diagnosed("warnings", &cases).await;
 }

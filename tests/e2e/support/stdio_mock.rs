@@ -1,6 +1,7 @@
 //! The test's side of `tests/peers/stdio_mock.py`, which lists its quirks and tools.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -55,6 +56,30 @@ impl StdioMock {
     /// Waits for the first message of `method`.
     pub async fn wait_for(&self, method: &str) -> Value {
         eventually(method, async || self.received(method).into_iter().next()).await
+    }
+
+    /// The calls that `puppet` processes have left to the test, each with its process's id.
+    pub fn calls(&self) -> Vec<(u32, Value)> {
+        let calls = self.notes("calls").into_iter().map(|line| {
+            let call: Value = serde_json::from_str(&line).unwrap();
+            (u32::deserialize(&call["pid"]).unwrap(), call["request"].clone())
+        });
+        calls.collect()
+    }
+
+    /// Has a `puppet` process send `message`.
+    pub fn say(&self, pid: u32, message: &Value) {
+        self.append(&format!("{pid}.say"), &message.to_string());
+    }
+
+    /// Has a `puppet` process list one more tool. It does not announce that.
+    pub fn add_tool(&self, pid: u32, name: &str) {
+        self.append(&format!("{pid}.tools"), name);
+    }
+
+    fn append(&self, file: &str, line: &str) {
+        let file = File::options().create(true).append(true).open(self.folder.path().join(file));
+        file.unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     fn notes(&self, file: &str) -> Vec<String> {

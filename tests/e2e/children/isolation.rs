@@ -1,0 +1,130 @@
+//! Who shares a child or a legacy session.
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{gone, pid_of};
+use crate::supervision::common::{alone, assert_echoes, for_users, user, with};
+use crate::support::{Client, Era, Mock, Proxy, StdioMock, eventually, is_running};
+
+/// Each `isolation`, and which of [`clients`] then share: equal numbers mean one child or session.
+fn sharing() -> [(Value, [usize; 5]); 4] {
+    [
+        (json!({}), [0, 0, 0, 0, 4]),
+        (json!({ "isolation": "user" }), [0, 0, 0, 0, 4]),
+        (json!({ "isolation": "session" }), [0, 1, 2, 2, 4]),
+        (json!({ "isolation": "shared" }), [0, 0, 0, 0, 0]),
+    ]
+}
+
+/// Two legacy and two modern clients of alice's, and a modern one of bob's.
+async fn clients(proxy: &Proxy) -> Vec<Client> {
+    let mut clients = Vec::new();
+    for era in [Era::Legacy, Era::Legacy, Era::Modern, Era::Modern] {
+        clients.push(user(proxy, era, "alice").connect().await);
+    }
+    clients.push(user(proxy, Era::Modern, "bob"));
+    clients
+}
+
+/// For each item, the index of the first that equals it.
+fn pattern<T: PartialEq>(items: &[T]) -> Vec<usize> {
+    items.iter().map(|item| items.iter().position(|first| first == item).unwrap()).collect()
+}
+
+fn sessions(mock: &Mock, method: &str) -> Vec<String> {
+    let requests = mock.received(method);
+    requests.iter().map(|request| request.header("mcp-session-id").unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn children_are_shared_as_configured_and_started_by_calls_alone() {
+    for era in Era::BOTH {
+        for (settings, expected) in sharing() {
+            let mock = StdioMock::new(era, &[]);
+            let proxy = Proxy::start(for_users(with(mock.upstream(), settings.clone()))).await;
+            let (clients, mut pids) = (clients(&proxy).await, Vec::new());
+            for client in &clients {
+                client.tool_names().await;
+                client.listen(json!({ "toolsListChanged": true })).await;
+            }
+            assert_eq!(mock.starts().len(), 1);
+
+            for client in &clients {
+                pids.push(pid_of(client).await);
+            }
+
+            assert_eq!(pattern(&pids), expected, "{era:?} {settings}");
+            assert_eq!(pids.contains(&mock.starts()[0].pid), settings["isolation"] == "shared");
+        }
+    }
+}
+
+#[tokio::test]
+async fn legacy_sessions_are_shared_as_configured_and_opened_by_calls_alone() {
+    for (settings, expected) in sharing() {
+        let mock = Mock::start(Era::Legacy);
+        let upstream = with(json!({ "url": mock.url() }), settings.clone());
+        let proxy = Proxy::start(for_users(upstream)).await;
+        let clients = clients(&proxy).await;
+        for client in &clients {
+            client.tool_names().await;
+        }
+        assert_eq!(mock.received("initialize").len(), 1);
+
+        for client in &clients {
+            assert_echoes(client, "up__echo").await;
+        }
+
+        assert_eq!(pattern(&sessions(&mock, "tools/call")), expected, "{settings}");
+    }
+}
+
+#[tokio::test]
+async fn first_calls_that_come_together_start_one_child() {
+    let mock = StdioMock::new(Era::Legacy, &[]);
+    let proxy = Proxy::start(for_users(mock.upstream())).await;
+    let alice = user(&proxy, Era::Modern, "alice");
+
+    let pids = join_all((0..10).map(|_| pid_of(&alice))).await;
+
+    assert_eq!(pids, [mock.starts()[1].pid; 10]);
+}
+
+#[tokio::test]
+async fn without_auth_the_child_that_read_the_catalog_takes_the_calls() {
+    let mock = StdioMock::new(Era::Legacy, &[]);
+    let proxy = Proxy::start(alone(mock.upstream())).await;
+    for era in Era::BOTH {
+        assert_eq!(pid_of(&proxy.connect(era).await).await, mock.starts()[0].pid);
+    }
+}
+
+#[tokio::test]
+async fn deleting_a_session_ends_its_own_child_and_no_other() {
+    let mock = StdioMock::new(Era::Legacy, &[]);
+    let upstream = with(mock.upstream(), json!({ "isolation": "session" }));
+    let proxy = Proxy::start(for_users(upstream)).await;
+    let clients = clients(&proxy).await;
+    let (ended, kept) = (pid_of(&clients[0]).await, pid_of(&clients[1]).await);
+
+    clients[0].http("DELETE").send().await;
+
+    gone(&[ended]).await;
+    assert!(is_running(kept));
+}
+
+#[tokio::test]
+async fn upstream_session_is_deleted_with_its_clients_session_or_when_idle() {
+    for settings in [json!({ "isolation": "session" }), json!({ "idle_timeout": 0.2 })] {
+        let mock = Mock::start(Era::Legacy);
+        let proxy = Proxy::start(for_users(with(json!({ "url": mock.url() }), settings))).await;
+        let alice = user(&proxy, Era::Legacy, "alice").connect().await;
+        assert_echoes(&alice, "up__echo").await;
+
+        alice.http("DELETE").send().await;
+
+        let used = sessions(&mock, "tools/call");
+        eventually("the DELETE", async || sessions(&mock, "DELETE") == used).await;
+    }
+}

@@ -1,0 +1,52 @@
+//! The processes that the proxy starts.
+
+mod caps;
+mod ending;
+mod environment;
+mod isolation;
+mod pipes;
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::{Client, eventually, is_running};
+
+/// A process's relations. A zombie has them too.
+struct Stat {
+    parent: u32,
+    group: u32,
+}
+
+impl Stat {
+    fn of(pid: u32) -> Option<Self> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        // They follow the name, which may hold anything, and the state.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(1);
+        Some(Self { parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
+    }
+}
+
+fn children_of(parent: u32) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").unwrap();
+    let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| Stat::of(pid).is_some_and(|stat| stat.parent == parent)).collect()
+}
+
+/// The child of the upstream `up` that serves `client`.
+async fn pid_of(client: &Client) -> u32 {
+    let result = client.call("up__whoami", json!({})).await;
+    let pid = result["structuredContent"]["pid"].as_u64();
+    pid.unwrap_or_else(|| panic!("no child answered: {result}")).try_into().unwrap()
+}
+
+async fn gone(pids: &[u32]) {
+    eventually(&format!("{pids:?} to end"), async || !pids.iter().any(|&pid| is_running(pid)))
+        .await;
+}
+
+/// Kills one of a mock's processes.
+pub fn kill(pid: u32) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL).unwrap();
+}

@@ -1,0 +1,107 @@
+//! Sampling, elicitation and roots, when all goes well.
+
+use serde_json::json;
+
+use super::stage::{ELICIT, ROOTS, SAMPLE, cases, cases_with_client, completion, finish, prompt};
+use crate::support::Era;
+
+#[tokio::test]
+async fn each_kind_of_question_and_its_answer_pass_whole_in_one_call() {
+    let schema = json!({ "type": "object", "properties": { "name": { "type": "string" } } });
+    let form = json!({ "mode": "form", "message": "Name?", "requestedSchema": schema, "x": 1 });
+    let rounds = [
+        (SAMPLE, prompt("hello"), completion("hi")),
+        (ELICIT, form.clone(), json!({ "action": "accept", "content": { "name": "A" }, "y": 2 })),
+        (ELICIT, form, json!({ "action": "decline" })),
+        (ROOTS, json!({ "x": 1 }), json!({ "roots": [{ "uri": "file:///home" }] })),
+    ];
+    for case in cases() {
+        let stage = case.start_with(json!({ "roots": true }), json!({})).await;
+        let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+
+        for (method, params, answer) in &rounds {
+            call.ask(method, params.clone()).await;
+            let question = waiting.question().await;
+            assert_eq!((&question["method"], &question["params"]), (&json!(method), params));
+            waiting.answer(answer.clone()).await;
+            assert_eq!(call.answer().await["result"], *answer);
+        }
+
+        assert!(!call.is_cancelled(), "the end of a round is no cancellation");
+        finish(waiting, call).await;
+        let sent = if case.upstream == Era::Legacy { 1 } else { 1 + rounds.len() };
+        assert_eq!(stage.up.received("tools/call").len(), sent);
+    }
+}
+
+#[tokio::test]
+async fn question_in_a_second_call_comes_on_the_second_calls_stream() {
+    for case in cases() {
+        let stage = case.start().await;
+        let alice = stage.connect("alice").await;
+        for text in ["first", "second"] {
+            let (mut waiting, mut call) = stage.call(&alice).await;
+            call.ask(SAMPLE, prompt(text)).await;
+            assert_eq!(waiting.question().await["params"], prompt(text));
+            waiting.answer(completion(text)).await;
+            assert_eq!(call.answer().await["result"], completion(text));
+            finish(waiting, call).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn url_elicitation_has_an_id_for_legacy_clients_only() {
+    for case in cases() {
+        let stage = case.start().await;
+        let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+        let mut params = json!({ "mode": "url", "message": "Sign in", "url": "https://a.example" });
+        if case.upstream == Era::Legacy {
+            params["elicitationId"] = json!("e-1");
+        }
+
+        call.ask(ELICIT, params).await;
+
+        let asked = &waiting.question().await["params"];
+        assert_eq!(asked["url"], "https://a.example");
+        assert_eq!(asked["elicitationId"].is_string(), case.client == Era::Legacy, "{asked}");
+    }
+}
+
+#[tokio::test]
+async fn legacy_client_may_answer_the_questions_of_one_round_in_any_order() {
+    for case in cases_with_client(Era::Legacy).filter(|case| case.upstream == Era::Modern) {
+        let stage = case.start().await;
+        let alice = stage.connect("alice").await;
+        let (mut waiting, call) = stage.call(&alice).await;
+        let ask = |text| json!({ "method": SAMPLE, "params": prompt(text) });
+        let requests = json!({ "a": ask("a"), "b": ask("b") });
+        call.finish(json!({ "resultType": "input_required", "inputRequests": requests })).await;
+
+        let questions = [waiting.next().await, waiting.next().await];
+        for question in questions.iter().rev() {
+            let text = question["params"]["messages"][0]["content"]["text"].as_str().unwrap();
+            alice.answer(question, completion(text)).await;
+        }
+
+        let retry = stage.up.next_call().await;
+        let params = &retry.request["params"];
+        assert_eq!(params["inputResponses"], json!({ "a": completion("a"), "b": completion("b") }));
+        assert_eq!(params.get("requestState"), None);
+        finish(waiting, retry).await;
+    }
+}
+
+#[tokio::test]
+async fn round_with_only_a_state_is_retried_without_troubling_a_legacy_client() {
+    for case in cases_with_client(Era::Legacy).filter(|case| case.upstream == Era::Modern) {
+        let stage = case.start().await;
+        let (waiting, call) = stage.call(&stage.connect("alice").await).await;
+
+        call.finish(json!({ "resultType": "input_required", "requestState": "busy" })).await;
+
+        let retry = stage.up.next_call().await;
+        assert_eq!(retry.request["params"]["requestState"], "busy");
+        finish(waiting, retry).await;
+    }
+}

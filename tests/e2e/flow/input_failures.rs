@@ -1,0 +1,162 @@
+//! Requests for input that get no answer. Each still ends, on both sides.
+
+use futures::future::join_all;
+use serde_json::json;
+
+use super::stage::{
+    Case, ELICIT, SAMPLE, Wire, cases, cases_with_client, cases_with_upstream, completion, finish,
+    prompt,
+};
+use crate::supervision::common::assert_refused;
+use crate::support::{Era, rpc};
+
+#[tokio::test]
+async fn client_is_not_asked_for_input_that_it_did_not_declare() {
+    let url = json!({ "mode": "url", "message": "Go", "url": "https://a.example" });
+    let mut with_tools = prompt("hello");
+    with_tools["tools"] = json!([{ "name": "t", "inputSchema": { "type": "object" } }]);
+    let questions = [
+        (json!({ "elicitation": {} }), SAMPLE, prompt("hello")),
+        (json!({ "elicitation": {} }), ELICIT, url),
+        (json!({ "sampling": {} }), SAMPLE, with_tools),
+    ];
+    for case in cases() {
+        let stage = case.start().await;
+        for (declared, method, params) in questions.clone() {
+            let alice = stage.connect_with("alice", declared).await;
+            let (mut waiting, mut call) = stage.call(&alice).await;
+
+            call.ask(method, params).await;
+
+            if case.upstream == Era::Legacy {
+                assert!(call.answer().await["error"].is_object());
+                finish(waiting, call).await;
+            } else {
+                assert_refused(&waiting.next().await["result"], "input_unavailable", true);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn clients_error_reaches_a_legacy_upstream_and_fails_the_call_of_a_modern_one() {
+    for case in cases_with_client(Era::Legacy) {
+        let stage = case.start().await;
+        let alice = stage.connect("alice").await;
+        let (mut waiting, mut call) = stage.call(&alice).await;
+        call.ask(SAMPLE, prompt("hello")).await;
+
+        let refusal = rpc::error(&waiting.question().await["id"], -1, "User rejected");
+        assert_eq!(alice.post(&refusal).send().await.status, 202);
+
+        if case.upstream == Era::Legacy {
+            assert_eq!(call.answer().await["error"], refusal["error"]);
+            finish(waiting, call).await;
+        } else {
+            assert_refused(&waiting.next().await["result"], "input_unavailable", true);
+            assert_eq!(stage.up.received("tools/call").len(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn withdrawn_question_is_withdrawn_from_the_client_and_a_late_answer_does_no_harm() {
+    for case in cases_with_upstream(Era::Legacy) {
+        let stage = case.start().await;
+        let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+        call.ask(SAMPLE, prompt("hello")).await;
+        let question = waiting.question().await;
+
+        call.withdraw().await;
+
+        if case.client == Era::Legacy {
+            let withdrawal = json!({ "requestId": question["id"] });
+            assert_eq!(
+                waiting.next().await,
+                rpc::notification("notifications/cancelled", withdrawal)
+            );
+        }
+        waiting.answer(completion("late")).await;
+        finish(waiting, call).await;
+    }
+}
+
+#[tokio::test]
+async fn unanswered_question_fails_the_call_after_input_timeout() {
+    let check = async |case: Case| {
+        let stage = case.start_with(json!({}), json!({ "input_timeout": 1 })).await;
+        let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+        call.ask(SAMPLE, prompt("hello")).await;
+        waiting.question().await;
+
+        if case.upstream == Era::Legacy {
+            assert!(call.answer().await["error"].is_object(), "{case:?}");
+            call.cancelled().await;
+        }
+        if case.client == Era::Legacy {
+            assert_eq!(waiting.next().await["method"], "notifications/cancelled", "{case:?}");
+            let result = &waiting.next().await["result"];
+            assert_refused(result, "input_unavailable", true);
+            assert!(rpc::text_of(result).contains("input_timeout"), "{result}");
+        } else {
+            waiting.answer(completion("late")).await;
+            assert_eq!(waiting.next().await["error"]["code"], -32602, "{case:?}");
+        }
+        assert_eq!(stage.up.received("tools/call").len(), 1, "{case:?}");
+    };
+    // Between two modern peers nothing is waiting, so there is no moment to wait for.
+    let waits = |case: &Case| case.client == Era::Legacy || case.upstream == Era::Legacy;
+    join_all(cases().filter(waits).map(check)).await;
+}
+
+#[tokio::test]
+async fn time_spent_on_an_answer_does_not_count_against_the_upstreams_timeout() {
+    let check = async |case: Case| {
+        let stage = case.start_with(json!({ "timeout": 2 }), json!({})).await;
+        let alice = stage.connect("alice").await;
+        let (mut waiting, mut call) = stage.call(&alice).await;
+        call.ask(SAMPLE, prompt("hello")).await;
+        waiting.question().await;
+
+        // A later call that times out shows that as much time has passed for the first.
+        let (mut clock, _call) = stage.call(&alice).await;
+        assert_refused(&clock.next().await["result"], "timeout", true);
+        waiting.answer(completion("hi")).await;
+
+        assert_eq!(call.answer().await["result"], completion("hi"), "{case:?}");
+        finish(waiting, call).await;
+    };
+    join_all(cases().filter(|case| case.wire == Wire::Http).map(check)).await;
+}
+
+#[tokio::test]
+async fn question_for_a_legacy_client_that_has_disconnected_is_refused() {
+    for case in cases_with_upstream(Era::Legacy).filter(|case| case.client == Era::Legacy) {
+        let stage = case.start().await;
+        let alice = stage.connect("alice").await;
+        let (waiting, mut call) = stage.call(&alice).await;
+        drop(waiting);
+        let (later, later_call) = stage.call(&alice).await;
+        finish(later, later_call).await;
+
+        call.ask(SAMPLE, prompt("still there?")).await;
+
+        assert!(call.answer().await["error"].is_object());
+    }
+}
+
+#[tokio::test]
+async fn question_passes_over_an_older_call_whose_client_has_disconnected() {
+    let stage =
+        Case { client: Era::Legacy, upstream: Era::Legacy, wire: Wire::Stdio }.start().await;
+    let (gone, _call) = stage.call(&stage.connect("alice").await).await;
+    drop(gone);
+    let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+
+    call.ask(SAMPLE, prompt("hello")).await;
+
+    tokio::select! {
+        question = waiting.question() => assert_eq!(question["params"], prompt("hello")),
+        answer = call.answer() => panic!("a client was waiting, but the upstream got {answer}"),
+    }
+}

@@ -1,0 +1,133 @@
+//! Lists that change while a client listens.
+
+use serde_json::{Value, json};
+
+use super::stage::{Case, Waiting, Wire, cases, cases_with_upstream};
+use crate::support::{Client, Era, eventually, rpc};
+
+const TOOLS: &str = "notifications/tools/list_changed";
+const PROMPTS: &str = "notifications/prompts/list_changed";
+const RESOURCES: &str = "notifications/resources/list_changed";
+
+fn changed(method: &str) -> Value {
+    rpc::notification(method, json!({}))
+}
+
+async fn lists(client: &Client, tool: &str) -> bool {
+    client.tool_names().await.iter().any(|name| name == tool)
+}
+
+#[tokio::test]
+async fn change_is_announced_to_every_user_once_the_new_list_can_be_read() {
+    for case in cases() {
+        let stage = case.start().await;
+        let mut listeners = Vec::new();
+        for name in ["alice", "bob"] {
+            let client = stage.connect(name).await;
+            listeners.push((client.listen(json!({ "toolsListChanged": true })).await, client));
+        }
+
+        stage.up.add_tool("new");
+        stage.up.push(changed(TOOLS)).await;
+
+        for (mut stream, client) in listeners {
+            let news = stream.next().await;
+            assert_eq!(news["method"], TOOLS);
+            assert!(lists(&client, "up__new").await);
+            // The listen was the modern client's first request.
+            let tag = &news["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"];
+            assert_eq!(*tag, json!((case.client == Era::Modern).then_some(1)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn listen_carries_only_the_changes_that_it_asked_for() {
+    for upstream in Era::BOTH {
+        let stage = Case { client: Era::Modern, upstream, wire: Wire::Http }.start().await;
+        let alice = stage.connect("alice").await;
+        let mut prompts = alice.listen(json!({ "promptsListChanged": true })).await;
+        let mut resources = alice.listen(json!({ "resourcesListChanged": true })).await;
+
+        stage.up.http().set_list("resources", json!([{ "name": "r", "uri": "x://r" }]));
+        stage.up.push(changed(RESOURCES)).await;
+        assert_eq!(resources.next().await["method"], RESOURCES);
+        stage.up.http().set_list("prompts", json!([{ "name": "p" }]));
+        stage.up.push(changed(PROMPTS)).await;
+
+        assert_eq!(prompts.next().await["method"], PROMPTS);
+        let listed = alice.result("prompts/list", json!({})).await;
+        assert_eq!(rpc::names(&listed["prompts"]), ["up__p"]);
+    }
+}
+
+#[tokio::test]
+async fn change_in_a_users_own_link_is_listed_for_that_user_alone() {
+    for case in cases_with_upstream(Era::Legacy) {
+        let stage = case.start().await;
+        let (alice, bob) = (stage.connect("alice").await, stage.connect("bob").await);
+        let mut news = alice.listen(json!({ "toolsListChanged": true })).await;
+        let (_waiting, call) = stage.call(&alice).await;
+
+        call.add_tool("unlocked");
+        call.send(changed(TOOLS)).await;
+
+        assert_eq!(news.next().await["method"], TOOLS);
+        assert!(lists(&alice, "up__unlocked").await);
+        assert!(!lists(&bob, "up__unlocked").await);
+        assert_eq!(
+            bob.error("tools/call", json!({ "name": "up__unlocked" })).await["code"],
+            -32602
+        );
+        let _waiting = Waiting::start(&alice, json!({ "name": "up__unlocked" }));
+        assert_eq!(stage.up.next_call().await.request["params"]["name"], "unlocked");
+    }
+}
+
+#[tokio::test]
+async fn change_in_a_users_own_link_is_not_announced_to_others() {
+    let stage = Case { client: Era::Legacy, upstream: Era::Legacy, wire: Wire::Http }.start().await;
+    let (alice, bob) = (stage.connect("alice").await, stage.connect("bob").await);
+    let (mut alices, mut bobs) = (alice.listen(json!({})).await, bob.listen(json!({})).await);
+    let (_waiting, call) = stage.call(&alice).await;
+
+    call.add_tool("unlocked");
+    call.send(changed(TOOLS)).await;
+    assert_eq!(alices.next().await["method"], TOOLS);
+
+    stage.up.http().set_list("prompts", json!([{ "name": "marker" }]));
+    stage.up.push(changed(PROMPTS)).await;
+    assert_eq!(bobs.next().await["method"], PROMPTS);
+}
+
+#[tokio::test]
+async fn user_with_a_list_of_their_own_still_sees_the_upstreams_other_changes() {
+    let stage = Case { client: Era::Legacy, upstream: Era::Legacy, wire: Wire::Http }.start().await;
+    let alice = stage.connect("alice").await;
+    let mut news = alice.listen(json!({})).await;
+    let (_waiting, call) = stage.call(&alice).await;
+    call.add_tool("unlocked");
+    call.send(changed(TOOLS)).await;
+    assert_eq!(news.next().await["method"], TOOLS);
+
+    stage.up.http().set_list("prompts", json!([{ "name": "p" }]));
+    stage.up.push(changed(PROMPTS)).await;
+
+    let prompts = async || rpc::names(&alice.result("prompts/list", json!({})).await["prompts"]);
+    eventually("the prompt", async || prompts().await == ["up__p"]).await;
+    assert!(lists(&alice, "up__unlocked").await);
+}
+
+#[tokio::test]
+async fn newer_get_stream_replaces_the_older() {
+    let stage = Case { client: Era::Legacy, upstream: Era::Legacy, wire: Wire::Http }.start().await;
+    let alice = stage.connect("alice").await;
+    let older = alice.listen(json!({})).await;
+    let mut newer = alice.listen(json!({})).await;
+
+    stage.up.add_tool("new");
+    stage.up.push(changed(TOOLS)).await;
+
+    assert_eq!(newer.next().await["method"], TOOLS);
+    assert_eq!(older.messages().await, [] as [Value; 0]);
+}

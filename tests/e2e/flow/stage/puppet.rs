@@ -1,0 +1,222 @@
+//! An upstream that does nothing with a call until the test says so.
+
+use std::cell::Cell;
+
+use serde_json::{Value, json};
+
+use crate::supervision::common::with;
+use crate::support::{Era, Mock, OpenStream, StdioMock, eventually, is_running, rpc};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wire {
+    Http,
+    Stdio,
+}
+
+pub struct Puppet {
+    era: Era,
+    server: Server,
+    calls_taken: Cell<usize>,
+    questions: Cell<u32>,
+}
+
+enum Server {
+    Http(Mock),
+    Stdio(StdioMock),
+}
+
+/// The upstream's end of a call.
+pub struct Call<'a> {
+    pub request: Value,
+    puppet: &'a Puppet,
+    line: Line<'a>,
+    /// The id of its latest request for input.
+    asked: Value,
+}
+
+enum Line<'a> {
+    Stream(Box<OpenStream>),
+    Child(&'a StdioMock, u32),
+}
+
+impl Puppet {
+    pub fn start(era: Era, wire: Wire) -> Self {
+        let server = match wire {
+            Wire::Http => {
+                let mock = Mock::start(era);
+                mock.hold("tools/call");
+                Server::Http(mock)
+            }
+            Wire::Stdio => Server::Stdio(StdioMock::new(era, &["puppet"])),
+        };
+        Self { era, server, calls_taken: Cell::new(0), questions: Cell::new(0) }
+    }
+
+    pub fn settings(&self) -> Value {
+        match &self.server {
+            Server::Http(mock) => json!({ "url": mock.url() }),
+            Server::Stdio(mock) => mock.upstream(),
+        }
+    }
+
+    pub fn http(&self) -> &Mock {
+        let Server::Http(mock) = &self.server else { panic!("this puppet is on stdio") };
+        mock
+    }
+
+    pub async fn next_call(&self) -> Call<'_> {
+        let (request, line) = match &self.server {
+            Server::Http(mock) => {
+                let stream = mock.held().await;
+                (stream.request.json.clone(), Line::Stream(stream.into()))
+            }
+            Server::Stdio(mock) => {
+                let index = self.calls_taken.replace(self.calls_taken.get() + 1);
+                let next = async || mock.calls().into_iter().nth(index);
+                let (pid, request) = eventually("a call", next).await;
+                (request, Line::Child(mock, pid))
+            }
+        };
+        Call { request, puppet: self, line, asked: Value::Null }
+    }
+
+    /// Sends `message` outside any call, from every session or child.
+    pub async fn push(&self, message: Value) {
+        match &self.server {
+            Server::Http(mock) => mock.push(message).await,
+            Server::Stdio(mock) => children(mock).for_each(|pid| mock.say(pid, &message)),
+        }
+    }
+
+    /// Has every session or child list one more tool, without announcing it.
+    pub fn add_tool(&self, name: &str) {
+        match &self.server {
+            Server::Http(mock) => mock.set_tools(&["echo", name]),
+            Server::Stdio(mock) => children(mock).for_each(|pid| mock.add_tool(pid, name)),
+        }
+    }
+
+    pub fn received(&self, method: &str) -> Vec<Value> {
+        self.messages().into_iter().filter(|message| message["method"] == method).collect()
+    }
+
+    /// Waits for the response to a request of the upstream's.
+    pub async fn response_to(&self, id: &Value) -> Value {
+        let is_it = |message: &Value| message["id"] == *id && message.get("method").is_none();
+        eventually("a response", async || self.messages().into_iter().find(is_it)).await
+    }
+
+    fn messages(&self) -> Vec<Value> {
+        match &self.server {
+            Server::Http(mock) => mock.requests().into_iter().map(|request| request.json).collect(),
+            Server::Stdio(mock) => {
+                mock.lines().iter().map(|line| serde_json::from_str(line).unwrap()).collect()
+            }
+        }
+    }
+}
+
+fn children(mock: &StdioMock) -> impl Iterator<Item = u32> {
+    mock.starts().into_iter().map(|start| start.pid).filter(|&pid| is_running(pid))
+}
+
+impl Call<'_> {
+    pub fn meta(&self) -> &Value {
+        &self.request["params"]["_meta"]
+    }
+
+    pub async fn send(&self, message: Value) {
+        match &self.line {
+            Line::Stream(stream) => stream.send(message).await,
+            Line::Child(mock, pid) => mock.say(*pid, &message),
+        }
+    }
+
+    /// Sends `message` from the call's session or child, with nothing that links it to the call.
+    pub async fn send_unlinked(&self, message: Value) {
+        let Some(session) = self.session() else { return self.send(message).await };
+        let is_own = |get: &OpenStream| get.request.header("mcp-session-id") == Some(&session);
+        let find = async || self.puppet.http().listeners().into_iter().find(is_own);
+        eventually("the session's GET stream", find).await.send(message).await;
+    }
+
+    /// Has only the call's session or child list one more tool, without announcing it.
+    pub fn add_tool(&self, name: &'static str) {
+        if let Line::Child(mock, pid) = self.line {
+            return mock.add_tool(pid, name);
+        }
+        let session = self.session();
+        let tools =
+            ["echo", name].map(|n| json!({ "name": n, "inputSchema": { "type": "object" } }));
+        self.puppet.http().handle(move |request| {
+            let is_own = request.header("mcp-session-id") == session.as_deref();
+            (is_own && request.method() == "tools/list")
+                .then(|| request.reply(json!({ "tools": tools })))
+        });
+    }
+
+    pub async fn progress(&self, progress: u32) {
+        let params = json!({ "progressToken": self.meta()["progressToken"], "progress": progress });
+        self.send(rpc::notification("notifications/progress", params)).await;
+    }
+
+    pub async fn finish(&self, mut result: Value) {
+        if self.puppet.era == Era::Modern {
+            result = with(json!({ "resultType": "complete" }), result);
+        }
+        self.send(rpc::result(&self.request["id"], result)).await;
+        if let Line::Stream(stream) = &self.line {
+            stream.end().await;
+        }
+    }
+
+    /// Asks for input as the upstream's era does.
+    pub async fn ask(&mut self, method: &str, params: Value) {
+        let number = self.puppet.questions.replace(self.puppet.questions.get() + 1);
+        self.asked = json!(format!("question-{number}"));
+        if self.puppet.era == Era::Legacy {
+            return self.send(rpc::request(&self.asked, method, params)).await;
+        }
+        let requests = json!({ "q": { "method": method, "params": params } });
+        let result = json!({ "inputRequests": requests, "requestState": self.asked });
+        self.finish(with(result, json!({ "resultType": "input_required" }))).await;
+    }
+
+    /// Takes back a legacy upstream's latest request.
+    pub async fn withdraw(&self) {
+        let params = json!({ "requestId": self.asked });
+        self.send(rpc::notification("notifications/cancelled", params)).await;
+    }
+
+    /// Waits for the answer to [`Call::ask`], as `result` or `error`. A modern call goes on as
+    /// the retry that brought it.
+    pub async fn answer(&mut self) -> Value {
+        if self.puppet.era == Era::Legacy {
+            return self.puppet.response_to(&self.asked).await;
+        }
+        let retry = self.puppet.next_call().await;
+        assert_eq!(retry.request["params"]["requestState"], self.asked);
+        assert_eq!(retry.request["params"]["arguments"], self.request["params"]["arguments"]);
+        assert_ne!(retry.request["id"], self.request["id"]);
+        *self = retry;
+        json!({ "result": self.request["params"]["inputResponses"]["q"] })
+    }
+
+    /// Whether the call has been cancelled as its era and wire have it.
+    pub fn is_cancelled(&self) -> bool {
+        if let (Era::Modern, Line::Stream(stream)) = (self.puppet.era, &self.line) {
+            return !stream.is_open();
+        }
+        let cancels = self.puppet.received("notifications/cancelled");
+        cancels.iter().any(|cancel| cancel["params"]["requestId"] == self.request["id"])
+    }
+
+    pub async fn cancelled(&self) {
+        eventually("the cancellation", async || self.is_cancelled()).await;
+    }
+
+    fn session(&self) -> Option<String> {
+        let Line::Stream(stream) = &self.line else { return None };
+        stream.request.header("mcp-session-id").map(str::to_owned)
+    }
+}

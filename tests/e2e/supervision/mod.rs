@@ -1,0 +1,9 @@
+//! Upstreams that fail, restart or repeat their credentials, and the proxy's own start and stop.
+
+pub mod common;
+mod credentials;
+mod recovery;
+mod refusals;
+mod resending;
+mod startup;
+mod stopping;
