@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
@@ -13,7 +13,7 @@ use crate::auth::file::Auth;
 pub(crate) type Value = Spanned<String>;
 
 /// A mapping whose keys the user chooses, in the order of the file.
-pub(crate) struct Named<T>(IndexMap<Name, T>);
+pub(crate) type Named<T> = IndexMap<Name, T>;
 
 /// A key of [`Named`].
 #[derive(Deserialize)]
@@ -174,48 +174,10 @@ impl<'de> Visitor<'de> for FilterListVisitor {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Named<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Named::default())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Named<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("keys and values")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(name) = map.next_key::<Name>()? {
-            // To YAML `1` and `'1'` are two keys.
-            if self.0.contains_key(&name) {
-                return Err(serde::de::Error::custom("this name is already used"));
-            }
-            self.0.insert(name, map.next_value()?);
-        }
-        Ok(self)
-    }
-}
-
-impl<T> Default for Named<T> {
-    fn default() -> Self {
-        Self(IndexMap::new())
-    }
-}
-
-impl<T> std::ops::Deref for Named<T> {
-    type Target = IndexMap<Name, T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
+/// To YAML `1` and `'1'` are two keys. Both are kept, so that the repeat can be pointed at.
 impl PartialEq for Name {
     fn eq(&self, other: &Self) -> bool {
-        self.0.value == other.0.value
+        self.0.value == other.0.value && self.0.referenced == other.0.referenced
     }
 }
 

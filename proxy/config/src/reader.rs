@@ -1,6 +1,7 @@
 //! Reads single values, and says where one is wrong.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -171,6 +172,12 @@ impl<'a> Reader<'a> {
             };
             (Duration::from_millis(1)..=LONGEST).contains(&duration).then_some(duration)
         })
+    }
+
+    pub(crate) fn ensure_distinct<T>(&self, named: &Named<T>) -> Checked<()> {
+        let mut seen = HashSet::new();
+        let repeat = named.keys().find(|Name(name)| !seen.insert(&name.value));
+        repeat.map_or(Ok(()), |Name(name)| Err(self.error(name, "this name is already used")))
     }
 
     /// The name of a tenant or an upstream, which goes into paths and URIs as it is.

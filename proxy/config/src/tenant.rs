@@ -53,6 +53,7 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
     {
         return Err(reader.error(open, "this tenant has no `auth`; if one tenant has it, all must"));
     }
+    reader.ensure_distinct(&file.tenants)?;
     let read = |(name, tenant)| Tenant::read(reader.name(name)?, tenant, &mut rules, reader);
     file.tenants.iter().map(read).collect()
 }
@@ -109,6 +110,7 @@ impl Tenant {
             None => Naming::read(&file::Naming::default(), reader)?,
         };
 
+        reader.ensure_distinct(&file.upstreams)?;
         let mut upstreams = Vec::new();
         let mut prefixes = HashMap::new();
         for (key, entry) in file.upstreams.iter() {

@@ -21,6 +21,11 @@ impl Visit {
         let (kind, asked) = aim(call.kind, &call.params)?;
         let route = self.route(kind, &asked).await?;
         let permit = self.authorize(&route)?;
+        if route.mirrors.is_ambiguous(&call.params) {
+            return Err(Refusal::InvalidParams(
+                "An argument that is mirrored into a header is repeated".into(),
+            ));
+        }
         if mirrored == Mirrored::ByClient
             && let Some(header) = route.mirrors.mismatch(&call.params, &call.headers)
         {

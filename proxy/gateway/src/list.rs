@@ -27,9 +27,7 @@ impl Visit {
     fn concatenate(&self, view: &View, kind: ListKind, era: Era) -> Json {
         let mut items = Vec::new();
         for section in view.sections() {
-            let upstream_era = section.catalog.server().revision.era();
-            let downgrade =
-                (kind, era, upstream_era) == (ListKind::Tools, Era::Legacy, Era::Modern);
+            let downgrade = (kind, era) == (ListKind::Tools, Era::Legacy);
             for entry in section
                 .list(kind)
                 .values()

@@ -145,7 +145,8 @@ impl Relay {
 
 /// Changes the objects in the array at `key`. Most results hold no URI, and are not even opened.
 fn map_items(holder: &mut Object, key: &'static str, change: impl Fn(&mut Object) -> bool) {
-    let items = holder.get(key).filter(|items| items.mentions(r#""uri""#));
+    let items =
+        holder.get(key).filter(|items| items.mentions(r#""uri""#) || items.mentions(r"\u00"));
     let Some(mut items) = items.and_then(Json::items) else { return };
     for item in &mut items {
         if let Some(mut object) = item.object()

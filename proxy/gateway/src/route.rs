@@ -87,7 +87,7 @@ impl Visit {
         let section = match permitted().filter(knows).collect::<Vec<_>>()[..] {
             [] => only(permitted().filter(is_bare))?,
             [section] => section,
-            ref several => several.iter().copied().find(is_bare)?,
+            ref several => several.iter().copied().find(|section| section.mapped(uri).is_none())?,
         };
         Some((section, uri.clone()))
     }

@@ -1,6 +1,7 @@
 //! A call, in terms that belong to neither era.
 
 use http::HeaderMap;
+use tokio_util::sync::CancellationToken;
 use wyegate_wire::{CallKind, Capabilities, Json, Level, Mirrors, Object};
 
 /// What a client asks of one upstream.
@@ -31,6 +32,8 @@ pub struct Client {
     pub logs: Logs,
     /// Whether it wants progress.
     pub progress: bool,
+    /// Cancelled if it goes away while its call goes on, as a legacy client's does.
+    pub gone: Option<CancellationToken>,
 }
 
 /// Which log messages a client wants.

@@ -79,6 +79,10 @@ impl Channel {
         });
     }
 
+    pub(crate) fn is_usable(&self) -> bool {
+        !self.closed.is_cancelled() && !self.transport.has_ended()
+    }
+
     pub(crate) fn close(&self, cause: Failure) {
         _ = self.cause.set(cause);
         self.closed.cancel();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
-use wyegate_wire::{Code, Json, ListKind, Mirrors, Object, Text, Topic};
+use wyegate_wire::{Code, Json, ListKind, Object, Text, Topic};
 
 use crate::connection::Connection;
-use crate::{Catalog, Failure, Item, List};
+use crate::{Catalog, Failure, Item, List, item};
 
 /// A catalog, and what is wrong with it.
 pub(crate) struct Fetched {
@@ -75,7 +75,7 @@ async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure>
     let mut params = Object::new();
     loop {
         // An empty cursor is a valid one, yet some servers end a list with it.
-        let past_the_end = pages.cursors.contains("");
+        let past_the_end = params.text("cursor").is_some_and(|cursor| cursor.is_empty());
         let page = match connection.request(kind.method(), params).await {
             Err(Failure::Error(_)) if past_the_end => return Ok(pages),
             // Many servers with resources have no templates, and say so like this.
@@ -96,7 +96,7 @@ async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure>
         params = Object::new().with("cursor", cursor.clone());
         let cursor = cursor.text().ok_or_else(|| malformed("its `nextCursor` is not a string"))?;
         match pages.cursors.insert(cursor) {
-            false if past_the_end => return Ok(pages),
+            false if pages.cursors.contains("") => return Ok(pages),
             true if pages.cursors.len() <= bounds.list_items => {}
             _ => return Err(malformed("its pages never end")),
         }
@@ -112,7 +112,7 @@ impl Pages {
         for json in
             items.ok_or_else(|| malformed(&format!("it has no `{}` array", kind.member())))?
         {
-            match item(kind, json) {
+            match item::check(kind, json) {
                 Ok((key, item))
                     if *self.items.entry(key.clone()).or_insert_with(|| item.clone()) == item => {}
                 Ok((key, _)) => self.skipped.push(format!("`{key}` is listed twice")),
@@ -126,24 +126,6 @@ impl Pages {
         }
         Ok(())
     }
-}
-
-fn item(kind: ListKind, json: Json) -> Result<(Text, Item), String> {
-    let object = json.object().filter(|object| object.ensure_unambiguous(&[kind.key()]).is_ok());
-    let keyed = object
-        .and_then(|object| Some((object.text(kind.key()).filter(|key| !key.is_empty())?, object)));
-    let (key, object) = keyed
-        .ok_or_else(|| format!("one of `{}` has no single `{}`", kind.member(), kind.key()))?;
-    let mirrors = match (kind, object.get("inputSchema")) {
-        (ListKind::Tools, Some(schema)) if schema.is_object() => {
-            Mirrors::of(schema).map_err(|invalid| format!("`{key}` is invalid: {invalid}"))?
-        }
-        // Clients refuse a whole list for one such tool, and that list is every upstream's.
-        (ListKind::Tools, _) => return Err(format!("`{key}` has no `inputSchema`")),
-        _ if object.text("name").is_none() => return Err(format!("`{key}` has no `name`")),
-        _ => Mirrors::default(),
-    };
-    Ok((key, Item { json, mirrors }))
 }
 
 fn malformed(why: &str) -> Failure {

@@ -197,9 +197,13 @@ impl Flight {
 
 fn step(message: Message) -> Option<Result<Step, Failure>> {
     Some(Ok(match message {
-        Message::Response(response) => {
-            return Some(response.outcome.map(Step::Done).map_err(Failure::Error));
-        }
+        Message::Response(response) => match response.outcome {
+            Ok(result) => Step::Done(result),
+            Err(error) if error.is_well_formed() => return Some(Err(Failure::Error(error))),
+            Err(_) => {
+                return Some(Err(Failure::Malformed("its error has no code or no message".into())));
+            }
+        },
         Message::Request(request) => Step::Asked(InputKind::of(&request.method)?, request),
         Message::Notification(mut notification) => match &*notification.method {
             method::PROGRESS => Step::Progress(notification.params),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use wyegate_wire::{Capabilities, InputKind, Json, Message, Notification, Request, meta, method};
 
 use crate::Failure;
@@ -33,7 +34,7 @@ pub(crate) enum Role {
     /// The cancellation by which a modern upstream may end it.
     Listen,
     /// Logs, and the requests for input that its client can answer.
-    Call(Capabilities),
+    Call { offered: Capabilities, gone: Option<CancellationToken> },
     /// None: its response has come, though it may not have been read.
     Finished,
 }
@@ -149,7 +150,7 @@ impl Inbox {
         let candidates =
             state.slots.range_mut(on.map_or(0..=u64::MAX, |id| id..=id)).map(|(_, slot)| slot);
         let able = candidates.filter(|slot| {
-            matches!(&slot.role, Role::Call(client) if client.can_answer(kind, &request.params))
+            slot.offered().is_some_and(|offered| offered.can_answer(kind, &request.params))
                 && slot.asks.len() < MOST_ASKS
                 && slot.queue.len() < 2 * MOST_QUEUED
         });
@@ -189,7 +190,13 @@ impl State {
 
 impl Slot {
     fn is_attended_call(&self) -> bool {
-        matches!(self.role, Role::Call(_)) && !self.is_parked
+        matches!(self.role, Role::Call { .. }) && !self.is_parked
+    }
+
+    /// What its client can be asked, if it has one that is still there.
+    fn offered(&self) -> Option<&Capabilities> {
+        let Role::Call { offered, gone } = &self.role else { return None };
+        gone.as_ref().is_none_or(|gone| !gone.is_cancelled()).then_some(offered)
     }
 
     fn push(&mut self, item: Result<Message, Failure>, bytes: usize) {

@@ -73,7 +73,13 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
     };
     let brings_roots =
         offered.has(InputKind::Roots) && channel.lacks_roots.swap(false, Ordering::Relaxed);
-    let mut flight = fly(channel, id, call.kind.method(), params, Role::Call(offered));
+    let mut flight = fly(
+        channel,
+        id,
+        call.kind.method(),
+        params,
+        Role::Call { offered, gone: call.client.gone.clone() },
+    );
     if brings_roots {
         flight.delay(invite_roots_request(channel.clone()));
     }

@@ -29,6 +29,7 @@ mod flight;
 mod hub;
 mod inbox;
 mod input;
+mod item;
 mod legacy;
 mod link;
 mod mailbox;

@@ -62,7 +62,7 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
         headers,
         era: Era::Modern,
         // A modern server asks for input in its result, never by a request.
-        role: Role::Call(Capabilities::default()),
+        role: Role::Call { offered: Capabilities::default(), gone: None },
     };
     Flight::new(channel, stamp(request, call.meta.clone(), &call.client))
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use secrecy::{ExposeSecret, SecretString};
-use wyegate_wire::{Object, RpcError};
+use wyegate_wire::{Json, Object, RpcError};
 
 use crate::Failure;
 
@@ -21,9 +21,16 @@ impl Redactor {
     pub(crate) fn new(secrets: &[SecretString]) -> Self {
         // A child's output is logged line by line, so each line of a secret is one too.
         let lines = secrets.iter().flat_map(|secret| secret.expose_secret().lines().map(str::trim));
-        let mut lines: Vec<&str> = lines.filter(|line| line.len() >= SHORTEST).collect();
-        lines.sort_by_key(|line| Reverse(line.len()));
-        Self { secrets: lines.into_iter().map(SecretString::from).collect() }
+        // A child that logs JSON writes a quote or a backslash escaped.
+        let escaped = |line: &str| {
+            Json::from(line).raw().strip_prefix('"')?.strip_suffix('"').map(str::to_owned)
+        };
+        let lines = lines.filter(|line| line.len() >= SHORTEST);
+        let mut forms: Vec<String> =
+            lines.flat_map(|line| escaped(line).into_iter().chain([line.to_owned()])).collect();
+        forms.dedup();
+        forms.sort_by_key(|form| Reverse(form.len()));
+        Self { secrets: forms.into_iter().map(SecretString::from).collect() }
     }
 
     /// `text` without its secrets, if it has any.

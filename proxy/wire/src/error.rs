@@ -42,6 +42,12 @@ impl RpcError {
         Self(self.0.with("message", message.to_string().as_str()))
     }
 
+    /// Whether it has the code and the message without which a client cannot read it.
+    pub fn is_well_formed(&self) -> bool {
+        self.0.get("code").and_then(Json::decode::<i64>).is_some()
+            && self.0.text("message").is_some()
+    }
+
     /// The code, unless it is missing or not an integer.
     pub fn code(&self) -> Option<Code> {
         self.0.get("code")?.decode().map(Code)

@@ -106,7 +106,7 @@ impl Json {
         self.decode::<Vec<IgnoredAny>>().is_some_and(|items| items.len() > most)
     }
 
-    /// The value with each string that `change` returns a new text for replaced. Keys stay.
+    /// The value with each string, keys included, replaced where `change` returns a new text.
     pub fn map_strings(&self, change: impl Fn(&str) -> Option<String>) -> Self {
         let (mut mapped, mut rest) = (String::with_capacity(self.0.len()), self.raw());
         while let Some(start) = rest.find('"') {
@@ -115,8 +115,8 @@ impl Json {
             mapped.push_str(&rest[..start]);
             rest = &rest[start + string.get().len()..];
             let string = Self(self.0.slice_ref(string.get()));
-            let content = string.text().filter(|_| !rest.trim_start().starts_with(':'));
-            let changed = content.and_then(|content| change(&content));
+
+            let changed = string.text().and_then(|content| change(&content));
             mapped.push_str(changed.map_or(string, |text| text.as_str().into()).raw());
         }
         Self((mapped + rest).into())

@@ -78,6 +78,18 @@ impl Mirrors {
         }
     }
 
+    /// Whether a mirrored argument is given twice, so that header and body could be read differently.
+    pub fn is_ambiguous(&self, params: &Object) -> bool {
+        self.0.iter().any(|mirror| {
+            let mut holder = params.object("arguments");
+            mirror.path.iter().any(|step| {
+                let members = holder.take().unwrap_or_default();
+                holder = members.object(step);
+                members.iter().filter(|(key, _)| *key == step).count() > 1
+            })
+        })
+    }
+
     /// The first header that does not mirror its argument.
     pub fn mismatch(&self, params: &Object, headers: &HeaderMap) -> Option<&HeaderName> {
         let differs = |mirror: &&Mirror| match mirror.argument(params) {

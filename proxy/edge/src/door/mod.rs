@@ -86,7 +86,12 @@ pub async fn serve(
     }
     drop(listener);
     connections.close();
-    if timeout(bounds.shutdown_timeout, connections.wait()).await.is_err() {
+    edge.sessions.unattended.close();
+    let finished = async {
+        connections.wait().await;
+        edge.sessions.unattended.wait().await;
+    };
+    if timeout(bounds.shutdown_timeout, finished).await.is_err() {
         tracing::warn!(
             connections = connections.len(),
             "cutting off calls (bounds.shutdown_timeout)"

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 use http::HeaderMap;
+use tokio_util::sync::CancellationToken;
 use wyegate_gateway::{Event, Mirrored, Refusal, Relay};
 use wyegate_upstream::{Client, InputRequest};
 use wyegate_wire::{
@@ -40,7 +41,9 @@ pub(super) fn messages(
     request: Opened,
     accept: Accept,
 ) -> Messages {
+    let gone = CancellationToken::new();
     let client = Client {
+        gone: Some(gone.clone()),
         logs: session.logs(),
         // Without a stream there is no way to ask it anything.
         capabilities: if accept.events { session.capabilities } else { Capabilities::default() },
@@ -66,7 +69,7 @@ pub(super) fn messages(
         }
         stream::unfold(call, |mut call| async { Some((call.next().await?, call)) })
     };
-    Persistent { messages: Some(started.flatten_stream().boxed()), live }.boxed()
+    Persistent { messages: Some(started.flatten_stream().boxed()), live, gone }.boxed()
 }
 
 impl Call {
@@ -132,6 +135,7 @@ impl Call {
 /// is not a cancellation.
 struct Persistent {
     messages: Option<Messages>,
+    gone: CancellationToken,
     live: Arc<Live>,
 }
 
@@ -152,7 +156,8 @@ impl Drop for Persistent {
     fn drop(&mut self) {
         let Some(mut messages) = self.messages.take() else { return };
         let live = self.live.clone();
-        tokio::spawn(async move {
+        self.gone.cancel();
+        self.live.finish_unattended(async move {
             while let Some(message) = messages.next().await {
                 // Nobody is there to ask, and dropping the request refuses it.
                 if let Message::Request(request) = message {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use wyegate_gateway::{Listener, Visit};
 use wyegate_policy::UserId;
 use wyegate_store::Nonce;
@@ -20,11 +20,15 @@ const LINGER: Duration = Duration::from_secs(300);
 type SessionKey = (UserId, Nonce);
 
 #[derive(Clone, Default)]
-pub(crate) struct LiveSessions(Arc<Mutex<HashMap<SessionKey, Weak<Live>>>>);
+pub(crate) struct LiveSessions {
+    table: Arc<Mutex<HashMap<SessionKey, Weak<Live>>>>,
+    /// Calls whose connections are gone, which a stop must wait for too.
+    pub(crate) unattended: TaskTracker,
+}
 
 pub(super) struct Live {
     key: SessionKey,
-    table: LiveSessions,
+    sessions: LiveSessions,
     ended: CancellationToken,
     listener: OnceLock<Listener>,
     state: Mutex<State>,
@@ -49,11 +53,11 @@ pub(super) struct Ticket {
 
 impl LiveSessions {
     pub(super) fn get(&self, user: &UserId, session: Nonce) -> Arc<Live> {
-        let (key, mut table) = ((user.clone(), session), self.0.lock());
+        let (key, mut table) = ((user.clone(), session), self.table.lock());
         let entry = table.entry(key.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let (ended, listener, state) = Default::default();
-            let live = Arc::new(Live { key, table: self.clone(), ended, listener, state });
+            let live = Arc::new(Live { key, sessions: self.clone(), ended, listener, state });
             *entry = Arc::downgrade(&live);
             live
         })
@@ -116,6 +120,10 @@ impl Live {
         }
     }
 
+    pub(super) fn finish_unattended(&self, call: impl Future<Output = ()> + Send + 'static) {
+        self.sessions.unattended.spawn(call);
+    }
+
     pub(super) fn end(&self) {
         self.ended.cancel();
     }
@@ -134,7 +142,7 @@ impl Drop for Ticket {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        let mut table = self.table.0.lock();
+        let mut table = self.sessions.table.lock();
         // A new request may already have put a successor in its place.
         if table.get(&self.key).is_some_and(|entry| entry.strong_count() == 0) {
             table.remove(&self.key);

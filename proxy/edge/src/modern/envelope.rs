@@ -41,7 +41,12 @@ pub(super) fn check(headers: &HeaderMap, request: &Opened) -> Result<Client, Rpc
         None => Logs::Off,
     };
     let info = request.meta.get(meta::CLIENT_INFO).cloned();
-    Ok(Client { capabilities: Capabilities::declared(capabilities), info, logs, progress: false })
+    Ok(Client {
+        capabilities: Capabilities::declared(capabilities),
+        info,
+        logs,
+        ..Client::default()
+    })
 }
 
 fn mirrors(headers: &HeaderMap, name: &HeaderName, body: &str) -> Result<(), RpcError> {

@@ -21,6 +21,8 @@ pub(crate) struct Section {
     pub(crate) is_prefixed: bool,
     /// URIs that would pass unchanged, were they not another upstream's too.
     contested: HashSet<Text>,
+    /// Those of them that are templates, whose expansions are contested too.
+    contested_templates: Vec<Text>,
     /// Whether any name or URI had to give way to another upstream's.
     gave_way: bool,
     lists: [IndexMap<Text, Entry>; 4],
@@ -50,6 +52,7 @@ impl Section {
             catalog: catalog.clone(),
             is_prefixed: !prefix.is_empty(),
             contested: HashSet::new(),
+            contested_templates: Vec::new(),
             gave_way: false,
             lists: Default::default(),
         };
@@ -58,6 +61,9 @@ impl Section {
             let contested: Vec<_> =
                 originals.filter(|uri| section.mapped(uri).is_none() && taken(kind, uri)).collect();
             section.gave_way |= !contested.is_empty();
+            if kind == ListKind::Templates {
+                section.contested_templates = contested.iter().copied().cloned().collect();
+            }
             section.contested.extend(contested.into_iter().cloned());
         }
         for kind in ListKind::ALL {
@@ -112,7 +118,9 @@ impl Section {
 
     /// The published form of one of the upstream's URIs, unless that is the URI itself.
     pub(crate) fn mapped(&self, uri: &str) -> Option<String> {
-        let maps = (self.is_prefixed && !uri::is_web_link(uri)) || self.contested.contains(uri);
+        let maps = (self.is_prefixed && !uri::is_web_link(uri))
+            || self.contested.contains(uri)
+            || self.contested_templates.iter().any(|template| uri::fits_template(template, uri));
         maps.then(|| uri::map(&self.upstream.settings().name, uri))
     }
 

@@ -69,9 +69,7 @@ impl Link {
     /// The connection, if there is one now.
     pub(crate) fn current(&self) -> Option<Arc<Connection>> {
         match &*self.state.borrow() {
-            State::Up(connection) if !connection.channel.closed.is_cancelled() => {
-                Some(connection.clone())
-            }
+            State::Up(connection) if connection.channel.is_usable() => Some(connection.clone()),
             _ => None,
         }
     }
@@ -88,7 +86,7 @@ impl Link {
         let (mut state, mut connected) = (self.state.subscribe(), false);
         loop {
             match &*state.borrow_and_update() {
-                State::Up(connection) if !connection.channel.closed.is_cancelled() => {
+                State::Up(connection) if connection.channel.is_usable() => {
                     return Ok(connection.clone());
                 }
                 State::Failed(failure, at) if at.elapsed() < RETRY_FLOOR => {

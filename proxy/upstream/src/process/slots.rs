@@ -10,6 +10,7 @@ use crate::Failure;
 
 /// Long enough for a child that has been told to end to do so.
 const PATIENCE: Duration = Duration::from_secs(4);
+const ASK_EVERY: Duration = Duration::from_millis(250);
 
 /// Places for children. One is held from before a child starts until after it is reaped.
 pub(crate) struct Slots {
@@ -24,11 +25,18 @@ impl Slots {
     }
 
     pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit, Failure> {
-        if self.free.available_permits() == 0 {
-            self.wanted.notify_one();
-        }
-        let slot = timeout(PATIENCE, self.free.clone().acquire_owned()).await;
-        slot.ok().and_then(Result::ok).ok_or(Failure::Busy(self.refusal))
+        let place = async {
+            loop {
+                if self.free.available_permits() == 0 {
+                    self.wanted.notify_one();
+                }
+                // Asked again, since the place that was given up may have gone to another.
+                if let Ok(place) = timeout(ASK_EVERY, self.free.clone().acquire_owned()).await {
+                    return place.ok();
+                }
+            }
+        };
+        timeout(PATIENCE, place).await.ok().flatten().ok_or(Failure::Busy(self.refusal))
     }
 
     /// Resolves when somebody has found no place free.

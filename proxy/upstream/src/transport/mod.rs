@@ -56,6 +56,11 @@ impl Transport {
         }
     }
 
+    /// Whether nothing more can be sent, though last answers may still be on their way.
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self, Self::Stdio(stdio) if stdio.has_ended())
+    }
+
     pub(crate) fn streamable(&self) -> Option<&Arc<Streamable>> {
         match self {
             Self::Streamable(http) => Some(http),

@@ -8,7 +8,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use wyegate_config::Program;
 use wyegate_wire::Rope;
@@ -48,6 +48,10 @@ impl Stdio {
         Ok((Self(lines), inbound(stdout, exited, site.bounds().upstream_message_size)))
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        self.0.is_closed()
+    }
+
     pub(super) async fn send(self, line: Rope) -> Result<(), Failure> {
         self.0.send(line).await.map_err(|_| Failure::NotSent("its process has ended".into()))
     }
@@ -85,7 +89,13 @@ fn inbound(stdout: ChildStdout, exited: oneshot::Receiver<String>, limit: usize)
     let next = move |mut stdout: BufReader<ChildStdout>| {
         let exited = exited.clone();
         async move {
-            let line = match read_line(&mut stdout, limit).await {
+            let line = tokio::select! {
+                biased;
+                line = read_line(&mut stdout, limit) => line,
+                // A grandchild can keep the pipe open.
+                () = exited.clone().then(|_| sleep(LAST_WORDS)) => Line::End,
+            };
+            let line = match line {
                 Line::Whole(line) => Ok(line),
                 Line::TooLong => Err(Failure::too_large(limit)),
                 Line::End => Err(Failure::Unanswered(match timeout(LAST_WORDS, exited).await {

@@ -51,6 +51,7 @@ impl Streamable {
         let body = message.to_body();
         let opens_session =
             matches!(message, Message::Request(r) if r.method == method::INITIALIZE);
+        let is_request = matches!(message, Message::Request(_));
         let is_modern = headers.contains_key(header::METHOD);
         let replies = async move {
             let response = self.post(&body, headers).await?;
@@ -61,6 +62,9 @@ impl Streamable {
                 _ = self.session.set(session.clone());
             }
             if header::has_content_type(response.headers(), header::EVENT_STREAM) {
+                if !is_request {
+                    return Ok(stream::iter(None).left_stream());
+                }
                 let events = Events::new(response.into_body(), &self.remote);
                 return Ok(self.replies_on(events, !is_modern).boxed().right_stream());
             }
@@ -109,7 +113,7 @@ impl Streamable {
         let body = self.remote.read(response.into_body()).await.ok()?;
         match Payload::parse(body, self.remote.nesting).ok()? {
             Payload::One(Message::Response(response)) => {
-                Some((response.id, response.outcome.err()?))
+                Some((response.id, response.outcome.err().filter(RpcError::is_well_formed)?))
             }
             _ => None,
         }
