@@ -1,6 +1,7 @@
 //! API keys, and the users that a delegate's key speaks for.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderMap, HeaderName};
@@ -38,7 +39,7 @@ pub(crate) struct ApiKey {
 impl ApiKey {
     pub(crate) fn new(tenant: &str, settings: wyegate_config::ApiKey) -> Self {
         let user = UserId::new(tenant, ISSUER, &settings.user);
-        let own = Identity::lasting(Caller { user, groups: settings.groups, is_confined: false });
+        let own = Identity::lasting(Caller::new(user, settings.groups));
         Self { own: Arc::new(own), delegate: settings.delegate }
     }
 
@@ -48,8 +49,8 @@ impl ApiKey {
         let Some(named) = only_value(headers, &delegate.user_header)? else {
             return Ok(self.own.clone());
         };
-        let subject = match &delegate.user_source {
-            UserSource::Name => decoded(named)?,
+        let (subject, expires) = match &delegate.user_source {
+            UserSource::Name => (decoded(named)?, None),
             UserSource::Jwt(secret) => subject_of(named, secret)?,
         };
         if !is_name(&subject) {
@@ -72,7 +73,8 @@ impl ApiKey {
         let user = UserId::new(tenant, &format!("delegate:{key_user}"), &subject);
         let mut caller = confined(user, groups.into_iter(), delegate.allowed_groups.as_ref());
         caller.groups.extend_from_slice(&self.own.caller.groups);
-        Ok(Arc::new(Identity::lasting(caller)))
+        caller.is_delegated = true;
+        Ok(Arc::new(Identity { expires, ..Identity::lasting(caller) }))
     }
 }
 
@@ -93,7 +95,10 @@ fn decoded(text: &[u8]) -> Result<String, Unauthenticated> {
     text.map(String::from).map_err(|_| Unauthenticated::invalid("a delegate's header is not UTF-8"))
 }
 
-fn subject_of(token: &[u8], secret: &SecretString) -> Result<String, Unauthenticated> {
+fn subject_of(
+    token: &[u8],
+    secret: &SecretString,
+) -> Result<(String, Option<SystemTime>), Unauthenticated> {
     let mut validation = Validation::new(Algorithm::HS256);
     (validation.leeway, validation.validate_nbf, validation.validate_aud) = (0, true, false);
     let key = DecodingKey::from_secret(secret.expose_secret().as_bytes());
@@ -101,5 +106,5 @@ fn subject_of(token: &[u8], secret: &SecretString) -> Result<String, Unauthentic
     let claims = claims.map_err(|error| {
         Unauthenticated::Invalid(format!("in the delegate's JWT, {}", explain(&error)))
     })?;
-    Ok(claims.claims.text("sub").unwrap_or_default().to_owned())
+    Ok((claims.claims.text("sub").unwrap_or_default().to_owned(), claims.claims.expiry()))
 }

@@ -36,6 +36,8 @@ struct Verified {
     identity: Arc<Identity>,
     /// When an opaque token must be asked about again.
     stale: Option<SystemTime>,
+    /// How often the providers had withdrawn a key by then.
+    withdrawals: u64,
 }
 
 impl Authenticator {
@@ -46,8 +48,7 @@ impl Authenticator {
         addresses: &Addresses,
         context: &Arc<Context>,
     ) -> Result<Self, TlsError> {
-        let anonymous =
-            Caller { user: UserId::anonymous(tenant), groups: Vec::new(), is_confined: false };
+        let anonymous = Caller::new(UserId::anonymous(tenant), Vec::new());
         let anonymous = auth.is_none().then(|| Arc::new(Identity::lasting(anonymous)));
         let Auth { api_keys, issuers, login } = auth.unwrap_or_default();
         let issuer =
@@ -113,11 +114,15 @@ impl Authenticator {
                 if let Some(key) = self.keys.get(&digest) {
                     return key.identify(headers);
                 }
-                let is_fresh =
-                    |known: &Verified| known.stale.is_none_or(|stale| SystemTime::now() < stale);
-                match self.verified.get(&digest).filter(is_fresh) {
-                    Some(known) => known.identity,
-                    None => Box::pin(self.verify_and_remember(token, digest)).await?,
+                let is_fresh = |known: &Verified| {
+                    known.withdrawals == self.withdrawals()
+                        && known.stale.is_none_or(|stale| SystemTime::now() < stale)
+                };
+                match self.verified.get(&digest) {
+                    Some(known) if is_fresh(&known) => known.identity,
+                    known => {
+                        Box::pin(self.verify_and_remember(token, digest, known.is_some())).await?
+                    }
                 }
             }
         };
@@ -134,18 +139,28 @@ impl Authenticator {
         Err(Unauthenticated::invalid(flaw))
     }
 
+    fn withdrawals(&self) -> u64 {
+        self.issuers.iter().map(|issuer| issuer.provider.withdrawals()).sum()
+    }
+
     async fn verify_and_remember(
         &self,
         token: &str,
         digest: KeyDigest,
+        was_good: bool,
     ) -> Result<Arc<Identity>, Unauthenticated> {
-        let (identity, stale) = self.verify(token).await?;
+        let withdrawals = self.withdrawals();
+        let (identity, stale) = self.verify(token, was_good).await?;
         let identity = Arc::new(identity);
-        self.verified.insert(digest, Verified { identity: identity.clone(), stale });
+        self.verified.insert(digest, Verified { identity: identity.clone(), stale, withdrawals });
         Ok(identity)
     }
 
-    async fn verify(&self, token: &str) -> Result<(Identity, Option<SystemTime>), Unauthenticated> {
+    async fn verify(
+        &self,
+        token: &str,
+        was_good: bool,
+    ) -> Result<(Identity, Option<SystemTime>), Unauthenticated> {
         if let Some(login) = self.login.as_ref().filter(|_| token.starts_with(login::ACCESS_PREFIX))
         {
             return Ok((login.identify(token).await?, None));
@@ -170,7 +185,7 @@ impl Authenticator {
             .iter()
             .any(|own| token.starts_with(own));
         for issuer in self.issuers.iter().filter(|_| !is_own) {
-            if let Some(answer) = issuer.verify_opaque(token).await {
+            if let Some(answer) = issuer.verify_opaque(token, was_good).await {
                 return answer.map(|(identity, stale)| (identity, Some(stale)));
             }
         }

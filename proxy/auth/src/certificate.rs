@@ -21,14 +21,12 @@ pub fn identify_certificate(certificate: &ClientCertificate) -> Option<Identity>
         None => alternative_name(&parsed),
     };
     let groups = subject.iter_organization().chain(subject.iter_organizational_unit());
-    let caller = Caller {
-        user: UserId::new(&certificate.tenant, ISSUER, user.filter(|user| is_name(user))?),
-        groups: groups
-            .map(|group| group.as_str().map(str::to_owned))
-            .collect::<Result<_, _>>()
-            .ok()?,
-        is_confined: false,
-    };
+    let groups =
+        groups.map(|group| group.as_str().map(str::to_owned)).collect::<Result<_, _>>().ok()?;
+    let caller = Caller::new(
+        UserId::new(&certificate.tenant, ISSUER, user.filter(|user| is_name(user))?),
+        groups,
+    );
     // A connection can outlast its certificate.
     let expires = time(parsed.validity().not_after.timestamp() as f64);
     Some(Identity { expires: Some(expires), ..Identity::lasting(caller) })

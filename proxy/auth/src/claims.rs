@@ -93,7 +93,7 @@ pub(crate) fn confined(
     allowed: Option<&HashSet<String>>,
 ) -> Caller {
     let groups = groups.filter(|group| allowed.is_none_or(|allowed| allowed.contains(group)));
-    Caller { user, groups: groups.collect(), is_confined: allowed.is_some() }
+    Caller { is_confined: allowed.is_some(), ..Caller::new(user, groups.collect()) }
 }
 
 /// A user's name is kept in tokens, tables and logs, so it is bounded.

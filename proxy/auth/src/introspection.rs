@@ -38,20 +38,26 @@ impl Introspector {
     }
 
     /// The claims of an access token that is active now, and until when that may be believed.
+    ///
+    /// A token that `was_good` does not queue behind the made-up ones.
     pub(crate) async fn verify(
         &self,
         token: &str,
+        was_good: bool,
         provider: &Arc<Provider>,
     ) -> Result<(Claims, SystemTime), Unauthenticated> {
         let cell = self.answers.get_with(KeyDigest::of(token.as_bytes()), Arc::default);
         let ask = async || {
-            Ok((self.ask(token, provider).await?, SystemTime::now() + self.settings.cache_ttl))
+            Ok((
+                self.ask(token, was_good, provider).await?,
+                SystemTime::now() + self.settings.cache_ttl,
+            ))
         };
         let (claims, stale) = cell.get_or_try_init(ask).await?;
 
         let now = SystemTime::now();
         let is_bearer = |kind: &str| {
-            ["bearer", "access_token"].iter().any(|name| kind.eq_ignore_ascii_case(name))
+            ["bearer", "access", "access_token"].iter().any(|name| kind.eq_ignore_ascii_case(name))
         };
         let flaws = [
             (
@@ -65,7 +71,10 @@ impl Introspector {
                 "the token is from another issuer",
             ),
             (
-                claims.text("token_type").is_some_and(|kind| !is_bearer(kind)),
+                ["token_type", "token_use"]
+                    .into_iter()
+                    .filter_map(|name| claims.text(name))
+                    .any(|kind| !is_bearer(kind)),
                 "the token is not a bearer access token",
             ),
             (claims.expiry().is_some_and(|expiry| expiry <= now), "the token has expired"),
@@ -83,7 +92,12 @@ impl Introspector {
         }
     }
 
-    async fn ask(&self, token: &str, provider: &Arc<Provider>) -> Result<Claims, Unauthenticated> {
+    async fn ask(
+        &self,
+        token: &str,
+        was_good: bool,
+        provider: &Arc<Provider>,
+    ) -> Result<Claims, Unauthenticated> {
         let unavailable = |cause: &dyn ToString| {
             Unauthenticated::Unavailable(format!("introspection: {}", cause.to_string()))
         };
@@ -96,7 +110,7 @@ impl Introspector {
                 .clone()
                 .ok_or_else(|| unavailable(&"it has no endpoint"))?,
         };
-        let _place = timeout(LONGEST_WAIT, self.places.acquire())
+        let _place = timeout(LONGEST_WAIT, self.places.acquire_many((!was_good).into()))
             .await
             .map_err(|_| unavailable(&"too many tokens are waiting"))?;
 

@@ -50,8 +50,9 @@ impl Issuer {
     pub(crate) async fn verify_opaque(
         &self,
         token: &str,
+        was_good: bool,
     ) -> Option<Result<(Identity, SystemTime), Unauthenticated>> {
-        let answer = self.introspector.as_ref()?.verify(token, &self.provider).await;
+        let answer = self.introspector.as_ref()?.verify(token, was_good, &self.provider).await;
         Some(answer.and_then(|(claims, stale)| {
             let identity = self.identify(&claims)?;
             // Or a stream opened with it would never end.

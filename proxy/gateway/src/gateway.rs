@@ -53,6 +53,15 @@ pub enum StartError {
     },
 }
 
+impl Services {
+    /// A revocation that could not be written at the time must not be lost with the process.
+    async fn flush(&self) {
+        if let Err(error) = self.state.records.flush().await {
+            tracing::error!(cause = error.to_string(), "cannot save the state");
+        }
+    }
+}
+
 impl Gateway {
     /// Takes the tenants out of `config`. It connects to nothing until it is started.
     pub fn new(config: &mut Config) -> Result<Self, StartError> {
@@ -89,7 +98,10 @@ impl Gateway {
         self.tenants().for_each(|tenant| tenant.authenticator().start());
         let services = Arc::downgrade(&self.services);
         tokio::spawn(async move {
-            while services.upgrade().inspect(|services| services.state.store.sweep()).is_some() {
+            while let Some(services) = services.upgrade() {
+                services.state.store.sweep();
+                services.flush().await;
+                drop(services);
                 tokio::time::sleep(SWEEP_EVERY).await;
             }
         });
@@ -97,6 +109,7 @@ impl Gateway {
 
     /// Ends every link and child.
     pub async fn stop(&self) {
+        self.services.flush().await;
         self.services.supervisor.stop().await;
     }
 

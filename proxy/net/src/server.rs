@@ -9,7 +9,8 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{Acceptor, WebPkiClientVerifier};
 use rustls::{Error as TlsError, ServerConfig};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -33,7 +34,12 @@ struct Site {
     files: TlsSite,
     /// As they were at the start.
     first: Contents,
-    config: ArcSwap<ServerConfig>,
+    current: ArcSwap<Prepared>,
+}
+
+struct Prepared {
+    config: Arc<ServerConfig>,
+    verifier: Arc<dyn ClientCertVerifier>,
 }
 
 /// A client's certificate, which the handshake has verified.
@@ -65,7 +71,7 @@ impl TlsServer {
         let load = |files: &TlsSite| {
             let first = Contents::read(files)?;
             Ok(Site {
-                config: ArcSwap::from_pointee(first.to_config(files)?),
+                current: ArcSwap::from_pointee(first.prepare(files)?),
                 files: files.clone(),
                 first,
             })
@@ -90,14 +96,36 @@ impl TlsServer {
         let index =
             hello.client_hello().server_name().and_then(|name| self.by_host.get(name).copied());
         let site = &self.sites[index.unwrap_or(0)];
-        let stream = hello.into_stream(site.config.load_full()).await?;
-        let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        let client = shown.zip(site.files.client_ca.as_ref());
-        let client = client.map(|(der, (_, tenant))| ClientCertificate {
-            tenant: tenant.clone(),
-            der: der.clone(),
-        });
+        let config = site.current.load().config.clone();
+        let stream = hello.into_stream(config).await?;
+        let client =
+            stream.get_ref().1.peer_certificates().and_then(|chain| self.client(site, chain));
         Ok((stream, client))
+    }
+
+    /// Authorities can sign one another, and their files change. So it is for each chain that the
+    /// proxy makes sure that no second tenant would take it too.
+    fn client(&self, site: &Site, chain: &[CertificateDer<'static>]) -> Option<ClientCertificate> {
+        let ((_, tenant), (der, intermediates)) =
+            (site.files.client_ca.as_ref()?, chain.split_first()?);
+        let mut others = self.sites.iter().filter(|other| {
+            other.files.client_ca.as_ref().is_some_and(|(_, theirs)| theirs != tenant)
+        });
+        if others.any(|other| {
+            other
+                .current
+                .load()
+                .verifier
+                .verify_client_cert(der, intermediates, UnixTime::now())
+                .is_ok()
+        }) {
+            tracing::warn!(
+                tenant,
+                "ignoring a client certificate that two tenants' authorities vouch for"
+            );
+            return None;
+        }
+        Some(ClientCertificate { tenant: tenant.clone(), der: der.clone() })
     }
 
     /// Picks up changed files for as long as the process runs. Open connections are not touched.
@@ -122,9 +150,9 @@ impl TlsServer {
 
 impl Site {
     fn renew(&self, contents: Result<Contents, CertificateError>) {
-        match contents.and_then(|contents| contents.to_config(&self.files)) {
-            Ok(config) => {
-                self.config.store(Arc::new(config));
+        match contents.and_then(|contents| contents.prepare(&self.files)) {
+            Ok(prepared) => {
+                self.current.store(Arc::new(prepared));
                 tracing::info!(file = self.files.cert.display().to_string(), "certificate renewed");
             }
             Err(error) => tracing::warn!(cause = error.to_string(), "keeping the old certificate"),
@@ -142,7 +170,7 @@ impl Contents {
         Ok(Self { cert: read(&files.cert)?, key: read(&files.key)?, client_ca })
     }
 
-    fn to_config(&self, files: &TlsSite) -> Result<ServerConfig, CertificateError> {
+    fn prepare(&self, files: &TlsSite) -> Result<Prepared, CertificateError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier = match self.client_ca.as_ref().zip(files.client_ca.as_ref()) {
             None => WebPkiClientVerifier::no_client_auth(),
@@ -164,7 +192,7 @@ impl Contents {
         let builder =
             ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = builder.and_then(|builder| {
-            builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)
+            builder.with_client_cert_verifier(verifier.clone()).with_single_cert(chain, key)
         });
         let mut config = config.map_err(|error| match error {
             TlsError::InconsistentKeys(_) => {
@@ -174,7 +202,7 @@ impl Contents {
             _ => problem(&files.key, error),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(config)
+        Ok(Prepared { config: Arc::new(config), verifier })
     }
 }
 

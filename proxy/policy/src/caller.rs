@@ -48,4 +48,13 @@ pub struct Caller {
     /// Whoever vouches for them is trusted with some groups only. Their name then opens nothing,
     /// since it could be anyone's.
     pub is_confined: bool,
+    /// A delegate has only named them. That can open tools, and must never confer admin.
+    pub is_delegated: bool,
+}
+
+impl Caller {
+    /// Somebody who has proved in person who they are.
+    pub fn new(user: UserId, groups: Vec<String>) -> Self {
+        Self { user, groups, is_confined: false, is_delegated: false }
+    }
 }

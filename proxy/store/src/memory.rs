@@ -70,7 +70,7 @@ impl Store {
 
     /// Counts one more under `name`, and returns the count since its `window` began.
     ///
-    /// Counters are never freed, so no part of a name may be a caller's choice.
+    /// Counters are never freed, so there must be only so many names.
     pub async fn count(&self, name: &str, window: Duration) -> usize {
         let (now, mut counters) = (Instant::now(), self.counters.lock());
         let (ends, count) = counters.entry(name.to_owned()).or_insert((now, 0));

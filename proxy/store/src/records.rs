@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use wyegate_policy::UserId;
 
 use crate::state_file::{Row, StateFile};
 use crate::{Nonce, Sealer, StateFileError};
 
-/// Past this, a user's new record replaces the one that expires first.
+/// Past this, a user's new record replaces the one that has gone unchanged the longest.
 const MOST_PER_USER: usize = 64;
 
 /// A value and its end. It has no `Debug`, because values hold secrets.
@@ -31,19 +32,19 @@ pub struct Unsaved(String);
 /// Each user's records, in memory and in the state file. A change returns once it is on disk.
 #[derive(Default)]
 pub struct Records {
-    table: Mutex<Table>,
-    disk: tokio::sync::Mutex<Disk>,
+    table: Arc<Mutex<Table>>,
+    disk: Arc<tokio::sync::Mutex<Disk>>,
 }
 
 #[derive(Default)]
 struct Table {
-    users: HashMap<UserId, HashMap<Nonce, Record>>,
+    users: HashMap<UserId, IndexMap<Nonce, Record>>,
     changes: u64,
 }
 
 #[derive(Default)]
 struct Disk {
-    file: Option<Arc<StateFile>>,
+    file: Option<StateFile>,
     /// How many of the table's changes it has.
     changes: u64,
 }
@@ -54,7 +55,7 @@ impl Records {
         let (file, rows) = StateFile::open(path, sealer)?;
         // At once, which proves that it can be done and moves the file to the newest key.
         file.write(&rows)?;
-        self.disk.lock().await.file = Some(Arc::new(file));
+        self.disk.lock().await.file = Some(file);
         for (user, id, record) in rows.into_iter().map(Row::into_parts) {
             self.table.lock().put(&user, id, Some(record));
         }
@@ -90,17 +91,26 @@ impl Records {
         self.save(change).await
     }
 
+    /// Writes whatever an earlier failure has left unwritten.
+    pub async fn flush(&self) -> Result<(), Unsaved> {
+        let latest = self.table.lock().changes;
+        self.save(latest).await
+    }
+
     /// One write takes in every change that waited for it, so a busy file is not written more often.
     async fn save(&self, change: u64) -> Result<(), Unsaved> {
-        let mut disk = self.disk.lock().await;
-        let Some(file) = disk.file.clone().filter(|_| disk.changes < change) else { return Ok(()) };
-        let (rows, changes) = self.table.lock().snapshot();
-        let written = tokio::task::spawn_blocking(move || file.write(&rows)).await;
-        written
-            .map_err(|error| Unsaved(error.to_string()))?
-            .map_err(|error| Unsaved(error.to_string()))?;
-        disk.changes = changes;
-        Ok(())
+        let (table, mut disk) = (self.table.clone(), self.disk.clone().lock_owned().await);
+        if disk.changes >= change {
+            return Ok(());
+        }
+        // The lock goes with the write, which finishes even if its caller hangs up.
+        let write = move || {
+            let (rows, changes) = table.lock().snapshot();
+            disk.file.iter().try_for_each(|file| file.write(&rows)).map(|()| disk.changes = changes)
+        };
+        let written =
+            tokio::task::spawn_blocking(write).await.map_err(|error| Unsaved(error.to_string()))?;
+        written.map_err(|error| Unsaved(error.to_string()))
     }
 }
 
@@ -122,10 +132,11 @@ impl Table {
     /// Returns the number of this change.
     fn put(&mut self, user: &UserId, id: Nonce, record: Option<Record>) -> u64 {
         let own = self.users.entry(user.clone()).or_default();
-        own.remove(&id);
+        own.shift_remove(&id);
         if let Some(record) = record {
-            let first = own.iter().min_by_key(|(_, record)| record.expires).map(|(&id, _)| id);
-            first.filter(|_| own.len() >= MOST_PER_USER).map(|first| own.remove(&first));
+            if own.len() >= MOST_PER_USER {
+                own.shift_remove_index(0);
+            }
             own.insert(id, record);
         }
         self.changes += 1;

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
 
@@ -57,8 +56,8 @@ pub(crate) struct Row {
 pub(crate) struct StateFile {
     path: PathBuf,
     sealer: Arc<Sealer>,
-    /// Locked against other processes while it is open, and between this one's writes.
-    lock: Mutex<File>,
+    /// Locked against other processes while it is open.
+    _lock: File,
 }
 
 impl StateFile {
@@ -76,7 +75,7 @@ impl StateFile {
                 TryLockError::WouldBlock => Problem::InUse,
                 TryLockError::Error(error) => error.into(),
             })?;
-            let file = Self { path: path.to_owned(), sealer, lock: Mutex::new(lock) };
+            let file = Self { path: path.to_owned(), sealer, _lock: lock };
             file.read().map(|rows| (file, rows))
         };
         opened().map_err(|problem| StateFileError { path: path.to_owned(), problem })
@@ -109,7 +108,6 @@ impl StateFile {
 
     /// Replaces the file in one step, so that a crash leaves either the old or the new.
     pub(crate) fn write(&self, rows: &[Row]) -> Result<(), StateFileError> {
-        let _one_writer = self.lock.lock();
         let written = || {
             let sealed = self.sealer.seal(
                 Purpose::StateFile,

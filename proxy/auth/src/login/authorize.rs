@@ -172,12 +172,21 @@ impl Login {
             params.require("state")?,
         );
         let ((request, secrets), state) = opened.ok_or_else(start_again)?;
-        let key = Key {
-            user: &UserId::anonymous(&self.tenant),
+        // Anyone can make states and use them up, so when that record is full it only stops
+        // telling. The record of those that signed somebody in is apart, and always tells.
+        let (store, anyone, people) = (
+            &self.context.store,
+            UserId::anonymous(&self.tenant),
+            UserId::new(&self.tenant, "", "people"),
+        );
+        let [seen, succeeded] = [&anyone, &people].map(|user| Key {
+            user,
             purpose: Purpose::ProviderState,
             token: state.nonce,
-        };
-        if !self.context.store.claim(key, state.remaining).await.map_err(OAuthError::unavailable)? {
+        });
+        if store.marked(succeeded).is_some()
+            || store.claim(seen, state.remaining).await == Ok(false)
+        {
             return Err(start_again());
         }
         self.relying.check_responder(params.get("iss")).await?;
@@ -191,7 +200,21 @@ impl Login {
                 self.return_refusal(&request, "The identity provider did not sign the person in.")
             );
         }
-        let person = self.relying.redeem(params.require("code")?, secrets).await?;
+        let person =
+            self.relying.redeem(params.require("code")?, secrets).await.map_err(|error| {
+                // The person should read why, and their client should not be left waiting.
+                OAuthError {
+                    way_back: Some(self.return_error(
+                        &request.redirect_uri,
+                        request.state.as_deref(),
+                        &error,
+                    )),
+                    ..error
+                }
+            })?;
+        if !store.claim(succeeded, state.remaining).await.map_err(OAuthError::unavailable)? {
+            return Err(start_again());
+        }
         let code = self.begin_sign_in(person, &request).await?;
         Ok(self.return_to(&request.redirect_uri, request.state.as_deref(), &[("code", &code)]))
     }

@@ -1,5 +1,6 @@
 //! Clients: registering one (RFC 7591), finding one, and authenticating one.
 
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -67,16 +68,7 @@ pub(super) fn handle(client_id: &str) -> String {
 
 impl Login {
     /// Registers a client. Its id holds all that is kept, so nobody can fill the store this way.
-    pub async fn register(&self, body: &[u8]) -> Result<Value, OAuthError> {
-        let count = self
-            .context
-            .store
-            .count(&format!("{}/registrations", self.tenant), Duration::from_secs(60))
-            .await;
-        if count > self.registrations_per_minute {
-            return Err(ErrorCode::TooManyRequests
-                .because("Too many clients are registering (registrations_per_minute)."));
-        }
+    pub async fn register(&self, body: &[u8], source: IpAddr) -> Result<Value, OAuthError> {
         let invalid = |why: &str| ErrorCode::InvalidClientMetadata.because(why);
         let description: Description = serde_json::from_slice(body)
             .map_err(|_| invalid("The body is not client metadata in JSON."))?;
@@ -90,6 +82,13 @@ impl Login {
             ));
         }
         let client = Client::new(description, method != "none")?;
+        let counter = format!("{}/registrations/{}", self.tenant, bucket(source));
+        if self.context.store.count(&counter, Duration::from_secs(60)).await
+            > self.registrations_per_minute
+        {
+            return Err(ErrorCode::TooManyRequests
+                .because("Too many clients are registering (registrations_per_minute)."));
+        }
 
         let id = self.seal(Purpose::ClientId, "", &client, FOR_EVER)?.token;
         let mut registered = json!({
@@ -150,6 +149,16 @@ impl Login {
         }
         Ok(handle(id))
     }
+}
+
+/// One of a fixed number of counters, so that one address cannot use up everybody's allowance.
+fn bucket(source: IpAddr) -> u64 {
+    let network = match source.to_canonical() {
+        IpAddr::V4(address) => address.to_bits().into(),
+        // Whoever has one address of a /64 has them all.
+        IpAddr::V6(address) => (address.to_bits() >> 64) as u64,
+    };
+    network % 4093
 }
 
 fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {

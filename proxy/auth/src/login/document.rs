@@ -13,7 +13,7 @@ use super::client::{Client, Description};
 use super::{ErrorCode, OAuthError};
 
 const LONGEST_URL: usize = 1024;
-const MOST_AT_ONCE: usize = 16;
+const MOST_AT_ONCE: usize = 256;
 const MOST_CACHED: u64 = 1000;
 const USUAL_AGE: Duration = Duration::from_secs(300);
 const GREATEST_AGE: Duration = Duration::from_secs(3600);

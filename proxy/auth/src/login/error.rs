@@ -14,6 +14,8 @@ pub struct OAuthError {
     pub description: String,
     /// For the log alone.
     pub detail: Option<String>,
+    /// The client's URL with this error, if the person has consented to going there.
+    pub way_back: Option<String>,
 }
 
 /// The `error` of RFC 6749, 7591 and 8707.
@@ -53,7 +55,7 @@ impl ErrorCode {
 
     /// An error with this code.
     pub fn because(self, description: impl Into<String>) -> OAuthError {
-        OAuthError { code: self, description: description.into(), detail: None }
+        OAuthError { code: self, description: description.into(), detail: None, way_back: None }
     }
 }
 

@@ -20,6 +20,7 @@ mod redirect;
 mod relying;
 mod sign_in;
 mod token;
+mod token_client;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -4,18 +4,26 @@ use url::Url;
 use wyegate_config::is_private_channel;
 
 const LONGEST: usize = 512;
-/// A browser acts on these itself, instead of handing them to an application.
-const BROWSER_SCHEMES: [&str; 10] = [
+/// A browser acts on these itself, or they start one, which would take the code to any site.
+const BROWSER_SCHEMES: [&str; 18] = [
     "about",
     "blob",
+    "brave",
     "data",
     "file",
     "filesystem",
+    "firefox",
     "ftp",
+    "googlechrome",
+    "googlechromes",
+    "intent",
     "javascript",
+    "microsoft-edge",
+    "opera",
     "vbscript",
     "view-source",
     "ws",
+    "wss",
 ];
 
 /// HTTPS, plain HTTP on loopback, or an application's own scheme.
@@ -23,7 +31,11 @@ pub(super) fn is_acceptable(uri: &str) -> bool {
     let Ok(url) = Url::parse(uri) else { return false };
     let is_safe = match url.scheme() {
         "http" | "https" => is_private_channel(&url),
-        scheme => scheme != "wss" && !BROWSER_SCHEMES.contains(&scheme),
+        scheme => {
+            let wraps_a_site =
+                ["http:", "https:"].iter().any(|web| uri.to_ascii_lowercase().contains(web));
+            !wraps_a_site && !BROWSER_SCHEMES.contains(&scheme)
+        }
     };
     // The parser forgives what could make the text read as another place than it leads to.
     let is_plain = uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');

@@ -1,54 +1,31 @@
 //! The proxy as the provider's one client.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
 use http::StatusCode;
-use oauth2::basic::{
-    BasicErrorResponse, BasicErrorResponseType, BasicRevocationErrorResponse,
-    BasicTokenIntrospectionResponse, BasicTokenType,
-};
 use oauth2::{
-    AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
-    EndpointNotSet, EndpointSet, ExtraTokenFields, HttpRequest, HttpResponse, PkceCodeChallenge,
-    PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope, StandardRevocableToken,
-    StandardTokenResponse, TokenResponse, TokenUrl,
+    AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, PkceCodeChallenge,
+    PkceCodeVerifier, RedirectUrl, RefreshToken, Scope, TokenResponse, TokenUrl,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
-use wyegate_net::{FetchError, Fetcher};
+use tokio::sync::Semaphore;
+use wyegate_net::Fetcher;
 use wyegate_policy::Caller;
 
+use super::token_client::{Client, Tokens, refusal};
 use super::{ErrorCode, OAuthError};
 use crate::Unauthenticated;
 use crate::claims::Claims;
 use crate::provider::{Metadata, Provider};
 
-type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
-type Client = oauth2::Client<
-    BasicErrorResponse,
-    Tokens,
-    BasicTokenIntrospectionResponse,
-    StandardRevocableToken,
-    BasicRevocationErrorResponse,
-    EndpointSet,
-    EndpointNotSet,
-    EndpointNotSet,
-    EndpointNotSet,
-    EndpointSet,
->;
-
-#[derive(Debug, Deserialize, Serialize)]
-struct IdToken {
-    id_token: Option<String>,
-}
-
-impl ExtraTokenFields for IdToken {}
-
+/// Anyone can bring a made-up code, and each is a request to the provider.
+const MOST_REDEEMING: usize = 8;
 pub(super) struct RelyingParty {
     pub(super) provider: Arc<Provider>,
     pub(super) callback: String,
     tenant: String,
+    redeeming: Semaphore,
     settings: wyegate_config::Login,
 }
 
@@ -90,7 +67,13 @@ impl RelyingParty {
         fetcher: Fetcher,
     ) -> Self {
         let provider = Provider::new(tenant, settings.provider.clone(), true, fetcher);
-        Self { provider, callback, tenant: tenant.to_owned(), settings }
+        Self {
+            provider,
+            callback,
+            tenant: tenant.to_owned(),
+            redeeming: Semaphore::new(MOST_REDEEMING),
+            settings,
+        }
     }
 
     async fn client(&self) -> Result<(Client, Arc<Metadata>), OAuthError> {
@@ -157,7 +140,9 @@ impl RelyingParty {
         let request = client
             .exchange_code(AuthorizationCode::new(code.to_owned()))
             .set_pkce_verifier(secrets.verifier);
-        let tokens = request.request_async(self).await.map_err(refusal)?;
+        let place = self.redeeming.acquire().await;
+        let tokens = request.request_async(&*self.provider).await.map_err(refusal)?;
+        drop(place);
         let claims = self
             .id_claims(&tokens)
             .await?
@@ -180,8 +165,11 @@ impl RelyingParty {
         let mut claims = None;
         // Without a refresh token, the access token serves for as long as it lasts.
         if let Some(token) = grant.refresh_token.clone().map(RefreshToken::new) {
-            let tokens =
-                client.exchange_refresh_token(&token).request_async(self).await.map_err(refusal)?;
+            let tokens = client
+                .exchange_refresh_token(&token)
+                .request_async(&*self.provider)
+                .await
+                .map_err(refusal)?;
             grant.take_in(&tokens);
             claims = self.id_claims(&tokens).await?;
         }
@@ -190,7 +178,7 @@ impl RelyingParty {
 
     async fn id_claims(&self, tokens: &Tokens) -> Result<Option<Claims>, Unauthenticated> {
         let Some(token) = &tokens.extra_fields().id_token else { return Ok(None) };
-        let (claims, own) = (self.provider.verify(token).await?, &self.settings.client_id);
+        let (claims, own) = (self.provider.verify_fresh(token).await?, &self.settings.client_id);
         if !claims.values("aud")?.contains(own)
             || claims.text("azp").is_some_and(|party| party != own)
         {
@@ -271,35 +259,4 @@ fn usual_scopes(metadata: &Metadata) -> Vec<String> {
         .filter(is_supported)
         .map(str::to_owned)
         .collect()
-}
-
-/// Only `invalid_grant` is about the person. Anything else must not sign them out.
-fn refusal(error: RequestTokenError<FetchError, BasicErrorResponse>) -> OAuthError {
-    match error {
-        RequestTokenError::ServerResponse(response) => match response.error() {
-            BasicErrorResponseType::InvalidGrant => {
-                Unauthenticated::invalid("it no longer accepts this sign-in").into()
-            }
-            code => OAuthError::unavailable(format!(
-                "the provider's token endpoint answered {:.100}",
-                code.to_string()
-            )),
-        },
-        RequestTokenError::Request(error) => {
-            OAuthError::unavailable(format!("the provider's token endpoint: {error}"))
-        }
-        // The library's own words may quote tokens.
-        RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
-            OAuthError::unavailable("the provider's token endpoint gave an unreadable answer")
-        }
-    }
-}
-
-impl<'c> AsyncHttpClient<'c> for RelyingParty {
-    type Error = FetchError;
-    type Future = Pin<Box<dyn Future<Output = Result<HttpResponse, FetchError>> + Send + 'c>>;
-
-    fn call(&'c self, request: HttpRequest) -> Self::Future {
-        Box::pin(async { Ok(self.provider.fetcher.send(request).await?.map(Vec::from)) })
-    }
 }

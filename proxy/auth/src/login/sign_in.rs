@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use wyegate_policy::{Caller, UserId};
+use wyegate_policy::UserId;
 use wyegate_store::{Key, Nonce, Purpose, Record};
 
 use super::authorize::Request;
@@ -21,8 +21,6 @@ pub(super) struct SignIn {
     pub(super) client: String,
     /// 0 until the code is redeemed. Only a code or a refresh token of this generation works.
     pub(super) generation: u64,
-    /// While a refresh is asking the provider.
-    pub(super) busy_until: Option<SystemTime>,
     pub(super) groups: Vec<String>,
     pub(super) grant: Grant,
 }
@@ -70,14 +68,8 @@ impl Login {
             endpoint: request.endpoint.clone(),
         };
         let client = request.client.clone();
-        let sign_in = SignIn {
-            version: Version::One,
-            client,
-            generation: 0,
-            busy_until: None,
-            groups: caller.groups,
-            grant,
-        };
+        let sign_in =
+            SignIn { version: Version::One, client, generation: 0, groups: caller.groups, grant };
         self.save(&ticket, None, &sign_in, SystemTime::now() + CODE_TIME).await?;
         let code = Code {
             ticket,
@@ -92,43 +84,42 @@ impl Login {
         Some((serde_json::from_str(&record.value).ok()?, record))
     }
 
-    /// Stores a sign-in unless its record is no longer as `expected`, and returns the new record.
+    /// Stores a sign-in unless its record is no longer as `expected`, and says whether it was.
     pub(super) async fn save(
         &self,
         ticket: &Ticket,
         expected: Option<&Record>,
         sign_in: &SignIn,
         expires: SystemTime,
-    ) -> Result<Option<Record>, OAuthError> {
+    ) -> Result<bool, OAuthError> {
         let record = Record {
             value: serde_json::to_string(sign_in).map_err(OAuthError::unavailable)?.into(),
             expires,
         };
-        let saved = self
-            .context
-            .records
-            .swap(&self.user(ticket), ticket.sign_in, expected, record.clone())
-            .await;
-        Ok(saved.map_err(OAuthError::unavailable)?.then_some(record))
+        let saved =
+            self.context.records.swap(&self.user(ticket), ticket.sign_in, expected, record).await;
+        saved.map_err(OAuthError::unavailable)
     }
 
     /// Ends a sign-in with all of its tokens.
     pub(super) async fn end_sign_in(&self, ticket: &Ticket, cause: &str) -> Result<(), OAuthError> {
         let user = self.user(ticket);
         tracing::info!(tenant = self.tenant, user = user.subject(), cause, "sign-in ended");
-        // The mark is for tokens that are already verified and remembered.
-        let key = Key { user: &user, purpose: Purpose::AccessToken, token: ticket.sign_in };
-        let marked = self
-            .context
-            .store
-            .mark(key, u8::MAX, self.token_lifetime + Duration::from_secs(60))
-            .await;
+        let disowned = self.disown_tokens(ticket).await;
         self.context
             .records
             .remove(&user, ticket.sign_in)
             .await
-            .map_err(OAuthError::unavailable)?;
-        marked.map_err(OAuthError::unavailable)
+            .map_err(OAuthError::unavailable)
+            .and(disowned)
+    }
+
+    /// Ends the access tokens that are already verified and remembered.
+    pub(super) async fn disown_tokens(&self, ticket: &Ticket) -> Result<(), OAuthError> {
+        let key =
+            Key { user: &self.user(ticket), purpose: Purpose::AccessToken, token: ticket.sign_in };
+        let longest_life = self.token_lifetime + Duration::from_secs(60);
+        self.context.store.mark(key, u8::MAX, longest_life).await.map_err(OAuthError::unavailable)
     }
 
     pub(super) fn open_access_token(&self, token: &str) -> Option<(Ticket, SystemTime)> {
@@ -153,7 +144,7 @@ impl Login {
             .ok_or_else(|| Unauthenticated::invalid("the token's sign-in has ended"))?;
         // As the configuration is now, which may be stricter than it was at the sign-in.
         let allowed = self.relying.provider.settings.claims.allowed_groups.as_ref();
-        let caller: Caller =
+        let caller =
             crate::claims::confined(self.user(&ticket), sign_in.groups.into_iter(), allowed);
         let expires = Some(expires.min(record.expires));
         Ok(Identity {

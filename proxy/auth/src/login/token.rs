@@ -7,7 +7,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::HeaderMap;
 use serde_json::{Value, json};
-use wyegate_store::{Purpose, Record};
+use wyegate_store::{Key, Nonce, Purpose, Record};
 
 use super::sign_in::{Code, SignIn, Ticket};
 use super::{ACCESS_PREFIX, ErrorCode, Login, OAuthError, Params, REFRESH_PREFIX};
@@ -54,63 +54,72 @@ impl Login {
 
         let (next, expires) =
             (SignIn { generation: 1, ..sign_in }, SystemTime::now() + self.sign_in_lifetime);
-        if self.save(&code.ticket, Some(&record), &next, expires).await?.is_none() {
+        if !self.save(&code.ticket, Some(&record), &next, expires).await? {
             return Err(self.end_for_reuse(&code.ticket).await);
         }
         tracing::info!(tenant = self.tenant, user = code.ticket.subject, "signed in");
         self.issue(Ticket { generation: 1, ..code.ticket }, endpoint, client, expires)
     }
 
+    /// A client with several requests in flight sends one token several times at once, which is no
+    /// theft. One of them goes ahead, and the others are refused without ending the sign-in.
     async fn refresh(&self, params: &Params, client: &str) -> Result<Value, OAuthError> {
-        let ticket = self.open_refresh_token(params.require("refresh_token")?, client);
-        let ticket = ticket.ok_or_else(|| {
+        let opened = self.open_refresh_token(params.require("refresh_token")?, client);
+        let (ticket, name) = opened.ok_or_else(|| {
             invalid_grant("The refresh token has expired, or is not this client's.")
         })?;
         let endpoint = self.narrowed(&ticket, params)?;
-        let (mut sign_in, record) = self.reserve(&ticket).await?;
 
-        let reread = match self.relying.reread(&mut sign_in.grant).await {
-            Ok(caller) if caller.user != self.user(&ticket) => {
-                Err(invalid_grant("The person's name has changed."))
-            }
-            other => other,
-        };
-        match &reread {
-            Ok(caller) => {
-                (sign_in.generation, sign_in.groups) =
-                    (ticket.generation + 1, caller.groups.clone())
-            }
-            // An outage says nothing about the person, and leaves their token as it was.
-            Err(error) if error.code == ErrorCode::TemporarilyUnavailable => {}
-            Err(error) => {
-                self.end_sign_in(&ticket, &error.description).await?;
-                return Err(invalid_grant(&error.description));
-            }
+        let (store, user) = (&self.context.store, self.user(&ticket));
+        let [turn, kept_waiting] = [ticket.sign_in, name].map(|token| Key {
+            user: &user,
+            purpose: Purpose::RefreshToken,
+            token,
+        });
+        if !store.claim(turn, REFRESH_TIME).await.map_err(OAuthError::unavailable)? {
+            store.mark(kept_waiting, 0, REFRESH_TIME).await.map_err(OAuthError::unavailable)?;
+            return Err(OAuthError::unavailable("another refresh of this sign-in is under way"));
         }
-        let saved = self
-            .save(&ticket, Some(&record), &SignIn { busy_until: None, ..sign_in }, record.expires)
-            .await?;
-        saved.ok_or_else(ended)?;
-        reread?;
+        let is_spent = self
+            .load(&ticket)
+            .await
+            .is_some_and(|(now, _)| now.generation == ticket.generation + 1);
+        let rotated = match is_spent && store.marked(kept_waiting).is_some() {
+            true => Err(invalid_grant("Another request has used this refresh token.")),
+            false => self.rotate(&ticket).await,
+        };
+        store.release(turn).await;
         self.issue(
             Ticket { generation: ticket.generation + 1, ..ticket },
             endpoint,
             client,
-            record.expires,
+            rotated?,
         )
     }
 
-    /// Makes this the only refresh of its sign-in. A client with several requests in flight sends
-    /// the same token several times at once, which is no theft.
-    async fn reserve(&self, ticket: &Ticket) -> Result<(SignIn, Record), OAuthError> {
-        let busy = || OAuthError::unavailable("another refresh with this token is under way");
-        let ((sign_in, record), now) = (self.current(ticket).await?, SystemTime::now());
-        if sign_in.busy_until.is_some_and(|until| now < until) {
-            return Err(busy());
-        }
-        let sign_in = SignIn { busy_until: Some(now + REFRESH_TIME), ..sign_in };
-        let reserved = self.save(ticket, Some(&record), &sign_in, record.expires).await?;
-        Ok((sign_in, reserved.ok_or_else(busy)?))
+    /// Asks the provider about the person, moves their sign-in on, and returns when that ends.
+    async fn rotate(&self, ticket: &Ticket) -> Result<SystemTime, OAuthError> {
+        let (mut sign_in, record) = self.current(ticket).await?;
+        let refusal = match self.relying.reread(&mut sign_in.grant).await {
+            Ok(caller) if caller.user == self.user(ticket) => {
+                let next =
+                    SignIn { generation: ticket.generation + 1, groups: caller.groups, ..sign_in };
+                self.save(ticket, Some(&record), &next, record.expires)
+                    .await?
+                    .then_some(())
+                    .ok_or_else(ended)?;
+                return Ok(record.expires);
+            }
+            // An outage says nothing about the person, but the provider's token may have rotated.
+            Err(outage) if outage.code == ErrorCode::TemporarilyUnavailable => {
+                self.save(ticket, Some(&record), &sign_in, record.expires).await?;
+                return Err(outage);
+            }
+            Ok(_) => invalid_grant("The person's name has changed."),
+            Err(refusal) => OAuthError { code: ErrorCode::InvalidGrant, ..refusal },
+        };
+        self.end_sign_in(ticket, &refusal.description).await?;
+        Err(refusal)
     }
 
     /// The sign-in, if `ticket` is its latest.
@@ -161,24 +170,29 @@ impl Login {
         }))
     }
 
-    fn open_refresh_token(&self, token: &str, client: &str) -> Option<Ticket> {
-        self.open(Purpose::RefreshToken, client, token.strip_prefix(REFRESH_PREFIX)?)
-            .map(|(ticket, _)| ticket)
+    /// Its ticket and its name.
+    fn open_refresh_token(&self, token: &str, client: &str) -> Option<(Ticket, Nonce)> {
+        let (ticket, opened) =
+            self.open(Purpose::RefreshToken, client, token.strip_prefix(REFRESH_PREFIX)?)?;
+        Some((ticket, opened.nonce))
     }
 
     /// RFC 7009. Either kind of token ends its whole sign-in, and an unknown one is no error.
     pub async fn revoke(&self, params: &Params, headers: &HeaderMap) -> Result<(), OAuthError> {
         let (client, token) =
             (self.authenticate_client(params, headers)?, params.require("token")?);
-        let ticket = self
-            .open_refresh_token(token, &client)
-            .or_else(|| Some(self.open_access_token(token)?.0));
-        let Some(ticket) = ticket else { return Ok(()) };
+        let ticket = self.open_refresh_token(token, &client).map(|(ticket, _)| ticket);
+        let Some(ticket) = ticket.or_else(|| Some(self.open_access_token(token)?.0)) else {
+            return Ok(());
+        };
         match self.load(&ticket).await {
-            Some((sign_in, _)) if sign_in.client == client => {
-                self.end_sign_in(&ticket, "its client revoked it").await
+            Some((sign_in, _)) if sign_in.client != client => Ok(()),
+            Some(_) => self.end_sign_in(&ticket, "its client revoked it").await,
+            // It may have made way for a newer one, or have been revoked and not yet written.
+            None => {
+                self.disown_tokens(&ticket).await?;
+                self.context.records.flush().await.map_err(OAuthError::unavailable)
             }
-            _ => Ok(()),
         }
     }
 }

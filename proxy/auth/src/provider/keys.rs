@@ -22,7 +22,7 @@ const MOST_KEYS: usize = 100;
 pub(super) struct Keys(Vec<Key>);
 
 struct Key {
-    id: Option<String>,
+    jwk: Jwk,
     key: DecodingKey,
 }
 
@@ -48,7 +48,7 @@ impl Keys {
             // A shared secret that is published is no secret.
             let signs = key.family() != AlgorithmFamily::Hmac
                 && jwk.common.public_key_use != Some(PublicKeyUse::Encryption);
-            signs.then_some(Key { id: jwk.common.key_id, key })
+            signs.then_some(Key { jwk, key })
         });
         let keys: Vec<Key> = usable.take(MOST_KEYS).collect();
         if keys.is_empty() {
@@ -56,6 +56,10 @@ impl Keys {
         } else {
             Ok(Self(keys))
         }
+    }
+
+    pub(super) fn includes(&self, other: &Self) -> bool {
+        other.0.iter().all(|theirs| self.0.iter().any(|own| own.jwk == theirs.jwk))
     }
 
     pub(super) fn verify(
@@ -80,7 +84,7 @@ impl Keys {
 
         let fits = |key: &&Key| {
             key.key.family() == header.alg.family()
-                && (header.kid.is_none() || header.kid == key.id)
+                && (header.kid.is_none() || header.kid == key.jwk.common.key_id)
         };
         let mut cause = "the provider has no key with the token's key id and algorithm";
         for key in self.0.iter().filter(fits) {

@@ -4,6 +4,7 @@ mod discovery;
 mod keys;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -31,13 +32,14 @@ pub(crate) struct Provider {
     discovers: bool,
     metadata: ArcSwapOption<Metadata>,
     keys: ArcSwapOption<Keys>,
+    withdrawals: AtomicU64,
     last_try: Arc<Mutex<LastTry>>,
 }
 
 #[derive(Default)]
 struct LastTry {
     at: Option<Instant>,
-    failure: String,
+    failure: Option<String>,
 }
 
 impl Provider {
@@ -54,6 +56,7 @@ impl Provider {
             tenant: tenant.to_owned(),
             metadata: ArcSwapOption::empty(),
             keys: ArcSwapOption::empty(),
+            withdrawals: AtomicU64::new(0),
             last_try: Arc::default(),
         })
     }
@@ -75,27 +78,55 @@ impl Provider {
             return Ok(metadata);
         }
         let failure = self.refresh().await;
-        self.metadata.load_full().ok_or(Unauthenticated::Unavailable(failure))
+        self.metadata.load_full().ok_or(Unauthenticated::Unavailable(failure.unwrap_or_default()))
     }
 
     /// The claims of a JWT that this provider signed, that has an audience and is valid now.
     pub(crate) async fn verify(self: &Arc<Self>, token: &str) -> Result<Claims, Unauthenticated> {
-        let verify = || self.keys.load_full().map(|keys| keys.verify(token, &self.settings));
-        match verify() {
-            Some(Ok(claims)) => return Ok(claims),
-            Some(Err(Rejected::Outright(cause))) => return Err(Unauthenticated::Invalid(cause)),
-            Some(Err(Rejected::ByTheseKeys(_))) | None => {}
-        }
-        let failure = self.refresh().await;
-        verify().ok_or(Unauthenticated::Unavailable(failure))?.map_err(|rejected| match rejected {
+        self.check(token).await?.map_err(|rejected| match rejected {
             Rejected::Outright(cause) | Rejected::ByTheseKeys(cause) => {
                 Unauthenticated::Invalid(cause)
             }
         })
     }
 
-    /// Fetches again unless that has just been done, and returns what went wrong last.
-    async fn refresh(self: &Arc<Self>) -> String {
+    /// The same for a token that came straight from the provider. If its key is unknown, it is
+    /// the keys that are at fault and not the person.
+    pub(crate) async fn verify_fresh(
+        self: &Arc<Self>,
+        token: &str,
+    ) -> Result<Claims, Unauthenticated> {
+        let mut checked = self.check(token).await?;
+        if matches!(checked, Err(Rejected::ByTheseKeys(_))) {
+            sleep(SHORTEST_GAP).await;
+            checked = self.check(token).await?;
+        }
+        checked.map_err(|rejected| match rejected {
+            Rejected::Outright(cause) => Unauthenticated::Invalid(cause),
+            Rejected::ByTheseKeys(cause) => Unauthenticated::Unavailable(cause),
+        })
+    }
+
+    /// Rises when a key is withdrawn, after which no earlier verification counts.
+    pub(crate) fn withdrawals(&self) -> u64 {
+        self.withdrawals.load(Ordering::Acquire)
+    }
+
+    /// Tries the keys at hand, and newer ones if those might help. It fails if there are none.
+    async fn check(
+        self: &Arc<Self>,
+        token: &str,
+    ) -> Result<Result<Claims, Rejected>, Unauthenticated> {
+        let verify = || self.keys.load_full().map(|keys| keys.verify(token, &self.settings));
+        if let Some(settled @ (Ok(_) | Err(Rejected::Outright(_)))) = verify() {
+            return Ok(settled);
+        }
+        let failure = self.refresh().await;
+        verify().ok_or_else(|| Unauthenticated::Unavailable(failure.unwrap_or_default()))
+    }
+
+    /// Fetches again unless that has just been done, and returns why the last try failed, if it did.
+    async fn refresh(self: &Arc<Self>) -> Option<String> {
         let mut last = self.last_try.clone().lock_owned().await;
         if last.at.is_some_and(|at| at.elapsed() < SHORTEST_GAP) {
             return last.failure.clone();
@@ -103,7 +134,9 @@ impl Provider {
         let provider = self.clone();
         // A task, or a caller who hangs up could abort every fetch.
         let fetch = tokio::spawn(async move {
-            let failure = provider.fetch().await.err().inspect(|cause| {
+            // Keys are worth fetching from where they were, even if discovery fails.
+            let failure = provider.fetch_metadata().await.and(provider.fetch_keys().await).err();
+            if let Some(cause) = &failure {
                 let (tenant, issuer) = (&provider.tenant, &provider.settings.issuer);
                 tracing::warn!(
                     tenant,
@@ -111,28 +144,38 @@ impl Provider {
                     cause,
                     "cannot fetch the provider's metadata or keys"
                 );
-            });
-            *last = LastTry { at: Some(Instant::now()), failure: failure.unwrap_or_default() };
-            last.failure.clone()
+            }
+            *last = LastTry { at: Some(Instant::now()), failure: failure.clone() };
+            failure
         });
         fetch.await.unwrap_or_default()
     }
 
-    async fn fetch(&self) -> Result<(), String> {
-        let discovered = match self.discovers {
-            true => Metadata::discover(&self.settings.issuer, &self.fetcher)
-                .await
-                .map(|found| self.metadata.store(Some(found.into()))),
-            false => Ok(()),
+    async fn fetch_metadata(&self) -> Result<(), String> {
+        if self.discovers {
+            self.metadata.store(Some(
+                Metadata::discover(&self.settings.issuer, &self.fetcher).await?.into(),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn fetch_keys(&self) -> Result<(), String> {
+        let metadata = self.metadata.load_full();
+        let keys = match self
+            .settings
+            .jwks_url
+            .as_ref()
+            .or(metadata.as_ref().and_then(|found| found.jwks_uri.as_ref()))
+        {
+            Some(url) => Arc::new(Keys::fetch(url, &self.fetcher).await?),
+            // A provider of only opaque tokens may have none.
+            None if metadata.is_some() => Arc::default(),
+            None => return Ok(()),
         };
-        let url =
-            self.settings.jwks_url.clone().or_else(|| self.metadata.load_full()?.jwks_uri.clone());
-        // A provider of only opaque tokens may have no keys.
-        let keys = match url {
-            Some(url) => Keys::fetch(&url, &self.fetcher).await?,
-            None => discovered.clone().map(|()| Keys::default())?,
-        };
-        self.keys.store(Some(Arc::new(keys)));
-        discovered
+        if self.keys.swap(Some(keys.clone())).is_some_and(|before| !keys.includes(&before)) {
+            self.withdrawals.fetch_add(1, Ordering::Release);
+        }
+        Ok(())
     }
 }

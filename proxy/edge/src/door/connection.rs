@@ -1,6 +1,7 @@
 //! One client's connection, from its handshake to its close.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,8 +24,10 @@ use super::{Edge, route};
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 /// What the requests of one connection share.
-pub(super) struct Peer {
-    pub(super) edge: Arc<Edge>,
+pub(crate) struct Peer {
+    pub(crate) edge: Arc<Edge>,
+    /// Behind an ingress, the ingress's.
+    pub(crate) address: IpAddr,
     /// Whom its client certificate names.
     pub(super) certificate: Option<Arc<Identity>>,
     /// If not, it is past the cap on connections, and is there only to be told so.
@@ -34,12 +37,13 @@ pub(super) struct Peer {
 
 pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool) {
     _ = socket.set_nodelay(true);
+    let Ok(address) = socket.peer_addr().map(|peer| peer.ip()) else { return };
     let activity = Arc::new(Activity::default());
     let socket = Watched::new(socket, activity.clone());
     // Boxed, so that a connection takes the memory of only its own kind.
     let Some(tls) = &edge.tls else {
         return Box::pin(speak_http(
-            Peer { edge, certificate: None, is_admitted, activity },
+            Peer { edge, address, certificate: None, is_admitted, activity },
             socket,
         ))
         .await;
@@ -48,7 +52,11 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
     match edge.stopping.run_until_cancelled(handshake).await {
         Some(Ok(Ok((stream, certificate)))) => {
             let certificate = certificate.as_ref().and_then(identify_certificate).map(Arc::new);
-            Box::pin(speak_http(Peer { edge, certificate, is_admitted, activity }, stream)).await;
+            Box::pin(speak_http(
+                Peer { edge, address, certificate, is_admitted, activity },
+                stream,
+            ))
+            .await;
         }
         Some(Ok(Err(error))) => tracing::debug!(cause = error.to_string(), "TLS handshake failed"),
         Some(Err(_)) | None => {}

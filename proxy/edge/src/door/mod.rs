@@ -24,7 +24,7 @@ use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
 
 pub(crate) use self::body::{Body, Response};
-use self::connection::Peer;
+pub(crate) use self::connection::Peer;
 use self::guard::Guard;
 pub(crate) use self::read::read_body;
 use crate::legacy::LiveSessions;

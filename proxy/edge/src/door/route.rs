@@ -47,7 +47,7 @@ async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Re
         Resource { tenant, host: &host, is_named: path.tenant.is_some(), endpoint: path.endpoint };
     let response = match path.service {
         Service::Mcp => serve_mcp(peer, &resource, head, body).await,
-        Service::OAuth(step) => Box::pin(oauth::respond(edge, tenant, step, head, body)).await,
+        Service::OAuth(step) => Box::pin(oauth::respond(peer, tenant, step, head, body)).await,
         _ if !matches!(head.method, Method::GET | Method::HEAD) => {
             Err(Rejection::MethodNotAllowed("GET, HEAD"))
         }

@@ -3,6 +3,7 @@
 mod browser;
 pub(crate) mod discovery;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -14,7 +15,7 @@ use wyegate_auth::Login;
 use wyegate_auth::login::{ErrorCode, OAuthError, Params};
 use wyegate_gateway::Tenant;
 
-use crate::door::{Edge, Response, read_body};
+use crate::door::{Peer, Response, read_body};
 use crate::rejection::Rejection;
 use crate::reply;
 
@@ -22,7 +23,7 @@ use crate::reply;
 const MOST_BODY_BYTES: usize = 16 << 10;
 
 pub(crate) async fn respond(
-    edge: &Edge,
+    peer: &Peer,
     tenant: &Tenant,
     step: &str,
     head: &Parts,
@@ -38,19 +39,20 @@ pub(crate) async fn respond(
     if head.method != method {
         return Err(Rejection::MethodNotAllowed(method));
     }
-    let body = read_body(body, MOST_BODY_BYTES, &edge.bounds).await?;
+    let body = read_body(body, MOST_BODY_BYTES, &peer.edge.bounds).await?;
     let input = if head.method == Method::GET {
         head.uri.query().unwrap_or_default().as_bytes()
     } else {
         &body
     };
 
-    let mut response = take_step(login, step, head, input).await.unwrap_or_else(|error| {
-        let (tenant, code, cause, detail) =
-            (tenant.name(), error.code.name(), &error.description, &error.detail);
-        tracing::info!(tenant, step, code, cause, detail, "sign-in step refused");
-        if is_page { browser::failure(status(&error), &error) } else { failure(&error) }
-    });
+    let mut response =
+        take_step(login, step, head, input, peer.address).await.unwrap_or_else(|error| {
+            let (tenant, code, cause, detail) =
+                (tenant.name(), error.code.name(), &error.description, &error.detail);
+            tracing::info!(tenant, step, code, cause, detail, "sign-in step refused");
+            if is_page { browser::failure(status(&error), &error) } else { failure(&error) }
+        });
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
 }
@@ -60,9 +62,10 @@ async fn take_step(
     step: &str,
     head: &Parts,
     input: &[u8],
+    source: IpAddr,
 ) -> Result<Response, OAuthError> {
     if step == "register" {
-        return Ok(document(StatusCode::CREATED, &login.register(input).await?));
+        return Ok(document(StatusCode::CREATED, &login.register(input, source).await?));
     }
     let (params, headers) = (Params::parse(input)?, &head.headers);
     match step {
