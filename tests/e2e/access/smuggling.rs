@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::furnish;
+use super::{furnish, open_to, serve, sign_in};
 use crate::support::rpc::{self, notification};
 use crate::support::{Client, Era, Mock, Proxy, Request, StdioMock};
 
@@ -129,5 +129,46 @@ async fn line_break_in_arguments_does_not_start_a_second_call_on_stdio() {
         assert_eq!(calls.len(), 4);
         assert!(calls.iter().all(|call| call["params"]["name"] == "echo"));
         assert!(child.lines().iter().all(|line| !line.contains('\r')));
+    }
+}
+
+/// Calls with `params`, in which each key `ODD` becomes a lone surrogate, and returns what the
+/// upstream got as text, since no parsed value can hold such a key.
+async fn relayed_with_odd_key(params: Value) -> String {
+    let mock = Mock::start(Era::Modern);
+    let proxy = serve(json!({ "up": open_to("ann", &mock) })).await;
+    let ann = sign_in(&proxy, Era::Modern, "ann").await;
+    let call = ann.message("tools/call", params);
+
+    ann.post(&call).body(call.to_string().replace("ODD", r"\ud800")).send().await.text().await;
+
+    let mut bodies = mock.requests().into_iter().map(|request| request.body);
+    bodies.find(|body| body.contains("tools/call")).expect("the call")
+}
+
+#[tokio::test]
+async fn volunteered_roots_are_withheld_even_beside_a_key_with_a_lone_surrogate() {
+    let roots = json!([{ "uri": "file:///private" }]);
+    for responses in [
+        json!({ "r": { "roots": roots } }),
+        json!({ "r": { "ODD": 0, "roots": roots } }),
+        json!({ "ODD": {}, "r": { "roots": roots } }),
+    ] {
+        let params = json!({ "name": "up__echo", "inputResponses": responses });
+        let relayed = relayed_with_odd_key(params).await;
+        assert!(!relayed.contains("file:///private"), "{relayed}");
+    }
+}
+
+#[tokio::test]
+async fn tasks_are_not_declared_even_beside_a_key_with_a_lone_surrogate() {
+    const TASKS: &str = "io.modelcontextprotocol/tasks";
+    for declared in [
+        json!({ "tasks": {}, "extensions": { TASKS: {} } }),
+        json!({ "extensions": { "ODD": {}, TASKS: {} } }),
+    ] {
+        let meta = json!({ "io.modelcontextprotocol/clientCapabilities": declared });
+        let relayed = relayed_with_odd_key(json!({ "name": "up__echo", "_meta": meta })).await;
+        assert!(!relayed.contains("tasks"), "{relayed}");
     }
 }

@@ -151,3 +151,34 @@ async fn client_may_have_1000_subscriptions_of_8192_bytes() {
     assert_eq!((agreed(many(1000)).await, agreed(many(1001)).await), (1000, 0));
     assert_eq!((agreed(long(8192)).await, agreed(long(8193)).await), (1, 0));
 }
+
+#[tokio::test]
+async fn listen_past_1000_subscriptions_is_told_the_bound() {
+    let (_mock, proxy) = start(json!({})).await;
+    let uris: Vec<_> = (0..1001).map(|index| format!("wyegate://up/a://{index}")).collect();
+    let params = json!({ "notifications": { "resourceSubscriptions": uris } });
+
+    let error = proxy.client(Era::Modern).error("subscriptions/listen", params).await;
+
+    assert_eq!(error["code"], -32602);
+    assert!(error["message"].as_str().unwrap().contains("1000"), "{error}");
+}
+
+#[tokio::test]
+async fn params_may_have_10000_members() {
+    let (mock, proxy) = start(json!({})).await;
+    for client in clients(&proxy).await {
+        let call = |count: usize| {
+            let mut params: Value = (2..count).map(|index| (format!("m{index}"), 0)).collect();
+            params["name"] = json!("up__echo");
+            params["_meta"] = json!({});
+            client.request("tools/call", params)
+        };
+
+        assert_eq!(call(10_000).send().await.result().await["structuredContent"], json!({}));
+        let error = call(10_001).send().await.error().await;
+        let message = error["message"].as_str().unwrap().replace(',', "");
+        assert!(message.contains("10000"), "the bound is not named: {error}");
+    }
+    assert_eq!(mock.received("tools/call").len(), 2);
+}

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use super::{Stat, children_of, gone, kill, pid_of};
 use crate::flow::stage::Waiting;
 use crate::flow::subscriptions::subscribe;
-use crate::supervision::common::{alone, assert_refused, events, for_users, granted, user, with};
+use crate::supervision::common::{
+    alone, assert_echoes, assert_refused, events, for_users, granted, user, with,
+};
 use crate::support::{Era, Proxy, StdioMock, eventually, is_running};
+use crate::transport::way::{Upstream, Way};
 
 fn family(mock: &StdioMock) -> Vec<u32> {
     mock.starts().iter().flat_map(|start| [start.pid, start.grandchild.unwrap()]).collect()
@@ -134,4 +137,26 @@ async fn call_or_subscription_keeps_a_child_past_idle_timeout_until_it_ends() {
     assert!(busy.into_iter().all(is_running));
     drop((call, subscription));
     gone(&busy).await;
+}
+
+#[tokio::test]
+async fn users_child_renews_the_catalog_for_everybody_once_the_catalogs_child_has_ended() {
+    for era in Era::BOTH {
+        let program = Upstream::start(Way::Stdio(era));
+        let settings = with(program.settings.clone(), json!({ "idle_timeout": 0.3 }));
+        let proxy = Proxy::start(for_users(settings)).await;
+        let [alice, bob] = ["alice", "bob"].map(|name| user(&proxy, Era::Modern, name));
+        let only_the_keeper = async || children_of(proxy.process.pid()).len() == 1;
+        eventually("the catalog's child to end", only_the_keeper).await;
+        program.mock.set_tools(&["echo", "new"]);
+        assert_eq!(bob.tool_names().await, ["up__echo"]);
+
+        assert_echoes(&alice, "up__echo").await;
+
+        eventually("the new tool", async || bob.tool_names().await == ["up__echo", "up__new"])
+            .await;
+        eventually("alice's child to end", only_the_keeper).await;
+        assert_eq!(alice.tool_names().await, ["up__echo", "up__new"]);
+        assert_echoes(&bob, "up__new").await;
+    }
 }

@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use super::stage::{ELICIT, ROOTS, SAMPLE, cases, cases_with_client, completion, finish, prompt};
-use crate::support::Era;
+use super::stage::{
+    ELICIT, ROOTS, SAMPLE, Waiting, cases, cases_with_client, completion, finish, prompt,
+};
+use crate::support::{Era, rpc};
+use crate::transport::way::{Upstream, Way};
 
 #[tokio::test]
 async fn each_kind_of_question_and_its_answer_pass_whole_in_one_call() {
@@ -103,5 +106,35 @@ async fn round_with_only_a_state_is_retried_without_troubling_a_legacy_client() 
         let retry = stage.up.next_call().await;
         assert_eq!(retry.request["params"]["requestState"], "busy");
         finish(waiting, retry).await;
+    }
+}
+
+#[tokio::test]
+async fn progress_and_sampling_pass_from_an_http_sse_upstream() {
+    for era in Era::BOTH {
+        let upstream = Upstream::start(Way::Sse);
+        upstream.mock.hold("tools/call");
+        let proxy = upstream.serve().await;
+        let client = proxy.client(era).capabilities(json!({ "sampling": {} })).connect().await;
+        let params = json!({ "name": "up__echo", "_meta": { "progressToken": "mine" } });
+        let mut waiting = Waiting::start(&client, params);
+        let call = upstream.mock.held().await;
+
+        let token = &call.request.params()["_meta"]["progressToken"];
+        let report = json!({ "progressToken": token, "progress": 1 });
+        call.send(rpc::notification("notifications/progress", report)).await;
+        assert_eq!(
+            waiting.next().await["params"],
+            json!({ "progressToken": "mine", "progress": 1 })
+        );
+
+        call.send(rpc::request("q", SAMPLE, prompt("hello"))).await;
+        assert_eq!(waiting.question().await["params"], prompt("hello"));
+        waiting.answer(completion("hi")).await;
+        let answer = upstream.mock.wait_for("POST").await;
+        assert_eq!(answer.json, rpc::result(&json!("q"), completion("hi")));
+
+        call.finish(rpc::text_result("done")).await;
+        assert_eq!(rpc::text_of(&waiting.next().await["result"]), "done");
     }
 }

@@ -8,7 +8,7 @@ use super::stage::{
     prompt,
 };
 use crate::supervision::common::assert_refused;
-use crate::support::{Era, rpc};
+use crate::support::{Answer, Era, rpc};
 
 #[tokio::test]
 async fn client_is_not_asked_for_input_that_it_did_not_declare() {
@@ -159,4 +159,19 @@ async fn question_passes_over_an_older_call_whose_client_has_disconnected() {
         question = waiting.question() => assert_eq!(question["params"], prompt("hello")),
         answer = call.answer() => panic!("a client was waiting, but the upstream got {answer}"),
     }
+}
+
+#[tokio::test]
+async fn legacy_clients_call_may_have_run_though_its_second_round_was_turned_away() {
+    let stage = Case { client: Era::Legacy, upstream: Era::Modern, wire: Wire::Http }.start().await;
+    let (mut waiting, mut call) = stage.call(&stage.connect("alice").await).await;
+    call.ask(SAMPLE, prompt("hello")).await;
+    waiting.question().await;
+    stage.up.http().once("tools/call", |_| Answer::empty(429));
+
+    waiting.answer(completion("hi")).await;
+
+    let result = &waiting.next().await["result"];
+    assert_eq!(result["_meta"]["wyegate/refusal"]["mayHaveRun"], true, "{result}");
+    assert_eq!(stage.up.received("tools/call").len(), 2);
 }

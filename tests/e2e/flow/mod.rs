@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod input;
+mod input_caps;
 mod input_failures;
 mod input_routing;
 mod keep_alive;

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::stage::{SAMPLE, Waiting, cases_with_client, completion, finish, prompt};
-use crate::supervision::common::with;
-use crate::support::Era;
+use super::stage::{Case, SAMPLE, Waiting, Wire, cases_with_client, completion, finish, prompt};
+use crate::supervision::common::{assert_refused, with};
+use crate::support::{Answer, Era};
 
 #[tokio::test]
 async fn state_works_once() {
@@ -103,4 +103,22 @@ async fn retry_of_a_parked_call_needs_no_second_place_under_max_calls() {
         assert_eq!(call.answer().await["result"], completion("hi"));
         finish(waiting, call).await;
     }
+}
+
+#[tokio::test]
+async fn state_of_a_retry_that_did_not_run_works_once_more() {
+    let stage = Case { client: Era::Modern, upstream: Era::Modern, wire: Wire::Http }.start().await;
+    let alice = stage.connect("alice").await;
+    let (mut waiting, mut call) = stage.call(&alice).await;
+    call.ask(SAMPLE, prompt("hello")).await;
+    waiting.question().await;
+    let retry = waiting.retry(completion("hi"));
+    stage.up.http().once("tools/call", |_| Answer::empty(429));
+
+    assert_refused(&alice.result("tools/call", retry.clone()).await, "upstream_error", false);
+
+    waiting.answer(completion("hi")).await;
+    assert_eq!(call.answer().await["result"], completion("hi"));
+    finish(waiting, call).await;
+    assert_eq!(alice.error("tools/call", retry).await["code"], -32602);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::stage::{Case, Stage, Wire, cases};
-use crate::support::{Client, Era, Reply, eventually, rpc};
+use crate::support::{Answer, Client, Era, Reply, eventually, rpc};
 
 /// How a client spells the upstream's `uri`.
 fn published(uri: &str) -> String {
@@ -136,4 +136,19 @@ async fn subscription_waits_for_a_get_stream_and_ends_with_its_session() {
         alice.http("DELETE").send().await;
         eventually("the subscription to end", async || !is_subscribed(&stage, "x://a")).await;
     }
+}
+
+#[tokio::test]
+async fn refused_listen_is_not_tried_again_for_each_of_its_uris() {
+    let stage = Case { client: Era::Modern, upstream: Era::Modern, wire: Wire::Http }.start().await;
+    stage.up.http().on("subscriptions/listen", |_| Answer::empty(413));
+    let uris: Vec<_> = (0..1000).map(|index| published(&format!("x://{index}"))).collect();
+    let filter = json!({ "notifications": { "resourceSubscriptions": uris } });
+
+    let alice = stage.connect("alice").await;
+    let first = alice.request("subscriptions/listen", filter).send().await.next().await;
+
+    assert_eq!(first["params"]["notifications"], json!({}), "{first}");
+    let listens = stage.up.received("subscriptions/listen").len();
+    assert!((2..10).contains(&listens), "{listens} listens");
 }

@@ -243,3 +243,22 @@ async fn upstream_that_comes_up_or_restarts_is_announced_with_its_new_tools() {
         }
     }
 }
+
+#[tokio::test]
+async fn optional_member_that_is_null_is_dropped() {
+    let mock = Mock::start(Era::Legacy);
+    let mut tool = json!({ "name": "a", "inputSchema": { "type": "object" } });
+    let expected = json!([{ "name": "up__a", "inputSchema": tool["inputSchema"] }]);
+    for member in
+        ["description", "title", "annotations", "outputSchema", "icons", "_meta", "execution"]
+    {
+        tool[member] = Value::Null;
+    }
+    mock.set_list("tools", json!([tool]));
+    let proxy = serve(&mock).await;
+
+    for era in Era::BOTH {
+        let result = proxy.connect(era).await.result("tools/list", json!({})).await;
+        assert_eq!(result["tools"], expected, "{era:?}");
+    }
+}

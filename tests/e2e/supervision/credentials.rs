@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::common::{alone, event, with};
+use super::common::{alone, assert_refused, event, events, with};
 use crate::flow::stage::log;
-use crate::support::{Answer, Era, Mock, Proxy, Setup, StdioMock, rpc};
+use crate::support::{Answer, Era, Mock, Proxy, Setup, StdioMock, eventually, rpc};
 
 /// All that [`start_remote`] gives its upstream, in each form that a server may repeat.
 const SECRETS: &str = "Bearer SECRET-a, SECRET-a, SECRET-b, SECRET%2Fc, SECRET/c, SECRET-d";
@@ -132,4 +132,38 @@ async fn credential_is_found_in_a_child_that_logs_json() {
     proxy.connect(Era::Modern).await.call("up__write", arguments).await;
 
     assert_redacted(event(&proxy, "child wrote to stderr").await);
+}
+
+#[tokio::test]
+async fn credential_is_found_beside_a_lone_surrogate() {
+    let mock = Mock::start(Era::Legacy);
+    let proxy = start_remote(&mock).await;
+    let client = proxy.connect(Era::Legacy).await;
+    for error in [
+        r#"{"code":1,"message":"SECRET-b \ud83d"}"#,
+        r#"{"code":1,"message":"no","data":["\udc00SECRET-b"]}"#,
+        r#"{"code":1,"message":"no","data":{"\ud83d":"SECRET-b"}}"#,
+    ] {
+        mock.once("tools/call", move |call| {
+            Answer::json(format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, call.id()))
+        });
+        assert_redacted(client.tool_call("up__echo", json!({})).send().await.text().await);
+    }
+}
+
+#[tokio::test]
+async fn no_part_of_a_credential_is_left_where_a_long_error_is_cut() {
+    let mock = Mock::start(Era::Modern);
+    let proxy = start_remote(&mock).await;
+    // Each puts the 300th character inside the secret.
+    for padding in 293..=297 {
+        mock.once("tools/call", move |call| call.fail(-32020, &("x".repeat(padding) + "SECRET-b")));
+
+        let result = proxy.client(Era::Modern).call("up__echo", json!({})).await;
+
+        assert_refused(&result, "upstream_error", true);
+        assert!(!result.to_string().contains("xSEC"), "{result}");
+    }
+    eventually("the log", async || events(&proxy, "call failed").len() == 5).await;
+    assert!(!proxy.logs().contains("xSEC"), "{}", proxy.logs());
 }

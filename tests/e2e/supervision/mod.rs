@@ -2,6 +2,7 @@
 
 pub mod common;
 mod credentials;
+mod probes;
 mod recovery;
 mod refusals;
 mod resending;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::common::{alone, assert_echoes, assert_refused, until_it_works};
 use crate::flow::stage::Waiting;
 use crate::flow::subscriptions::{subscribe, updated};
-use crate::support::{Answer, Era, Mock, OpenStream, Proxy, StdioMock, rpc};
+use crate::support::{Answer, Era, Mock, OpenStream, Proxy, Received, StdioMock, rpc};
 
 /// Has the mock refuse its first session with `status`. That session's GET stream stays open, so
 /// only a request can find it out.
@@ -180,4 +180,45 @@ async fn call_that_an_http_sse_server_turns_away_is_sent_on_a_new_stream() {
 
     assert_ne!(result["isError"], true, "{result}");
     assert_eq!((mock.received("tools/call").len(), mock.received("GET").len()), (2, 2));
+}
+
+#[tokio::test]
+async fn error_under_the_calls_id_is_its_answer_while_the_session_takes_a_ping() {
+    let pings: [fn(&Received) -> Answer; 4] = [
+        |ping| ping.reply(json!({})),
+        |ping| ping.fail(-32601, "no ping"),
+        |ping| ping.fail(-32601, "no ping").status(400),
+        |ping| ping.fail(-32601, "no ping").status(404),
+    ];
+    for status in [404, 400] {
+        let mock = Mock::start(Era::Legacy);
+        mock.on("tools/call", move |call| call.fail(-32000, "ran, then failed").status(status));
+        let proxy = Proxy::start(alone(json!({ "url": mock.url() }))).await;
+        let client = proxy.connect(Era::Legacy).await;
+        for (index, ping) in pings.into_iter().enumerate() {
+            mock.on("ping", ping);
+
+            let error = client.error("tools/call", json!({ "name": "up__echo" })).await;
+
+            assert_eq!(error["message"], "ran, then failed", "{status} {index}");
+            assert_eq!(mock.received("tools/call").len(), index + 1, "{status}");
+        }
+        assert_eq!(mock.received("initialize").len(), 1, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn error_under_the_calls_id_is_a_lost_session_if_a_ping_gets_it_too() {
+    for status in [404, 400] {
+        let mock = Mock::start(Era::Legacy);
+        let proxy = Proxy::start(alone(json!({ "url": mock.url() }))).await;
+        for method in ["tools/call", "ping"] {
+            mock.once(method, move |request| request.fail(-32000, "no session").status(status));
+        }
+
+        assert_echoes(&proxy.connect(Era::Legacy).await, "up__echo").await;
+
+        let counts = ["tools/call", "initialize"].map(|method| mock.received(method).len());
+        assert_eq!(counts, [2, 2], "{status}");
+    }
 }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{reason, serve};
-use crate::support::{Answer, Era, Mock, Received};
+use crate::supervision::common::{for_users, user};
+use crate::support::{Answer, Era, Mock, Proxy, Received};
 
 fn marked(kind: &str, header: &str) -> Value {
     json!({ "type": kind, "x-mcp-header": header })
@@ -190,4 +191,22 @@ async fn lasting_mismatch_is_tried_twice_and_not_blamed_on_the_client() {
 
     assert_eq!(reason(&result), "upstream_error");
     assert_eq!(mock.received("tools/call").len(), 2);
+}
+
+#[tokio::test]
+async fn stale_headers_are_made_again_on_a_users_own_link() {
+    for era in Era::BOTH {
+        let mock = Mock::start(Era::Modern);
+        let upstream = json!({ "url": mock.url(), "isolation": "user" });
+        let proxy = Proxy::start(for_users(upstream)).await;
+        let alice = user(&proxy, era, "alice").connect().await;
+        mock.set_list("tools", json!([tool("echo", json!({ "text": marked("string", "New") }))]));
+        mock.once("tools/call", mismatch);
+
+        let result = alice.call("up__echo", json!({ "text": "a" })).await;
+
+        assert_eq!(result["structuredContent"]["text"], "a", "{era:?}: {result}");
+        assert_eq!(mirrored(&mock), json!({ "new": "a" }));
+        assert_eq!(mock.received("tools/call").len(), 2);
+    }
 }

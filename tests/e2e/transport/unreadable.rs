@@ -1,10 +1,11 @@
 //! A reply that cannot be read is an error, never an empty result.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::way::{Upstream, Way};
 use super::{assert_down, assert_echoes, echo, reason, serve};
-use crate::support::{Answer, Era, Mock, Received, rpc};
+use crate::supervision::common::{alone, events, with};
+use crate::support::{Answer, Era, Mock, Proxy, Received, eventually, rpc};
 
 type Script = fn(&Received) -> Answer;
 
@@ -112,4 +113,74 @@ async fn unreadable_response_on_a_shared_stream_fails_the_call_that_it_names() {
 #[tokio::test]
 async fn result_that_is_no_object_fails_its_call_wherever_the_id_stands() {
     assert_fails_at_once_on_a_shared_stream(r#"{"result":"ok","jsonrpc":"2.0","id":ID}"#).await;
+}
+
+async fn serve_with_debug_logs(settings: &Value) -> Proxy {
+    Proxy::start(with(alone(settings.clone()), json!({ "log": { "level": "debug" } }))).await
+}
+
+/// Asserts that `PRIVATE` is not logged, once as many as `calls` have been.
+async fn assert_logs_keep_private(proxy: &Proxy, calls: usize) {
+    let logged = || events(proxy, "call failed").len() + events(proxy, "call answered").len();
+    eventually("the calls to be logged", async || logged() == calls).await;
+    assert!(!proxy.logs().contains("PRIVATE"), "{}", proxy.logs());
+}
+
+#[tokio::test]
+async fn childs_response_that_is_not_json_fails_its_call_and_is_not_logged() {
+    // Each `~` becomes a byte of Latin-1.
+    let templates = [
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"text":"PRIVATE caf~"}}"#,
+        r#"{"result":{"text":"PRIVATE caf~"},"jsonrpc":"2.0","id":ID}"#,
+        r#"{"jsonrpc": "2.0", "id": ID, "result": {"PRIVATE": NaN}}"#,
+        r#"{"result":{"PRIVATE":NaN},"jsonrpc":"2.0","id":ID}"#,
+        r#"{"jsonrpc": "2.0", "result": {"PRIVATE": NaN}, "id": ID}"#,
+    ];
+    for era in Era::BOTH {
+        let mut upstream = Upstream::start(Way::Stdio(era));
+        upstream.settings["timeout"] = json!(10);
+        let proxy = serve_with_debug_logs(&upstream.settings).await;
+        for template in templates {
+            upstream.mock.once("tools/call", move |call| {
+                let text = template.replace("ID", &call.id().to_string());
+                let bytes = text.bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte });
+                Answer::chunks("application/json", [bytes.collect::<Vec<_>>()])
+            });
+            assert_eq!(reason(&echo(&proxy).await), "upstream_error", "{era:?} {template}");
+        }
+        assert_logs_keep_private(&proxy, templates.len()).await;
+    }
+}
+
+#[tokio::test]
+async fn text_of_an_http_error_is_not_logged() {
+    let errors: [Script; 4] = [
+        |_| Answer::json(rpc::error(&Value::Null, -32603, "PRIVATE")).status(500),
+        |_| Answer::json(rpc::error(&Value::Null, -32602, "PRIVATE")).status(422),
+        |call| call.fail(-32603, "PRIVATE").status(500),
+        |_| Answer::chunks("text/plain", ["PRIVATE"]).status(502),
+    ];
+    for era in Era::BOTH {
+        let mock = Mock::start(era);
+        let proxy = serve_with_debug_logs(&json!({ "url": mock.url() })).await;
+        for error in errors {
+            mock.once("tools/call", error);
+            proxy.client(Era::Modern).tool_call("up__echo", json!({})).send().await.text().await;
+        }
+        assert_logs_keep_private(&proxy, errors.len()).await;
+    }
+}
+
+/// Such a message tends to quote the argument that a header mirrors.
+#[tokio::test]
+async fn text_of_a_header_mismatch_is_not_logged() {
+    for status in [400, 200] {
+        let mock = Mock::start(Era::Modern);
+        mock.on("tools/call", move |call| call.fail(-32020, "PRIVATE differs").status(status));
+        let proxy = serve_with_debug_logs(&json!({ "url": mock.url() })).await;
+
+        assert_eq!(reason(&echo(&proxy).await), "upstream_error");
+
+        assert_logs_keep_private(&proxy, 1).await;
+    }
 }
