@@ -12,6 +12,7 @@ mod fidelity;
 mod flow;
 mod inspector;
 mod namespace;
+mod real_oauth;
 mod sdks;
 mod supervision;
 mod support;
