@@ -7,10 +7,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::check::Checker;
-use crate::contender::Endpoint;
+use crate::contender::{Endpoint, Setup};
 use crate::http::Connection;
 use crate::request::{FIRST_ID, Request};
-use crate::workload::Workload;
 
 const CONNECTIONS: u64 = 32;
 
@@ -23,13 +22,13 @@ pub(crate) struct Generator {
 }
 
 impl Generator {
-    pub(crate) async fn connect(workload: Workload, endpoint: &Endpoint) -> Result<Self> {
-        let request = Request::new(workload, endpoint);
-        let checker = Checker::new(workload, endpoint.tool_prefix);
+    pub(crate) async fn connect(setup: &Setup<'_>, endpoint: &Endpoint) -> Result<Self> {
+        let request = Request::new(setup.workload, endpoint, setup.bearer_token());
+        let checker = Checker::new(setup.workload, endpoint.tool_prefix);
         let mut clients = Vec::new();
         for number in 0..CONNECTIONS {
             clients.push(Client {
-                connection: Connection::open(endpoint.address).await?,
+                connection: Connection::open(endpoint.address, setup.connector()).await?,
                 request: request.clone(),
                 checker: checker.clone(),
                 id: FIRST_ID + number,

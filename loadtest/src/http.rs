@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BytesMut};
 use memchr::memmem;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 const READ_BYTES: usize = 16 * 1024;
 const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
@@ -24,24 +25,33 @@ enum Framing {
     Chunked,
 }
 
+/// A socket, with or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
 /// Either end of a keep-alive connection.
 pub(crate) struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     unread: BytesMut,
 }
 
 impl Connection {
     pub(crate) fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { stream, unread: BytesMut::new() })
+        Ok(Self { stream: Box::new(stream), unread: BytesMut::new() })
     }
 
-    pub(crate) async fn open(address: SocketAddr) -> Result<Self> {
-        Self::new(TcpStream::connect(address).await?)
+    pub(crate) async fn open(address: SocketAddr, tls: Option<&TlsConnector>) -> Result<Self> {
+        let plain = Self::new(TcpStream::connect(address).await?)?;
+        let Some(tls) = tls else { return Ok(plain) };
+        let stream = tls.connect(address.ip().into(), plain.stream).await?;
+        Ok(Self { stream: Box::new(stream), unread: plain.unread })
     }
 
     pub(crate) async fn send(&mut self, mut message: impl Buf) -> Result<()> {
-        Ok(self.stream.write_all_buf(&mut message).await?)
+        self.stream.write_all_buf(&mut message).await?;
+        Ok(self.stream.flush().await?)
     }
 
     pub(crate) async fn receive(&mut self) -> Result<Message> {

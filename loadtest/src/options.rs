@@ -19,7 +19,11 @@ pub(crate) struct Options {
     pub(crate) proxy: Option<PathBuf>,
 
     /// What to send, separated by commas.
-    #[arg(long, value_delimiter = ',', default_value = "call-1,call-1000,list,text,rows")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "call-1,call-1000,call-jwt,call-tls,list,text,rows"
+    )]
     pub(crate) workloads: Vec<Workload>,
 
     /// What to measure, separated by commas.

@@ -18,9 +18,12 @@ pub(crate) const API_KEY: &str = "load-test-key-0123456789abcdefghijklmnopqrstuv
 /// Returns once the proxy has loaded its catalog.
 pub(crate) async fn start(binary: &Path, setup: &Setup<'_>) -> Result<(Process, Endpoint)> {
     let config_path = setup.directory.join("wyegate.yaml");
-    let config = include_str!("../wyegate.yaml")
+    let config = setup
+        .workload
+        .own_lines(include_str!("../wyegate.yaml"))
         .replace("@KEY@", API_KEY)
-        .replace("@URL@", &format!("http://{}{}", setup.upstream, setup.catalog.path()));
+        .replace("@ISSUER@", &setup.issuer.url)
+        .replace("@URL@", &format!("http://{}{}", setup.upstream, setup.workload.catalog().path()));
     fs::write(&config_path, config)?;
 
     let mut command = Command::new(binary);
@@ -28,7 +31,7 @@ pub(crate) async fn start(binary: &Path, setup: &Setup<'_>) -> Result<(Process, 
     let mut process = Process::spawn(command.stdout(Stdio::piped()), setup)?;
     let address = announced_address(&mut process).await?;
     process
-        .wait_until(async || readiness(address).await.is_ok_and(|status| status == "200"))
+        .wait_until(async || readiness(address, setup).await.is_ok_and(|status| status == "200"))
         .await?;
 
     Ok((process, Endpoint { address, path: "/mcp", tool_prefix: "fast__" }))
@@ -41,13 +44,13 @@ async fn announced_address(process: &mut Process) -> Result<SocketAddr> {
     // Later lines must not find the pipe full or closed.
     tokio::spawn(async move { io::copy(&mut stdout, &mut io::sink()).await });
 
-    line.strip_prefix("Listening on http://")
-        .and_then(|rest| rest.trim_end().strip_suffix("/mcp")?.parse().ok())
+    line.strip_prefix("Listening on ")
+        .and_then(|url| url.split_once("://")?.1.trim_end().strip_suffix("/mcp")?.parse().ok())
         .with_context(|| format!("expected its address on standard output, but got {line:?}"))
 }
 
-async fn readiness(address: SocketAddr) -> Result<String> {
-    let mut connection = Connection::open(address).await?;
+async fn readiness(address: SocketAddr, setup: &Setup<'_>) -> Result<String> {
+    let mut connection = Connection::open(address, setup.connector()).await?;
     connection.send(format!("GET /readyz HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
     Ok(connection.receive().await?.path_or_status)
 }

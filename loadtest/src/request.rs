@@ -5,7 +5,6 @@ use std::ops::Range;
 use serde_json::json;
 
 use crate::contender::Endpoint;
-use crate::proxy::API_KEY;
 use crate::upstream::PROTOCOL_VERSION;
 use crate::workload::Workload;
 
@@ -20,7 +19,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub(crate) fn new(workload: Workload, endpoint: &Endpoint) -> Self {
+    pub(crate) fn new(workload: Workload, endpoint: &Endpoint, bearer_token: &str) -> Self {
         let Endpoint { address, path, tool_prefix } = endpoint;
         let mut params = json!({ "_meta": {
             "io.modelcontextprotocol/protocolVersion": PROTOCOL_VERSION,
@@ -44,7 +43,7 @@ impl Request {
         let start = format!(
             "POST {path} HTTP/1.1\r\n\
              Host: {address}\r\n\
-             Authorization: Bearer {API_KEY}\r\n\
+             Authorization: Bearer {bearer_token}\r\n\
              Accept: application/json, text/event-stream\r\n\
              Content-Type: application/json\r\n\
              Content-Length: {length}\r\n\

@@ -9,14 +9,16 @@ use tokio::time::timeout;
 use crate::contender::{Contender, Endpoint, Setup};
 use crate::cores::Cores;
 use crate::generator::Generator;
+use crate::issuer::Issuer;
 use crate::options::Options;
 use crate::process::{self, Process};
+use crate::tls::Tls;
 use crate::workload::Workload;
 use crate::{nginx, procfs, proxy, upstream};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Long enough to open the upstream connections and to grow the buffers.
+/// Long enough to open the upstream connections, to grow the buffers and to verify a JWT.
 const WARM_UP: Duration = Duration::from_millis(300);
 
 /// One contender under one workload, in one round.
@@ -34,6 +36,7 @@ pub(crate) type Samples = BTreeMap<(Workload, Contender), Vec<Sample>>;
 pub(crate) async fn run(options: &Options) -> Result<Samples> {
     let cores = Cores::claim()?;
     let upstream = upstream::start().await?;
+    let (issuer, tls) = (&Issuer::start().await?, &Tls::new()?);
     let mut samples = Samples::new();
     for &workload in &options.workloads {
         samples.extend(options.contenders.iter().map(|&contender| ((workload, contender), vec![])));
@@ -44,9 +47,16 @@ pub(crate) async fn run(options: &Options) -> Result<Samples> {
         eprintln!("Round {round} of {}", options.rounds);
         for ((workload, contender), taken) in &mut turns {
             let directory = tempfile::tempdir()?;
-            let catalog = workload.catalog();
-            let setup = Setup { upstream, catalog, cores, directory: directory.path() };
-            let sample = measure(*contender, *workload, &setup, options)
+            tls.write_to(directory.path())?;
+            let setup = Setup {
+                upstream,
+                workload: *workload,
+                issuer,
+                tls,
+                cores,
+                directory: directory.path(),
+            };
+            let sample = measure(*contender, &setup, options)
                 .await
                 .inspect_err(|_| process::print_log_tail(setup.directory))
                 .with_context(|| {
@@ -61,17 +71,12 @@ pub(crate) async fn run(options: &Options) -> Result<Samples> {
 }
 
 /// Uses a new process each time, so that no workload inherits another's heap.
-async fn measure(
-    contender: Contender,
-    workload: Workload,
-    setup: &Setup<'_>,
-    options: &Options,
-) -> Result<Sample> {
+async fn measure(contender: Contender, setup: &Setup<'_>, options: &Options) -> Result<Sample> {
     let starting = timeout(START_TIMEOUT, start(contender, setup, options));
     let (process, endpoint) = starting.await.context("it did not get ready")??;
     let idle_bytes = procfs::resident_bytes(process.id())?;
 
-    let mut generator = Generator::connect(workload, &endpoint).await?;
+    let mut generator = Generator::connect(setup, &endpoint).await?;
     generator.run(WARM_UP).await?;
 
     let cpu_before = procfs::cpu_time(process.id())?;

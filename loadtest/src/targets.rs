@@ -11,6 +11,9 @@ use crate::workload::Workload;
 /// A larger catalog should add nothing to a call. The tenth is an allowance for noise.
 const CATALOG_GROWTH: Target = Target::AtMost(1.1);
 
+/// A JWT is verified once, so a call with one should cost little more than with an API key.
+const JWT_COST: Target = Target::AtMost(1.1);
+
 const IDLE_MEGABYTES: Target = Target::Under(20.0);
 
 /// The proxy's CPU time as a multiple of nginx's.
@@ -18,7 +21,7 @@ fn cpu_target(workload: Workload) -> Option<Target> {
     match workload {
         Workload::CallAmongOne | Workload::CallAmongThousand => Some(Target::AtMost(2.0)),
         Workload::List => Some(Target::AtMost(1.0)),
-        Workload::Text | Workload::Rows => None,
+        Workload::CallJwt | Workload::CallTls | Workload::Text | Workload::Rows => None,
     }
 }
 
@@ -61,6 +64,7 @@ pub(crate) fn figures(samples: &Samples) -> Vec<Figure> {
     workloads
         .filter_map(|&(workload, _)| beside_nginx(samples, workload))
         .chain(catalog_growth(samples))
+        .chain(jwt_cost(samples))
         .chain(idle_memory(samples))
         .collect()
 }
@@ -80,6 +84,16 @@ fn catalog_growth(samples: &Samples) -> Option<Figure> {
         label: "Small call, 1,000 tools, × 1 tool".to_owned(),
         value: cpu_multiple(thousand, one)?,
         target: Some(CATALOG_GROWTH),
+    })
+}
+
+fn jwt_cost(samples: &Samples) -> Option<Figure> {
+    let jwt = samples.get(&(Workload::CallJwt, Proxy))?;
+    let key = samples.get(&(Workload::CallAmongThousand, Proxy))?;
+    Some(Figure {
+        label: "Small call with a JWT, × API key".to_owned(),
+        value: cpu_multiple(jwt, key)?,
+        target: Some(JWT_COST),
     })
 }
 

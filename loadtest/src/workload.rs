@@ -14,6 +14,10 @@ pub(crate) enum Workload {
     /// The same call, with 1,000 tools in the catalog.
     #[value(name = "call-1000")]
     CallAmongThousand,
+    /// The same call as call-1000, with a JWT in place of the API key.
+    CallJwt,
+    /// The same call as call-1000, over TLS.
+    CallTls,
     /// A list of 1,000 tools.
     List,
     /// A call that returns 100 KB of text.
@@ -27,6 +31,8 @@ impl Workload {
         match self {
             Self::CallAmongOne => "Small call, 1 tool",
             Self::CallAmongThousand => "Small call, 1,000 tools",
+            Self::CallJwt => "Small call with a JWT",
+            Self::CallTls => "Small call over TLS",
             Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
@@ -36,14 +42,25 @@ impl Workload {
     pub(crate) fn catalog(self) -> Catalog {
         match self {
             Self::CallAmongOne => Catalog::One,
-            Self::CallAmongThousand | Self::List | Self::Text | Self::Rows => Catalog::Thousand,
+            _ => Catalog::Thousand,
         }
+    }
+
+    /// A configuration without the lines that are marked `# only` for another workload.
+    pub(crate) fn own_lines(self, config: &str) -> String {
+        let is_own = |line: &&str| match line.split_once("# only ") {
+            Some((_, name)) => Self::from_str(name.trim_end(), false) == Ok(self),
+            None => true,
+        };
+        config.split_inclusive('\n').filter(is_own).collect()
     }
 
     /// The tool to call, or `None` to list the tools.
     pub(crate) fn tool(self) -> Option<Tool> {
         match self {
-            Self::CallAmongOne | Self::CallAmongThousand => Some(Tool::Small),
+            Self::CallAmongOne | Self::CallAmongThousand | Self::CallJwt | Self::CallTls => {
+                Some(Tool::Small)
+            }
             Self::List => None,
             Self::Text => Some(Tool::Text),
             Self::Rows => Some(Tool::Rows),
