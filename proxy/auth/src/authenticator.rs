@@ -181,9 +181,10 @@ impl Authenticator {
             })?;
             return Ok((issuer.verify_jwt(token).await?, None));
         }
-        let is_own = [api_key::PREFIX, login::ACCESS_PREFIX, login::REFRESH_PREFIX]
-            .iter()
-            .any(|own| token.starts_with(own));
+        let is_own = token.is_empty()
+            || [api_key::PREFIX, login::ACCESS_PREFIX, login::REFRESH_PREFIX]
+                .iter()
+                .any(|own| token.starts_with(own));
         for issuer in self.issuers.iter().filter(|_| !is_own) {
             if let Some(answer) = issuer.verify_opaque(token, was_good).await {
                 return answer.map(|(identity, stale)| (identity, Some(stale)));
@@ -197,8 +198,6 @@ fn bearer_token(headers: &HeaderMap) -> Result<Option<&str>, Unauthenticated> {
     let Some(value) = only_value(headers, &AUTHORIZATION)? else { return Ok(None) };
     let value = str::from_utf8(value)
         .map_err(|_| Unauthenticated::invalid("the Authorization header is not text"))?;
-    Ok(value
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim()))
+    let (scheme, token) = value.split_once(' ').unwrap_or((value, ""));
+    Ok(scheme.eq_ignore_ascii_case("bearer").then(|| token.trim()))
 }

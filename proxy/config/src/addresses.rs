@@ -17,6 +17,8 @@ pub struct Addresses {
     prefix: String,
     /// The first is the tenant's home.
     origins: Vec<Origin>,
+    /// Which of them stands for a host that has none.
+    usual: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +50,11 @@ impl Config {
             url: origin_of(front, host),
             is_own: true,
         });
-        Addresses { prefix: format!("/t/{}", tenant.name), origins: own.chain(shared).collect() }
+        Addresses {
+            prefix: format!("/t/{}", tenant.name),
+            origins: own.chain(shared).collect(),
+            usual: if front.public_url.is_some() { tenant.hosts.len() } else { 0 },
+        }
     }
 }
 
@@ -93,14 +99,15 @@ fn origin(scheme: &str, host: &str, port: Option<u16>) -> String {
 impl Addresses {
     /// The root at which the tenant signs people in, and by which it is best known.
     pub fn home(&self) -> String {
-        let (origin, prefix) = self.root("", false);
+        let (origin, prefix) =
+            self.root(self.origins.first().map_or("", |origin| &origin.host), false);
         [origin, prefix].concat()
     }
 
     /// The origin and the path of the root for a request to `host`, which `named` the tenant or not.
     pub fn root(&self, host: &str, named: bool) -> (&str, &str) {
         let origin =
-            self.origins.iter().find(|origin| origin.host == host).or(self.origins.first());
+            self.origins.iter().find(|origin| origin.host == host).or(self.origins.get(self.usual));
         let is_bare = !named && origin.is_some_and(|origin| origin.is_own);
         (origin.map_or("", |origin| &origin.url), if is_bare { "" } else { &self.prefix })
     }

@@ -31,6 +31,7 @@ pub(crate) struct File {
     pub(crate) allowed_hosts: Vec<Value>,
     pub(crate) allow_unauthenticated_remote: Option<Value>,
     pub(crate) allow_tenant_commands: Option<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
     pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) outbound: Outbound,
     pub(crate) state_file: Option<Value>,
@@ -52,6 +53,7 @@ pub(crate) struct File {
 pub(crate) struct Tls {
     pub(crate) cert: Option<Value>,
     pub(crate) key: Option<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
     pub(crate) client_ca: Option<Value>,
 }
 
@@ -90,6 +92,7 @@ pub(crate) struct Bounds {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tenant {
+    #[serde(deserialize_with = "even_if_empty")]
     pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) hosts: Vec<Value>,
     #[serde(deserialize_with = "even_if_empty")]
@@ -144,9 +147,12 @@ pub(crate) enum FilterList {
     Items(Vec<Value>),
 }
 
-/// An `auth:` with everything under it commented out must not read as "no authentication".
-fn even_if_empty<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Spanned<Auth>>, D::Error> {
-    Spanned::deserialize(input).map(Some)
+/// For a key whose absence is the less safe choice. With its value left out or commented out, it
+/// must not read as absent.
+pub(crate) fn even_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
 }
 
 impl<'de> Deserialize<'de> for FilterList {

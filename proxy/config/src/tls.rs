@@ -63,7 +63,9 @@ pub(crate) fn read(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<
             }
         };
         if let Some(value) = &tls.value.client_ca {
-            let authorities = transport::authorities(value, reader)?;
+            // By key, since an authority stays the same when its certificate is issued again.
+            let authorities: Vec<_> =
+                transport::authorities(value, reader)?.iter().map(transport::public_key).collect();
             if authorities.iter().any(|authority| client_authorities.contains(authority)) {
                 return Err(reader.error(value, "another tenant trusts the same authority, so its certificates would be good here"));
             }

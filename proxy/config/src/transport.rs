@@ -129,11 +129,21 @@ pub(crate) fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<Certifi
     let path = reader.folder.join(reader.text(value)?);
     let pem = std::fs::read_to_string(&path)
         .map_err(|error| reader.error(value, format!("cannot read {}: {error}", path.display())))?;
-    let found = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
-    let found = found.collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
+    // Files that were joined may each have brought a BOM.
+    let pem = pem.replace('\u{feff}', "");
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes());
+    let found = found
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|found| !found.is_empty() && found.iter().all(|der| public_key(der).is_some()));
     found.ok_or_else(|| {
         reader.error(value, format!("{} must hold certificates in PEM form", path.display()))
     })
+}
+
+pub(crate) fn public_key(certificate: &CertificateDer) -> Option<Vec<u8>> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    Some(parsed.public_key().raw.to_vec())
 }
 
 impl Program {

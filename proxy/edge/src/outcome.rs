@@ -63,7 +63,10 @@ fn explain(upstream: &str, failure: Failure) -> Result<(String, Object), RpcErro
         Failure::Busy(_) => "upstream_busy",
         Failure::TimedOut(_) => "timeout",
         Failure::Unanswered(_) => "outcome_unknown",
-        Failure::Status(..) | Failure::StaleHeaders | Failure::Malformed(_) => "upstream_error",
+        Failure::Status(..)
+        | Failure::StaleHeaders
+        | Failure::Malformed(_)
+        | Failure::LaterRound(_) => "upstream_error",
         Failure::NoInput(_) => "input_unavailable",
     };
     let mut facts =

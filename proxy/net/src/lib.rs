@@ -10,7 +10,7 @@ pub use client::{HttpClient, causes, http_client};
 pub use fetch::{FetchError, Fetcher};
 pub use guard::AddressGuard;
 pub use rustls::Error as TlsError;
-pub use server::{CertificateError, ClientCertificate, TlsServer};
+pub use server::{CertificateError, ClientCertificate, TlsServer, is_about_certificate};
 pub use trust::Trust;
 
 /// The `User-Agent` of every request that the proxy makes.

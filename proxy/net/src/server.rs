@@ -148,6 +148,14 @@ impl TlsServer {
     }
 }
 
+/// Whether a handshake failed over the client's certificate.
+pub fn is_about_certificate(error: &io::Error) -> bool {
+    matches!(
+        error.get_ref().and_then(|inner| inner.downcast_ref()),
+        Some(TlsError::InvalidCertificate(_))
+    )
+}
+
 impl Site {
     fn renew(&self, contents: Result<Contents, CertificateError>) {
         match contents.and_then(|contents| contents.prepare(&self.files)) {
@@ -163,7 +171,8 @@ impl Site {
 impl Contents {
     fn read(files: &TlsSite) -> Result<Self, CertificateError> {
         let read = |file: &Path| match std::fs::read_to_string(file) {
-            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            // Files that were joined into a chain may each have brought a BOM.
+            Ok(text) => Ok(text.replace('\u{feff}', "")),
             Err(error) => Err(problem(file, format!("cannot read it: {error}"))),
         };
         let client_ca = files.client_ca.as_ref().map(|(file, _)| read(file)).transpose()?;

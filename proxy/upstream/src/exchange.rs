@@ -103,7 +103,7 @@ impl Exchange {
             let failure = match failure {
                 // Whatever became of this round, the earlier ones ran.
                 unrun if self.rounds > 0 && !unrun.may_have_run() => {
-                    Failure::Unanswered(format!("in a later round, {}", unrun.summary()))
+                    Failure::LaterRound(unrun.summary())
                 }
                 failure => failure,
             };
@@ -189,7 +189,7 @@ impl Exchange {
             )
         {
             // Relayed, these would tell the client that its own request was at fault.
-            return Err(Failure::Malformed(format!("it refused the proxy's request: {error}")));
+            return Err(Failure::Malformed("it refused the proxy's revision or headers".into()));
         }
         if !matches!(failure, Failure::SessionLost | Failure::StaleHeaders)
             || std::mem::replace(&mut self.resent, true)

@@ -32,6 +32,9 @@ pub enum Failure {
     /// What came back is not MCP, or is past a bound.
     #[error("sent a reply that cannot be used: {0}")]
     Malformed(String),
+    /// A round of the call was turned away, after earlier ones had run.
+    #[error("failed in a later round of the call: {0}")]
+    LaterRound(String),
     /// The call stopped at a request for input.
     #[error("needed input and did not get it: {0}")]
     NoInput(String),
@@ -49,6 +52,7 @@ impl Failure {
             Self::Unanswered(_)
             | Self::TimedOut(_)
             | Self::Malformed(_)
+            | Self::LaterRound(_)
             | Self::NoInput(_)
             | Self::Error(_) => true,
         }

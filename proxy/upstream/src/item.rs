@@ -6,14 +6,16 @@ use wyegate_wire::{Json, ListKind, Mirrors, Object, Text};
 use crate::Item;
 
 /// Members that may be absent, and that the official clients refuse as `null`.
-const OPTIONAL: [&str; 8] = [
+const OPTIONAL: [&str; 10] = [
     "_meta",
     "annotations",
     "arguments",
     "description",
+    "execution",
     "icons",
     "mimeType",
     "outputSchema",
+    "size",
     "title",
 ];
 
@@ -30,6 +32,13 @@ pub(crate) fn check(kind: ListKind, json: Json) -> Result<(Text, Item), String> 
     }
     let mut object = original.clone();
     object.retain(|member| !OPTIONAL.contains(&member) || original.get(member).is_some());
+    if let Some(hints) =
+        object.object("annotations").filter(|hints| hints.iter().any(|(_, hint)| hint.is_null()))
+    {
+        let mut kept = hints.clone();
+        kept.retain(|hint| hints.get(hint).is_some());
+        object.set("annotations", kept);
+    }
     let mirrors = match kind {
         ListKind::Tools => {
             input_schema(&mut object).map_err(|why| format!("`{key}` is invalid: {why}"))?

@@ -69,6 +69,7 @@ impl Redactor {
             Failure::NotSent(cause) => Failure::NotSent(self.text(cause)),
             Failure::Unanswered(cause) => Failure::Unanswered(self.text(cause)),
             Failure::Malformed(cause) => Failure::Malformed(self.text(cause)),
+            Failure::LaterRound(cause) => Failure::LaterRound(self.text(cause)),
             Failure::NoInput(cause) => Failure::NoInput(self.text(cause)),
             Failure::Status(status, detail) => Failure::Status(status, detail.map(error)),
             Failure::Error(own) => Failure::Error(error(own)),

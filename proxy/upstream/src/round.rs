@@ -14,8 +14,13 @@ pub(crate) fn read(result: &mut Object, call: &mut Call) -> Result<Vec<(Asked, O
         result.take("inputRequests").map(|requests| requests.object().ok_or_else(malformed));
     let (requests, state) =
         (requests.transpose()?.unwrap_or_default(), result.take("requestState"));
-    if (requests.is_empty() && state.is_none()) || requests.iter().count() > MOST_REQUESTS {
+    if requests.is_empty() && state.is_none() {
         return Err(malformed());
+    }
+    if requests.iter().count() > MOST_REQUESTS {
+        return Err(Failure::Malformed(format!(
+            "it asks for more than {MOST_REQUESTS} inputs at once"
+        )));
     }
     call.params.take("inputResponses");
     call.params.set_or_remove("requestState", state);

@@ -49,6 +49,15 @@ pub(super) struct Code {
     pub(super) challenge: String,
 }
 
+impl Ticket {
+    /// A name that all the tokens of one generation of one sign-in share.
+    pub(super) fn name(&self) -> Nonce {
+        let Nonce(mut name) = self.sign_in;
+        name.iter_mut().zip(self.generation.to_be_bytes()).for_each(|(byte, other)| *byte ^= other);
+        Nonce(name)
+    }
+}
+
 impl Login {
     pub(super) fn user(&self, ticket: &Ticket) -> UserId {
         UserId::new(&self.tenant, &self.relying.provider.settings.issuer, &ticket.subject)

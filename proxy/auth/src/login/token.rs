@@ -5,15 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use futures::FutureExt;
 use http::HeaderMap;
 use serde_json::{Value, json};
-use wyegate_store::{Key, Nonce, Purpose, Record};
+use tokio::time::{Instant, sleep};
+use wyegate_store::{Key, Purpose, Record};
 
 use super::sign_in::{Code, SignIn, Ticket};
 use super::{ACCESS_PREFIX, ErrorCode, Login, OAuthError, Params, REFRESH_PREFIX};
 
 /// Longer than a refresh can take. If its replica dies, the token works again after this.
 const REFRESH_TIME: Duration = Duration::from_secs(60);
+/// The least time that a refresh takes, so that its client's other requests arrive within it.
+/// After the answer, nothing tells them from a thief's.
+const GATHERING_TIME: Duration = Duration::from_millis(500);
 
 impl Login {
     /// Answers the token endpoint.
@@ -61,40 +66,53 @@ impl Login {
         self.issue(Ticket { generation: 1, ..code.ticket }, endpoint, client, expires)
     }
 
-    /// A client with several requests in flight sends one token several times at once, which is no
-    /// theft. One of them goes ahead, and the others are refused without ending the sign-in.
+    /// A client with several calls in flight sends one token several times at once, which is no
+    /// theft. The first rotates it, and those that came before its answer share the outcome.
     async fn refresh(&self, params: &Params, client: &str) -> Result<Value, OAuthError> {
-        let opened = self.open_refresh_token(params.require("refresh_token")?, client);
-        let (ticket, name) = opened.ok_or_else(|| {
+        let ticket = self.open_refresh_token(params.require("refresh_token")?, client);
+        let ticket = ticket.ok_or_else(|| {
             invalid_grant("The refresh token has expired, or is not this client's.")
         })?;
         let endpoint = self.narrowed(&ticket, params)?;
 
-        let (store, user) = (&self.context.store, self.user(&ticket));
-        let [turn, kept_waiting] = [ticket.sign_in, name].map(|token| Key {
-            user: &user,
-            purpose: Purpose::RefreshToken,
-            token,
-        });
-        if !store.claim(turn, REFRESH_TIME).await.map_err(OAuthError::unavailable)? {
-            store.mark(kept_waiting, 0, REFRESH_TIME).await.map_err(OAuthError::unavailable)?;
-            return Err(OAuthError::unavailable("another refresh of this sign-in is under way"));
-        }
-        let is_spent = self
-            .load(&ticket)
-            .await
-            .is_some_and(|(now, _)| now.generation == ticket.generation + 1);
-        let rotated = match is_spent && store.marked(kept_waiting).is_some() {
-            true => Err(invalid_grant("Another request has used this refresh token.")),
-            false => self.rotate(&ticket).await,
+        let turn =
+            Key { user: &self.user(&ticket), purpose: Purpose::RefreshToken, token: ticket.name() };
+        let had_to_wait = self.take_turn(turn).await?;
+        let rotated = match self.load(&ticket).await {
+            Some((now, record)) if had_to_wait && now.generation == ticket.generation + 1 => {
+                Ok(record.expires)
+            }
+            _ => tokio::try_join!(self.rotate(&ticket), sleep(GATHERING_TIME).map(Ok))
+                .map(|(ends, ())| ends),
         };
-        store.release(turn).await;
+        self.context.store.release(turn).await;
         self.issue(
             Ticket { generation: ticket.generation + 1, ..ticket },
             endpoint,
             client,
             rotated?,
         )
+    }
+
+    /// Waits until no other request has the turn, and says whether one had.
+    async fn take_turn(&self, turn: Key<'_>) -> Result<bool, OAuthError> {
+        let (began, mut had_to_wait) = (Instant::now(), false);
+        while !self
+            .context
+            .store
+            .claim(turn, REFRESH_TIME)
+            .await
+            .map_err(OAuthError::unavailable)?
+        {
+            if began.elapsed() > REFRESH_TIME / 3 {
+                return Err(OAuthError::unavailable(
+                    "another refresh with this token is still under way",
+                ));
+            }
+            had_to_wait = true;
+            sleep(GATHERING_TIME / 20).await;
+        }
+        Ok(had_to_wait)
     }
 
     /// Asks the provider about the person, moves their sign-in on, and returns when that ends.
@@ -170,18 +188,16 @@ impl Login {
         }))
     }
 
-    /// Its ticket and its name.
-    fn open_refresh_token(&self, token: &str, client: &str) -> Option<(Ticket, Nonce)> {
-        let (ticket, opened) =
-            self.open(Purpose::RefreshToken, client, token.strip_prefix(REFRESH_PREFIX)?)?;
-        Some((ticket, opened.nonce))
+    fn open_refresh_token(&self, token: &str, client: &str) -> Option<Ticket> {
+        self.open(Purpose::RefreshToken, client, token.strip_prefix(REFRESH_PREFIX)?)
+            .map(|(ticket, _)| ticket)
     }
 
     /// RFC 7009. Either kind of token ends its whole sign-in, and an unknown one is no error.
     pub async fn revoke(&self, params: &Params, headers: &HeaderMap) -> Result<(), OAuthError> {
         let (client, token) =
             (self.authenticate_client(params, headers)?, params.require("token")?);
-        let ticket = self.open_refresh_token(token, &client).map(|(ticket, _)| ticket);
+        let ticket = self.open_refresh_token(token, &client);
         let Some(ticket) = ticket.or_else(|| Some(self.open_access_token(token)?.0)) else {
             return Ok(());
         };

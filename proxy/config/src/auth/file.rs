@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::file::{Named, Value};
+use crate::file::{Named, Value, even_if_empty};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +28,9 @@ pub(crate) struct ApiKey {
 pub(crate) struct Delegate {
     pub(crate) user_header: Option<Value>,
     pub(crate) groups_header: Option<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
     pub(crate) jwt_secret: Option<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
     pub(crate) allowed_groups: Option<Vec<Value>>,
 }
 
@@ -46,6 +48,7 @@ macro_rules! with_provider {
             groups_claim: Option<Value>,
             #[serde(default)]
             group_names: Named<Value>,
+            #[serde(default, deserialize_with = "even_if_empty")]
             allowed_groups: Option<Vec<Value>>,
             #[serde(default)]
             required_claims: Named<Value>,

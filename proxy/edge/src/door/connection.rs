@@ -58,6 +58,9 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
             ))
             .await;
         }
+        Some(Ok(Err(error))) if wyegate_net::is_about_certificate(&error) => {
+            tracing::info!(cause = error.to_string(), "credential refused")
+        }
         Some(Ok(Err(error))) => tracing::debug!(cause = error.to_string(), "TLS handshake failed"),
         Some(Err(_)) | None => {}
     }
