@@ -13,6 +13,7 @@ mod flow;
 mod inspector;
 mod keys;
 mod namespace;
+mod oauth;
 mod real_oauth;
 mod sdks;
 mod supervision;

@@ -1,0 +1,133 @@
+//! What the provider answers. It is as strict as the strictest real ones.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::provider::{Script, path_of};
+use super::{CLIENT_SECRET, Key, decode, encode, now, query_of, s256, with};
+use crate::support::{Answer, Received};
+
+impl Script {
+    pub(super) fn answer(&mut self, request: &Received) -> Answer {
+        let form = decode(&request.body);
+        match path_of(request) {
+            path if self.broken.contains(&path) => Answer::empty(503),
+            path if path == self.discovery_path() => Answer::json(&self.metadata),
+            "/jwks" => {
+                Answer::json(json!({ "keys": Value::from_iter(self.keys.iter().map(Key::jwk)) }))
+            }
+            "/authorize" => self.authorize(query_of(&request.path)),
+            "/userinfo" => self.userinfo(request),
+            "/token" | "/introspect" if !self.is_client(request, &form) => {
+                error("invalid_client").status(401)
+            }
+            "/token" => self.token(&form),
+            "/introspect" => {
+                let known = self.opaque_tokens.get(form["token"].as_str().unwrap());
+                Answer::json(known.unwrap_or(&json!({ "active": false })))
+            }
+            _ => Answer::empty(404),
+        }
+    }
+
+    /// It remembers the person, so it shows no page.
+    fn authorize(&mut self, request: Value) -> Answer {
+        let supported = self.metadata["scopes_supported"].as_array().unwrap();
+        let mut scopes = request["scope"].as_str().unwrap().split(' ');
+        let mut answer = if request["client_id"] != self.client_id || self.person.is_null() {
+            json!({ "error": "access_denied" })
+        } else if !scopes.all(|scope| supported.contains(&scope.into())) {
+            json!({ "error": "invalid_scope" })
+        } else if request.get("resource").is_some() {
+            json!({ "error": "invalid_target" })
+        } else {
+            json!({ "code": self.grant("code", &request) })
+        };
+        answer["state"] = request["state"].clone();
+        if self.metadata["authorization_response_iss_parameter_supported"] == true {
+            answer["iss"] = self.metadata["issuer"].clone();
+        }
+        let location = format!("{}?{}", request["redirect_uri"].as_str().unwrap(), encode(&answer));
+        Answer::empty(302).header("location", &location)
+    }
+
+    fn token(&mut self, form: &Value) -> Answer {
+        if form.get("resource").is_some() {
+            return error("invalid_target");
+        }
+        if form["grant_type"] == "refresh_token" {
+            return match self.grants.remove(form["refresh_token"].as_str().unwrap()) {
+                Some(request) if !self.person.is_null() => {
+                    self.issue(&with(request, json!({ "nonce": null })))
+                }
+                _ => error(self.refresh_error),
+            };
+        }
+        let challenge = s256(form["code_verifier"].as_str().unwrap_or_default());
+        let fits = |request: &Value| {
+            request["code_challenge"] == challenge
+                && request["redirect_uri"] == form["redirect_uri"]
+        };
+        match self.grants.remove(form["code"].as_str().unwrap()).filter(fits) {
+            Some(request) => self.issue(&request),
+            None => error("invalid_grant"),
+        }
+    }
+
+    fn issue(&mut self, request: &Value) -> Answer {
+        let access = self.secret("access");
+        self.access_tokens.insert(access.clone());
+        let mut tokens =
+            json!({ "token_type": "Bearer", "access_token": access, "expires_in": 3600 });
+        if (self.goes_offline)(request) {
+            tokens["refresh_token"] = self.grant("refresh", request).into();
+        }
+        if let Some(changes) = &self.id_token {
+            let about_token = json!({
+                "iss": self.metadata["issuer"],
+                "aud": self.client_id,
+                "exp": now() + 3600,
+                "nonce": request["nonce"],
+            });
+            let mut claims = with(with(self.person.clone(), about_token), changes.clone());
+            let scopes = request["scope"].as_str().unwrap();
+            if self.groups_scope.is_some_and(|scope| !scopes.contains(scope)) {
+                claims = with(claims, json!({ "groups": null }));
+            }
+            tokens["id_token"] = self.keys[0].sign(&claims).into();
+        }
+        Answer::json(tokens)
+    }
+
+    fn userinfo(&self, request: &Received) -> Answer {
+        let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        if self.person.is_null() || !self.access_tokens.contains(token.unwrap_or_default()) {
+            return Answer::empty(401);
+        }
+        Answer::json(with(self.person.clone(), self.userinfo.clone()))
+    }
+
+    fn is_client(&self, request: &Received, form: &Value) -> bool {
+        let Some(basic) = request.header("authorization") else {
+            return form["client_id"] == self.client_id && form["client_secret"] == CLIENT_SECRET;
+        };
+        let pair = BASE64_STANDARD.decode(basic.trim_start_matches("Basic ")).unwrap();
+        let pair = String::from_utf8(pair).unwrap();
+        decode(&pair.replacen(':', "=", 1)) == json!({ &self.client_id: CLIENT_SECRET })
+    }
+
+    fn grant(&mut self, kind: &str, request: &Value) -> String {
+        let secret = self.secret(kind);
+        self.grants.insert(secret.clone(), request.clone());
+        secret
+    }
+
+    fn secret(&mut self, kind: &str) -> String {
+        self.serial += 1;
+        format!("provider-{kind}-{}", self.serial)
+    }
+}
+
+fn error(code: &str) -> Answer {
+    Answer::json(json!({ "error": code })).status(400)
+}

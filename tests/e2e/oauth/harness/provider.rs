@@ -1,0 +1,152 @@
+//! An OpenID provider with one static client and no registration, which a test can script.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Key, now, with};
+use crate::support::{Answer, Era, Mock, Received};
+
+pub const AUDIENCE: &str = "mcp";
+pub const CLIENT_ID: &str = "wyegate";
+/// It has characters that Basic authentication must escape.
+pub const CLIENT_SECRET: &str = "provider+secret/1:~";
+
+pub struct Provider {
+    pub server: Mock,
+    pub issuer: String,
+    script: Arc<Mutex<Script>>,
+}
+
+pub struct Script {
+    pub metadata: Value,
+    /// All are published, and the first signs.
+    pub keys: Vec<Key>,
+    pub client_id: String,
+    /// The claims of whoever signs in, or null once the provider no longer knows them.
+    pub person: Value,
+    /// Changes to what it says of them in ID tokens, or `None` to give none.
+    pub id_token: Option<Value>,
+    /// Changes to what it says of them at the userinfo endpoint.
+    pub userinfo: Value,
+    /// A scope without which it gives no groups.
+    pub groups_scope: Option<&'static str>,
+    /// Whether an authorization request earns a refresh token.
+    pub goes_offline: fn(&Value) -> bool,
+    /// The `error` for a refresh token that it does not accept.
+    pub refresh_error: &'static str,
+    /// Introspection's answers. Any other token is not active.
+    pub opaque_tokens: HashMap<&'static str, Value>,
+    /// The authorization request behind each unused code and refresh token.
+    pub grants: HashMap<String, Value>,
+    pub access_tokens: HashSet<String>,
+    /// Paths that answer 503.
+    pub broken: Vec<&'static str>,
+    pub(super) serial: u64,
+}
+
+impl Provider {
+    pub fn start() -> Self {
+        Self::named(|origin| origin.to_owned())
+    }
+
+    /// One whose issuer is made from its server's origin.
+    pub fn named(issuer: impl FnOnce(&str) -> String) -> Self {
+        let server = Mock::start(Era::Modern);
+        let origin = server.url().replace("/mcp", "");
+        let issuer = issuer(&origin);
+        let script = Arc::new(Mutex::new(Script::new(&issuer, &origin)));
+        let shared = script.clone();
+        server.handle(move |request| Some(shared.lock().unwrap().answer(request)));
+        Self { server, issuer, script }
+    }
+
+    pub fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().unwrap()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        self.server.url().replace("/mcp", path)
+    }
+
+    pub fn change_metadata(&self, changes: Value) {
+        let mut script = self.script();
+        script.metadata = with(script.metadata.take(), changes);
+    }
+
+    /// Answers in place of one of its endpoints.
+    pub fn on(&self, path: &'static str, answer: impl Fn() -> Answer + Send + 'static) {
+        self.server.handle(move |request| (path_of(request) == path).then(&answer));
+    }
+
+    pub fn received(&self, path: &str) -> Vec<Received> {
+        self.server.requests().into_iter().filter(|request| path_of(request) == path).collect()
+    }
+
+    /// The claims of a good access token for alice of engineering, with `changes`.
+    pub fn claims(&self, changes: Value) -> Value {
+        let claims = json!({ "iss": self.issuer, "aud": AUDIENCE, "exp": now() + 3600 });
+        with(with(claims, alice()), changes)
+    }
+
+    pub fn token(&self, changes: Value) -> String {
+        self.script().keys[0].sign(&self.claims(changes))
+    }
+
+    /// An entry of `auth.issuers` for it, with `changes`.
+    pub fn as_issuer(&self, changes: Value) -> Value {
+        with(json!({ "issuer": self.issuer, "audiences": [AUDIENCE] }), changes)
+    }
+
+    /// `auth.login` for it, with `changes`.
+    pub fn as_login(&self, changes: Value) -> Value {
+        let client = json!({ "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET });
+        with(with(client, json!({ "issuer": self.issuer })), changes)
+    }
+}
+
+impl Script {
+    fn new(issuer: &str, origin: &str) -> Self {
+        Self {
+            metadata: json!({
+                "issuer": issuer,
+                "jwks_uri": format!("{origin}/jwks"),
+                "authorization_endpoint": format!("{origin}/authorize"),
+                "token_endpoint": format!("{origin}/token"),
+                "userinfo_endpoint": format!("{origin}/userinfo"),
+                "introspection_endpoint": format!("{origin}/introspect"),
+                "scopes_supported": ["openid", "profile", "email", "groups", "offline_access"],
+                "code_challenge_methods_supported": ["S256"],
+                "authorization_response_iss_parameter_supported": true,
+            }),
+            keys: vec![Key::new("first", "ES256")],
+            client_id: CLIENT_ID.to_owned(),
+            person: alice(),
+            id_token: Some(json!({})),
+            userinfo: json!({}),
+            groups_scope: None,
+            goes_offline: |request| request["scope"].as_str().unwrap().contains("offline_access"),
+            refresh_error: "invalid_grant",
+            opaque_tokens: HashMap::new(),
+            grants: HashMap::new(),
+            access_tokens: HashSet::new(),
+            broken: Vec::new(),
+            serial: 0,
+        }
+    }
+
+    pub(super) fn discovery_path(&self) -> String {
+        let issuer = Url::parse(self.metadata["issuer"].as_str().unwrap()).unwrap();
+        format!("{}/.well-known/openid-configuration", issuer.path().trim_end_matches('/'))
+    }
+}
+
+pub(super) fn path_of(request: &Received) -> &str {
+    request.path.split('?').next().unwrap()
+}
+
+fn alice() -> Value {
+    json!({ "sub": "alice", "groups": ["engineering"] })
+}

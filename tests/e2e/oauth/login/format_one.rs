@@ -1,0 +1,46 @@
+//! What the first release wrote and handed out, which every later one must still open.
+//!
+//! Never renew these values. They come from a build that allowed a `sign_in_lifetime` of 70 years.
+
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::oauth::harness::{App, Provider, Site};
+use crate::support::{Era, Mock, eventually};
+
+const STATE_FILE: &[u8] = include_bytes!("format_one.state");
+const SEAL_KEY: &str = "Zm9ybWF0IG9uZSBvZiB0aGUgc3RhdGUgZmlsZSAuLi4=";
+const CLIENT_ID: &str = "AShF2AfjvQgoMXycJ_2z-fFYJ_NZ046WFXHnJEcTZOpa6gRuIns6tL3yynM_yiqEXZ3WYgPIaGdEVSQz0YbnbsL-9Jy765SpqIW13zYdpwMm9sAPrhLiESKJPOovbIB7qFSvobbRA-raP_Mnpt88mgw2KWPJzM0OaoezPB9bPbxQm4Y8Izk";
+const REFRESH_TOKEN: &str = "wyr_AShF2AfKkjeWUWwkyyK3iPjJRi2-vGgRlAwQbCxgKvqDk73uyNGVMAKLNS9Jajf05A7IwV5IS4t5yYj2fnP4IS9_9ICcVdMRf_Rzno_NrwLrMzQgLUdPUUfyOQkr7lmE6Y2J_IO5bpK5CXXK3JQA8tu_5kGeMrjlbZar80fy";
+const PROVIDERS_REFRESH_TOKEN: &str = "provider-refresh-3";
+/// The issuer is part of a sign-in, so it cannot have a free port. This one is below those that
+/// the system hands out, at a loopback address that nothing else uses.
+const ISSUER_ADDRESS: &str = "127.87.89.1:18931";
+
+#[tokio::test]
+async fn state_file_client_id_and_refresh_token_of_format_one_still_work() {
+    let bind = async || TcpListener::bind(ISSUER_ADDRESS).await.ok();
+    let listener = eventually("any other run to free the issuer's address", bind).await;
+    let provider = Provider::named(|_| format!("http://{ISSUER_ADDRESS}"));
+    tokio::spawn(relay(listener, provider.url("").replace("http://", "")));
+    let grant = json!({ "scope": "openid offline_access" });
+    provider.script().grants.insert(PROVIDERS_REFRESH_TOKEN.to_owned(), grant);
+    let config =
+        json!({ "seal_keys": [SEAL_KEY], "auth": { "login": provider.as_login(json!({})) } });
+    let upstream = Mock::start(Era::Modern);
+    let proxy = Site::setup(config, &upstream).file("wyegate.state", STATE_FILE).start().await;
+    let site = Site { proxy, upstream };
+    let app = App::known_as(&site, CLIENT_ID);
+
+    let tokens = app.refresh(REFRESH_TOKEN).await.tokens();
+
+    assert_eq!(site.sees(&tokens.access).await, "alice engineering");
+    assert!(app.authorize(json!({})).await.html.contains("Test client"));
+}
+
+async fn relay(listener: TcpListener, target: String) {
+    while let Ok((mut near, _)) = listener.accept().await {
+        let mut far = TcpStream::connect(&target).await.unwrap();
+        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+    }
+}

@@ -1,0 +1,170 @@
+//! Refresh tokens.
+
+use futures::stream;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::{start, start_plain};
+use crate::oauth::harness::{App, Key, Provider, Site};
+use crate::support::{Answer, Era, eventually};
+
+const ENDED: (u16, &str) = (400, "invalid_grant");
+
+#[tokio::test]
+async fn refresh_rotates_the_tokens_rereads_the_groups_and_keeps_the_session() {
+    let (provider, site, app) = start_plain().await;
+    let mut tokens = app.sign_in().await;
+    let session = site.client(Era::Legacy, &tokens.access).connect().await;
+
+    for (groups, seen) in [(json!(["sales"]), "alice sales"), (json!([]), "alice")] {
+        provider.script().person["groups"] = groups;
+        let next = app.refresh(&tokens.refresh).await.tokens();
+        assert_ne!(next.refresh, tokens.refresh);
+        assert_eq!(site.sees(&next.access).await, seen);
+        tokens = next;
+    }
+    assert_eq!(session.key(&tokens.access).result("ping", json!({})).await, json!({}));
+}
+
+#[tokio::test]
+async fn refresh_without_a_new_id_token_rereads_the_groups_from_userinfo() {
+    let (provider, site, app) = start_plain().await;
+    let tokens = app.sign_in().await;
+    provider.script().id_token = None;
+    provider.script().person["groups"] = json!(["sales"]);
+
+    let tokens = app.refresh(&tokens.refresh).await.tokens();
+
+    assert_eq!(site.sees(&tokens.access).await, "alice sales");
+}
+
+#[tokio::test]
+async fn reuse_ends_that_sign_in_and_no_other() {
+    let (_provider, site, app) = start_plain().await;
+    let (first, other) = (app.sign_in().await, app.sign_in().await);
+    let second = app.refresh(&first.refresh).await.tokens();
+    assert_eq!(site.status(&second.access).await, 200);
+
+    assert_eq!(app.refresh(&first.refresh).await.error(), ENDED);
+
+    assert_eq!(app.refresh(&second.refresh).await.error(), ENDED);
+    assert_eq!(site.status(&first.access).await, 401);
+    assert_eq!(site.status(&second.access).await, 401);
+    assert_eq!(site.status(&other.access).await, 200);
+    assert!(site.proxy.wait_for_log("sign-in ended").await.contains("twice"));
+}
+
+#[tokio::test]
+async fn another_client_can_neither_use_a_refresh_token_nor_spoil_it() {
+    let (_provider, site, app) = start_plain().await;
+    let tokens = app.sign_in().await;
+
+    assert_eq!(App::at(&site).await.refresh(&tokens.refresh).await.error(), ENDED);
+    assert_eq!(app.refresh(&tokens.refresh).await.status, 200);
+}
+
+#[tokio::test]
+async fn repeat_during_a_refresh_gets_503_and_ends_nothing() {
+    let (provider, site, app) = start_plain().await;
+    let tokens = app.sign_in().await;
+    let access = provider.script().access_tokens.iter().next().cloned();
+    let (release, released) = oneshot::channel();
+    provider.server.once("POST", move |_| {
+        let body = json!({ "token_type": "Bearer", "access_token": access }).to_string();
+        let later = async { released.await.map(|()| body.into()).map_err(std::io::Error::other) };
+        Answer::stream("application/json", stream::once(later))
+    });
+
+    let (first, repeat) = tokio::join!(app.refresh(&tokens.refresh), async {
+        eventually("the first refresh", async || provider.received("/token").len() == 2).await;
+        let repeat = app.refresh(&tokens.refresh).await;
+        release.send(()).unwrap();
+        repeat
+    });
+
+    assert_eq!(repeat.status, 503);
+    assert_eq!(site.status(&first.tokens().access).await, 200);
+    assert_eq!(provider.received("/token").len(), 2);
+}
+
+#[tokio::test]
+async fn refresh_fails_for_good_once_the_provider_no_longer_vouches_for_the_person() {
+    let (provider, site, app) = start(json!({ "required_claims": { "org": "acme" } })).await;
+    let alice = json!({ "sub": "alice", "org": "acme" });
+
+    for person in [
+        json!(null),
+        json!({ "sub": "alice", "org": "globex" }),
+        json!({ "sub": "bob", "org": "acme" }),
+    ] {
+        provider.script().person = alice.clone();
+        let tokens = app.sign_in().await;
+        assert_eq!(site.status(&tokens.access).await, 200);
+
+        provider.script().person = person;
+        assert_eq!(app.refresh(&tokens.refresh).await.error(), ENDED);
+
+        provider.script().person = alice.clone();
+        assert_eq!(app.refresh(&tokens.refresh).await.error(), ENDED);
+        assert_eq!(site.status(&tokens.access).await, 401);
+    }
+}
+
+#[tokio::test]
+async fn outage_gets_503_and_leaves_the_tokens_good() {
+    let (mut provider, site, app) = start_plain().await;
+    provider.script().id_token = Some(json!({ "groups": null }));
+    let tokens = app.sign_in().await;
+
+    // By the time userinfo fails, the provider has rotated its own refresh token.
+    for path in ["/token", "/userinfo"] {
+        provider.script().broken = vec![path];
+        assert_eq!(app.refresh(&tokens.refresh).await.status, 503, "{path}");
+    }
+    provider.server.stop().await;
+    assert_eq!(app.refresh(&tokens.refresh).await.status, 503);
+    assert_eq!(site.status(&tokens.access).await, 200);
+
+    provider.script().broken.clear();
+    provider.server.restart().await;
+    assert_eq!(app.refresh(&tokens.refresh).await.status, 200);
+}
+
+#[tokio::test]
+async fn new_signing_key_that_cannot_be_fetched_yet_signs_nobody_out() {
+    let (provider, _site, app) = start_plain().await;
+    let tokens = app.sign_in().await;
+    provider.script().keys = vec![Key::new("second", "ES256")];
+    provider.script().broken = vec!["/jwks"];
+
+    assert_eq!(app.refresh(&tokens.refresh).await.error(), (503, "temporarily_unavailable"));
+
+    provider.script().broken.clear();
+    eventually("the refresh to work", async || app.refresh(&tokens.refresh).await.status == 200)
+        .await;
+}
+
+#[tokio::test]
+async fn without_a_refresh_token_the_sign_in_lasts_as_long_as_the_providers_access_token() {
+    let (provider, site, app) = start_plain().await;
+    provider.script().goes_offline = |_| false;
+    let tokens = app.sign_in().await;
+    provider.script().person["groups"] = json!(["sales"]);
+
+    let tokens = app.refresh(&tokens.refresh).await.tokens();
+    assert_eq!(site.sees(&tokens.access).await, "alice sales");
+
+    provider.script().access_tokens.clear();
+    assert_eq!(app.refresh(&tokens.refresh).await.error(), ENDED);
+}
+
+#[tokio::test]
+async fn sign_in_is_not_prolonged_where_the_provider_cannot_be_asked_again() {
+    let provider = Provider::start();
+    provider.script().goes_offline = |_| false;
+    provider.change_metadata(json!({ "userinfo_endpoint": null }));
+    let site = Site::with_login(&provider, json!({})).await;
+    let app = App::at(&site).await;
+
+    assert_eq!(app.refresh(&app.sign_in().await.refresh).await.error(), ENDED);
+}

@@ -1,0 +1,84 @@
+//! Which endpoints and tenants a token opens.
+
+use serde_json::json;
+
+use crate::oauth::harness::{Provider, Site};
+
+#[tokio::test]
+async fn default_audience_is_the_endpoint_that_its_url_names() {
+    let provider = Provider::start();
+    let auth = json!({ "issuers": [{ "issuer": provider.issuer }] });
+    let site = Site::start(json!({ "public_url": "https://mcp.example.com", "auth": auth })).await;
+
+    for (audience, statuses) in [
+        ("https://mcp.example.com/mcp", [200, 200, 200]),
+        ("https://mcp.example.com/mcp/", [200, 200, 200]),
+        ("https://MCP.example.com:443/mcp", [200, 200, 200]),
+        ("https://mcp.example.com/t/default/mcp", [200, 200, 200]),
+        ("https://mcp.example.com/mcp/all", [401, 200, 401]),
+        ("https://mcp.example.com/mcpx", [401, 401, 401]),
+        ("http://mcp.example.com/mcp", [401, 401, 401]),
+        ("https://mcp.example.com:8443/mcp", [401, 401, 401]),
+        ("https://mcp.example.com.example.net/mcp", [401, 401, 401]),
+        (&site.proxy.url("/mcp"), [401, 401, 401]),
+    ] {
+        let token = provider.token(json!({ "aud": audience }));
+        for (path, status) in ["/mcp", "/mcp/all", "/mcp/alice"].into_iter().zip(statuses) {
+            assert_eq!(site.ask(path, &token).await.status, status, "{audience} at {path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn configured_audiences_replace_the_default() {
+    let provider = Provider::start();
+    let site = Site::with_issuer(&provider, json!({})).await;
+
+    assert_eq!(site.ask("/mcp/all", &provider.token(json!({}))).await.status, 200);
+    assert_eq!(site.status(&provider.token(json!({ "aud": site.proxy.url("/mcp") }))).await, 401);
+}
+
+#[tokio::test]
+async fn default_audiences_keep_tenants_of_one_issuer_apart() {
+    let provider = Provider::start();
+    let auth = json!({ "issuers": [{ "issuer": provider.issuer }] });
+    let site = Site::start(json!({
+        "public_url": "https://mcp.example.com",
+        "default_tenant": "globex",
+        "tenants": { "acme": { "hosts": ["acme.example"], "auth": auth }, "globex": { "auth": auth } },
+    }))
+    .await;
+
+    for (audience, statuses) in [
+        ("https://acme.example/mcp", [200, 401]),
+        ("https://mcp.example.com/t/acme/mcp", [200, 401]),
+        ("https://mcp.example.com/t/globex/mcp", [401, 200]),
+        ("https://mcp.example.com/mcp", [401, 200]),
+        ("https://mcp.example.com/t/acme2/mcp", [401, 401]),
+    ] {
+        let token = provider.token(json!({ "aud": audience }));
+        for (path, status) in ["/t/acme/mcp", "/t/globex/mcp"].into_iter().zip(statuses) {
+            assert_eq!(site.ask(path, &token).await.status, status, "{audience} at {path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn required_claim_keeps_tenants_of_one_audience_apart() {
+    let provider = Provider::start();
+    let tenant = |org| {
+        let issuer = provider.as_issuer(json!({ "required_claims": { "org": org } }));
+        json!({ "auth": { "issuers": [issuer] } })
+    };
+    let tenants = json!({ "acme": tenant("acme"), "globex": tenant("globex") });
+    let site = Site::start(json!({ "tenants": tenants })).await;
+
+    for (org, statuses) in
+        [(Some("acme"), [200, 401]), (Some("globex"), [401, 200]), (None, [401, 401])]
+    {
+        let token = provider.token(json!({ "org": org }));
+        for (path, status) in ["/t/acme/mcp", "/t/globex/mcp"].into_iter().zip(statuses) {
+            assert_eq!(site.ask(path, &token).await.status, status, "{org:?} at {path}");
+        }
+    }
+}

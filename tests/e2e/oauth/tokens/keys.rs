@@ -1,0 +1,116 @@
+//! Finding a provider's keys, and keeping up with them.
+
+use std::time::Instant;
+
+use futures::future::join_all;
+use serde_json::json;
+
+use crate::oauth::harness::{Key, Provider, Site};
+use crate::support::{Answer, eventually};
+
+const OPENID: &str = "/.well-known/openid-configuration";
+const FETCH_FAILED: &str = "cannot fetch the provider's metadata or keys";
+
+#[tokio::test]
+async fn rotated_key_starts_working_and_the_withdrawn_one_stops() {
+    let provider = Provider::start();
+    let site = Site::with_issuer(&provider, json!({})).await;
+    assert_eq!(site.status(&provider.token(json!({}))).await, 200);
+    let unseen_old = provider.token(json!({ "jti": "unseen" }));
+
+    provider.script().keys = vec![Key::new("second", "EdDSA")];
+
+    let new = provider.token(json!({}));
+    eventually("the new key to work", async || site.status(&new).await == 200).await;
+    assert!(site.refusal(&unseen_old).await.contains("key id"));
+}
+
+#[tokio::test]
+async fn unknown_key_ids_cause_at_most_one_fetch_in_four_seconds() {
+    let (provider, began) = (Provider::start(), Instant::now());
+    let site = Site::with_issuer(&provider, json!({})).await;
+    let claims = provider.claims(json!({}));
+
+    for round in 0..5 {
+        let token = |n| Key::new(&format!("{round}-{n}"), "ES256").sign(&claims);
+        let tokens: Vec<_> = (0..20).map(token).collect();
+        assert_eq!(join_all(tokens.iter().map(|token| site.status(token))).await, [401; 20]);
+    }
+
+    let most = 1 + began.elapsed().as_secs() as usize / 4;
+    assert!(provider.received("/jwks").len() <= most);
+    assert!(provider.received(OPENID).len() <= most);
+}
+
+#[tokio::test]
+async fn last_good_keys_outlast_every_kind_of_outage() {
+    let outages: [fn() -> Answer; 4] = [
+        || Answer::Disconnect,
+        || Answer::empty(500),
+        || Answer::json("<html>Back soon</html>"),
+        || Answer::json(json!({ "keys": [] })),
+    ];
+    join_all(outages.map(async |outage| {
+        let provider = Provider::start();
+        let site = Site::with_issuer(&provider, json!({})).await;
+        assert_eq!(site.status(&provider.token(json!({}))).await, 200);
+
+        provider.on("/jwks", outage);
+        let unknown = Key::new("unknown", "ES256").sign(&provider.claims(json!({})));
+        eventually("a fetch to fail", async || {
+            site.status(&unknown).await;
+            !site.logged(FETCH_FAILED).is_empty()
+        })
+        .await;
+
+        assert_eq!(site.status(&provider.token(json!({ "jti": "unseen" }))).await, 200);
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn provider_that_was_never_reached_means_503_for_its_own_tokens_until_it_is_back() {
+    let (mut down, up) = (Provider::start(), Provider::start());
+    down.server.stop().await;
+    let issuers = [down.as_issuer(json!({})), up.as_issuer(json!({}))];
+    let site = Site::start(json!({ "auth": { "issuers": issuers } })).await;
+    let token = down.token(json!({}));
+
+    assert_eq!(site.status(&token).await, 503);
+    assert_eq!(site.status(&up.token(json!({}))).await, 200);
+    assert!(site.proxy.wait_for_log(FETCH_FAILED).await.contains(&down.issuer));
+
+    down.server.restart().await;
+    eventually("the token to work", async || site.status(&token).await == 200).await;
+}
+
+#[tokio::test]
+async fn jwks_url_needs_no_discovery() {
+    let provider = Provider::start();
+    let site = Site::with_issuer(&provider, json!({ "jwks_url": provider.url("/jwks") })).await;
+
+    assert_eq!(site.status(&provider.token(json!({}))).await, 200);
+    assert!(provider.received(OPENID).is_empty());
+}
+
+#[tokio::test]
+async fn provider_with_only_oauth_metadata_is_discovered() {
+    let provider = Provider::named(|origin| format!("{origin}/realm"));
+    let metadata = provider.script().metadata.clone();
+    provider.on("/realm/.well-known/openid-configuration", || Answer::empty(404));
+    provider.on("/.well-known/oauth-authorization-server/realm", move || Answer::json(&metadata));
+    let site = Site::with_issuer(&provider, json!({})).await;
+
+    assert_eq!(site.status(&provider.token(json!({}))).await, 200);
+}
+
+#[tokio::test]
+async fn metadata_under_another_issuers_name_is_not_used() {
+    let provider = Provider::start();
+    provider.change_metadata(json!({ "issuer": provider.url("/") }));
+    let site = Site::with_issuer(&provider, json!({})).await;
+
+    assert_eq!(site.status(&provider.token(json!({}))).await, 503);
+    assert!(site.proxy.wait_for_log(FETCH_FAILED).await.contains(&provider.url("/`")));
+    assert!(provider.received("/jwks").is_empty());
+}
