@@ -67,6 +67,12 @@ impl Records {
         self.table.lock().get(user, id)
     }
 
+    /// The record that a new one of this user's would replace.
+    pub async fn next_to_go(&self, user: &UserId) -> Option<Nonce> {
+        let table = self.table.lock();
+        table.users.get(user).filter(|own| own.len() >= MOST_PER_USER)?.keys().next().copied()
+    }
+
     /// Stores `new` if the record is still as `expected`, and says whether it was.
     pub async fn swap(
         &self,

@@ -1,7 +1,5 @@
 //! What the tests are written with: the proxy, its clients and its upstreams.
 
-#![allow(dead_code, unused_imports)]
-
 mod client;
 mod mock;
 pub mod peers;

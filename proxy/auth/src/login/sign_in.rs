@@ -76,6 +76,9 @@ impl Login {
             generation: 0,
             endpoint: request.endpoint.clone(),
         };
+        if let Some(sign_in) = self.context.records.next_to_go(&caller.user).await {
+            self.disown_tokens(&Ticket { sign_in, ..ticket.clone() }).await?;
+        }
         let client = request.client.clone();
         let sign_in =
             SignIn { version: Version::One, client, generation: 0, groups: caller.groups, grant };
