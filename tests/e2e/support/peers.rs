@@ -12,7 +12,7 @@ use super::Process;
 /// A real server on a free loopback port. It is killed on drop.
 pub struct HttpServer {
     pub url: String,
-    process: Process,
+    _process: Process,
 }
 
 impl HttpServer {
@@ -38,7 +38,7 @@ impl HttpServer {
         let process = Process::spawn(command);
         let line = process.wait_for_line("running on http://127.0.0.1:").await;
         let origin = line.split(' ').find(|word| word.starts_with("http://")).unwrap();
-        Self { url: format!("{origin}{path}"), process }
+        Self { url: format!("{origin}{path}"), _process: process }
     }
 }
 

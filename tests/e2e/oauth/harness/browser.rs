@@ -88,8 +88,10 @@ impl Page {
         (target.to_string(), request.header("origin", &target.origin().ascii_serialization()))
     }
 
-    fn after(&self, start: &str) -> &str {
-        let (_, rest) = self.html.split_once(start).unwrap_or_else(|| panic!("no form: {self:?}"));
+    /// The attribute value that follows `start`.
+    pub fn after(&self, start: &str) -> &str {
+        let (_, rest) =
+            self.html.split_once(start).unwrap_or_else(|| panic!("no {start} in {self:?}"));
         rest.split('"').next().unwrap()
     }
 }

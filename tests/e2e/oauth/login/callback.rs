@@ -109,7 +109,9 @@ async fn id_token_with_a_wrong_signature_signs_nobody_in() {
     provider.on("/jwks", || Answer::json(json!({ "keys": [Key::new("first", "ES256").jwk()] })));
     let site = Site::with_login(&provider, json!({})).await;
 
-    assert!(App::at(&site).await.try_sign_in(json!({})).await.is_dead_end());
+    let page = App::at(&site).await.try_sign_in(json!({})).await;
+
+    assert!(page.is_dead_end() && page.status == 503, "{page:?}");
     assert!(site.proxy.wait_for_log("sign-in step refused").await.contains("signature"));
 }
 
@@ -145,6 +147,19 @@ async fn providers_refusal_goes_back_to_the_client() {
 
     assert_eq!(answer["error"], "access_denied");
     assert_eq!(answer["state"], "client-state");
+}
+
+#[tokio::test]
+async fn page_of_a_failed_callback_links_back_to_the_client() {
+    let (provider, _site, app) = start_plain().await;
+    provider.script().id_token = Some(json!({ "nonce": "other" }));
+
+    let page = app.try_sign_in(json!({})).await;
+
+    let link = page.after("href=\"").replace("&#38;", "&");
+    assert!(link.starts_with(&format!("{}?", app.redirect_uri)), "{link}");
+    assert_eq!(query_of(&link)["error"], "access_denied");
+    assert_eq!(query_of(&link)["state"], "client-state");
 }
 
 #[tokio::test]

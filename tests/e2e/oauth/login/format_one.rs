@@ -10,8 +10,8 @@ use crate::support::{Era, Mock, eventually};
 
 const STATE_FILE: &[u8] = include_bytes!("format_one.state");
 const SEAL_KEY: &str = "Zm9ybWF0IG9uZSBvZiB0aGUgc3RhdGUgZmlsZSAuLi4=";
-const CLIENT_ID: &str = "AShF2AfjvQgoMXycJ_2z-fFYJ_NZ046WFXHnJEcTZOpa6gRuIns6tL3yynM_yiqEXZ3WYgPIaGdEVSQz0YbnbsL-9Jy765SpqIW13zYdpwMm9sAPrhLiESKJPOovbIB7qFSvobbRA-raP_Mnpt88mgw2KWPJzM0OaoezPB9bPbxQm4Y8Izk";
-const REFRESH_TOKEN: &str = "wyr_AShF2AfKkjeWUWwkyyK3iPjJRi2-vGgRlAwQbCxgKvqDk73uyNGVMAKLNS9Jajf05A7IwV5IS4t5yYj2fnP4IS9_9ICcVdMRf_Rzno_NrwLrMzQgLUdPUUfyOQkr7lmE6Y2J_IO5bpK5CXXK3JQA8tu_5kGeMrjlbZar80fy";
+const CLIENT_ID: &str = "AShF2AfWOHwnB5GqXOSW3iWmKaPDQec429iMJvyKBwtX21EYZCQDdkrLHWcu3CbdjJmlT8eruhql1qCn3R7TF8oCw762AWFSiyMvQuQ5gITNG0NXc8JBVf8GIPoQvGKQ3jYf618oxY7v1MwCfVNmHkGtyDj8tVL4YgjuupQBpRuyGA-zkVc";
+const REFRESH_TOKEN: &str = "wyr_AShF2AfJKPWsjH9EndqQQ1nFzq9F26RXzS4O_3eoo2Lc0y7BMa2jzFJFVPuoVzi7G5i3Vs5iZt-PkwWN-eRg2eRFm08GK6CTD769Ff6iMq_75eUUULLzwotI-zpx7Z3_aVcb5rMt_iB_RLr2Tcg0daRwbhlVRtuxwftUUEmS";
 const PROVIDERS_REFRESH_TOKEN: &str = "provider-refresh-3";
 /// The issuer is part of a sign-in, so it cannot have a free port. This one is below those that
 /// the system hands out, at a loopback address that nothing else uses.

@@ -21,6 +21,8 @@ async fn unsafe_redirect_uri_cannot_be_registered() {
         "JavaScript://app.example/%0Aalert(1)",
         "data:text/html,hello",
         "file:///tmp/code",
+        "microsoft-edge:https://x.example/cb",
+        "x-safari-https://x.example/cb",
         "/callback",
         "",
     ] {

@@ -1,12 +1,11 @@
 //! Refresh tokens.
 
-use futures::stream;
+use futures::future::join_all;
 use serde_json::json;
-use tokio::sync::oneshot;
 
 use super::{start, start_plain};
-use crate::oauth::harness::{App, Key, Provider, Site};
-use crate::support::{Answer, Era, eventually};
+use crate::oauth::harness::{App, Key, Outcome, Provider, Site};
+use crate::support::{Era, eventually};
 
 const ENDED: (u16, &str) = (400, "invalid_grant");
 
@@ -64,27 +63,38 @@ async fn another_client_can_neither_use_a_refresh_token_nor_spoil_it() {
 }
 
 #[tokio::test]
-async fn repeat_during_a_refresh_gets_503_and_ends_nothing() {
+async fn concurrent_repeats_share_one_rotation() {
     let (provider, site, app) = start_plain().await;
     let tokens = app.sign_in().await;
-    let access = provider.script().access_tokens.iter().next().cloned();
-    let (release, released) = oneshot::channel();
-    provider.server.once("POST", move |_| {
-        let body = json!({ "token_type": "Bearer", "access_token": access }).to_string();
-        let later = async { released.await.map(|()| body.into()).map_err(std::io::Error::other) };
-        Answer::stream("application/json", stream::once(later))
-    });
 
-    let (first, repeat) = tokio::join!(app.refresh(&tokens.refresh), async {
-        eventually("the first refresh", async || provider.received("/token").len() == 2).await;
-        let repeat = app.refresh(&tokens.refresh).await;
-        release.send(()).unwrap();
-        repeat
-    });
+    let outcomes = join_all([&tokens.refresh; 3].map(|token| app.refresh(token))).await;
 
-    assert_eq!(repeat.status, 503);
-    assert_eq!(site.status(&first.tokens().access).await, 200);
-    assert_eq!(provider.received("/token").len(), 2);
+    assert_eq!(provider.received("/token").len(), 2, "the code and one refresh");
+    let renewed: Vec<_> = outcomes.iter().map(Outcome::tokens).collect();
+    for tokens in &renewed {
+        assert_eq!(site.status(&tokens.access).await, 200);
+    }
+    // They are of one generation, so to use one is to use them all.
+    assert_eq!(app.refresh(&renewed[2].refresh).await.status, 200);
+    assert_eq!(app.refresh(&renewed[0].refresh).await.error(), ENDED);
+}
+
+#[tokio::test]
+async fn providers_error_ends_the_sign_in_unless_it_is_about_the_proxy_or_the_provider() {
+    let (provider, site, app) = start_plain().await;
+
+    for (error, refresh_status, access_status) in [
+        ("interaction_required", 400, 401),
+        ("unauthorized_client", 503, 200),
+        ("slow_down", 503, 200),
+    ] {
+        let tokens = app.sign_in().await;
+        provider.script().grants.clear();
+        provider.script().refresh_error = error;
+
+        assert_eq!(app.refresh(&tokens.refresh).await.status, refresh_status, "{error}");
+        assert_eq!(site.status(&tokens.access).await, access_status, "{error}");
+    }
 }
 
 #[tokio::test]

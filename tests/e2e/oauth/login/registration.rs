@@ -120,6 +120,17 @@ async fn registrations_past_the_limit_get_429_and_do_not_stop_sign_ins() {
 }
 
 #[tokio::test]
+async fn invalid_registrations_do_not_use_up_the_limit() {
+    let (_provider, _site, app) = start(json!({ "registrations_per_minute": 2 })).await;
+
+    for _ in 0..5 {
+        assert_eq!(register(&app.root, json!({ "redirect_uris": [] })).await.status, 400);
+    }
+
+    assert_eq!(register(&app.root, json!({})).await.status, 201);
+}
+
+#[tokio::test]
 async fn anonymous_steps_store_nothing() {
     let (_provider, site, _) = start_plain().await;
     let state = || fs::read(site.proxy.folder().join("wyegate.state")).ok();

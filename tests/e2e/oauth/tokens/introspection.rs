@@ -59,6 +59,7 @@ async fn answer_is_judged_like_a_jwts_claims() {
         ("token-0007", json!({ "nbf": now() + 600 }), "nbf"),
         ("token-0008", json!({ "iss": provider.url("/other") }), "issuer"),
         ("token-0009", json!({ "token_type": "refresh_token" }), "access token"),
+        ("token-0010", json!({ "token_use": "refresh_token" }), "access token"),
     ] {
         answer(token, changes);
         let cause = site.refusal(token).await;

@@ -26,6 +26,20 @@ async fn rotated_key_starts_working_and_the_withdrawn_one_stops() {
 }
 
 #[tokio::test]
+async fn remembered_token_stops_working_once_its_key_is_withdrawn() {
+    let provider = Provider::start();
+    let site = Site::with_issuer(&provider, json!({})).await;
+    let remembered = provider.token(json!({}));
+    assert_eq!(site.status(&remembered).await, 200);
+
+    provider.script().keys = vec![Key::new("second", "ES256")];
+    let new = provider.token(json!({}));
+    eventually("the keys to be fetched again", async || site.status(&new).await == 200).await;
+
+    assert_eq!(site.status(&remembered).await, 401);
+}
+
+#[tokio::test]
 async fn unknown_key_ids_cause_at_most_one_fetch_in_four_seconds() {
     let (provider, began) = (Provider::start(), Instant::now());
     let site = Site::with_issuer(&provider, json!({})).await;
