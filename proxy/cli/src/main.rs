@@ -15,6 +15,10 @@ use clap::{Parser, Subcommand};
 use wyegate_config::{Diagnostic, Loaded, Source, parse_listen};
 use wyegate_upstream::{KEEPER_COMMAND, keep_children};
 
+/// A call makes dozens of small allocations, which this serves faster than the system's does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// One MCP endpoint in front of many MCP servers.
 #[derive(Parser)]
 #[command(version)]

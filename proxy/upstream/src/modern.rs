@@ -1,7 +1,7 @@
 //! The adapter for upstreams of the modern era.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use http::{HeaderMap, HeaderValue};
 use tokio::time::{Instant, sleep, timeout};
@@ -13,6 +13,8 @@ use crate::channel::Channel;
 use crate::flight::{Flight, Outgoing, Step};
 use crate::inbox::Role;
 use crate::{Call, Client, Failure, Logs, Server};
+
+static VERSION: LazyLock<Json> = LazyLock::new(|| Revision::MODERN.name().into());
 
 /// Asks a server whether it is modern.
 pub(crate) async fn discover(channel: &Arc<Channel>) -> Result<Server, Failure> {
@@ -69,7 +71,7 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
 
 /// Adds what makes a request self-contained.
 fn stamp(mut request: Outgoing, mut meta: Object, client: &Client) -> Outgoing {
-    meta.set(meta::PROTOCOL_VERSION, Revision::MODERN.name());
+    meta.set(meta::PROTOCOL_VERSION, VERSION.clone());
     meta.set(meta::CLIENT_INFO, client.info.clone().unwrap_or_else(meta::own_info));
     meta.set(meta::CLIENT_CAPABILITIES, client.capabilities.to_json());
     if let Logs::From(level) = client.logs {

@@ -149,10 +149,16 @@ enum Piece<'a> {
 }
 
 /// Whether `name` equals the ASCII `key` under Unicode case folding.
+#[inline]
 pub(crate) fn folds_onto(name: &str, key: &str) -> bool {
-    if name.len() <= key.len() {
+    if name.len() == key.len() {
         return name.eq_ignore_ascii_case(key);
     }
+    name.len() > key.len() && !name.is_ascii() && folds_from_beyond_ascii(name, key)
+}
+
+#[cold]
+fn folds_from_beyond_ascii(name: &str, key: &str) -> bool {
     // The only other characters whose simple case mappings reach ASCII.
     let fold = |c: char| match c {
         '\u{17f}' => 's',
