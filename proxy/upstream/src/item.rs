@@ -19,6 +19,18 @@ const OPTIONAL: [&str; 10] = [
     "title",
 ];
 
+/// The same within `annotations`.
+const OPTIONAL_HINTS: [&str; 8] = [
+    "audience",
+    "destructiveHint",
+    "idempotentHint",
+    "lastModified",
+    "openWorldHint",
+    "priority",
+    "readOnlyHint",
+    "title",
+];
+
 /// The item with its name or URI, or why it is left out.
 pub(crate) fn check(kind: ListKind, json: Json) -> Result<(Text, Item), String> {
     let unnamed = || format!("one of `{}` has no single `{}`", kind.member(), kind.key());
@@ -30,14 +42,12 @@ pub(crate) fn check(kind: ListKind, json: Json) -> Result<(Text, Item), String> 
     if original.text("name").is_none() {
         return Err(format!("`{key}` has no `name`"));
     }
-    let mut object = original.clone();
-    object.retain(|member| !OPTIONAL.contains(&member) || original.get(member).is_some());
-    if let Some(hints) =
-        object.object("annotations").filter(|hints| hints.iter().any(|(_, hint)| hint.is_null()))
-    {
-        let mut kept = hints.clone();
-        kept.retain(|hint| hints.get(hint).is_some());
-        object.set("annotations", kept);
+    let mut object = without_nulls(&original, &OPTIONAL);
+    if let Some(hints) = object.object("annotations") {
+        let kept = without_nulls(&hints, &OPTIONAL_HINTS);
+        if kept != hints {
+            object.set("annotations", kept);
+        }
     }
     let mirrors = match kind {
         ListKind::Tools => {
@@ -46,6 +56,12 @@ pub(crate) fn check(kind: ListKind, json: Json) -> Result<(Text, Item), String> 
         _ => Mirrors::default(),
     };
     Ok((key, Item { json: if object == original { json } else { object.to_json() }, mirrors }))
+}
+
+fn without_nulls(object: &Object, optional: &[&str]) -> Object {
+    let mut kept = object.clone();
+    kept.retain(|member| !optional.contains(&member) || object.get(member).is_some());
+    kept
 }
 
 fn input_schema(tool: &mut Object) -> Result<Mirrors, String> {
