@@ -16,7 +16,7 @@ use wyegate_config::KeyDigest;
 use crate::Unauthenticated;
 use crate::claims::Claims;
 use crate::identity::time;
-use crate::provider::Provider;
+use crate::provider::{CLOCK_SKEW, Provider};
 
 /// Anyone can send made-up tokens, and each is a question to the provider.
 const MOST_AT_ONCE: usize = 16;
@@ -82,7 +82,7 @@ impl Introspector {
                 claims
                     .get("nbf")
                     .and_then(|nbf| nbf.as_f64())
-                    .is_some_and(|nbf| time(nbf - 10.0) > now),
+                    .is_some_and(|nbf| time(nbf - CLOCK_SKEW as f64) > now),
                 "the token is not valid yet (nbf)",
             ),
         ];

@@ -145,17 +145,10 @@ impl Relay {
 
 /// Changes the objects in the array at `key`. Most results hold no URI, and are not even opened.
 fn map_items(holder: &mut Object, key: &'static str, change: impl Fn(&mut Object) -> bool) {
-    let items =
-        holder.get(key).filter(|items| items.mentions(r#""uri""#) || items.mentions(r"\u00"));
-    let Some(mut items) = items.and_then(Json::items) else { return };
-    for item in &mut items {
-        if let Some(mut object) = item.object()
-            && change(&mut object)
-        {
-            *item = object.to_json();
-        }
+    let may_have_uris = |items: &Json| items.mentions(r#""uri""#) || items.mentions(r"\u00");
+    if holder.get(key).is_some_and(may_have_uris) {
+        holder.replace_items(key, |mut item| change(&mut item).then_some(item));
     }
-    holder.set(key, Json::array(&items));
 }
 
 /// Changes the object at `key`, and says whether it did.

@@ -84,6 +84,17 @@ impl Object {
         }
     }
 
+    /// Replaces each object in the array at `key` for which `change` returns a new one.
+    pub fn replace_items(&mut self, key: &'static str, change: impl Fn(Self) -> Option<Self>) {
+        let Some(mut items) = self.get(key).and_then(Json::items) else { return };
+        for item in &mut items {
+            if let Some(changed) = item.object().and_then(&change) {
+                *item = changed.into();
+            }
+        }
+        self.set(key, Json::array(&items));
+    }
+
     /// [`set`](Self::set), for building an object in one expression.
     #[must_use]
     pub fn with(mut self, key: &'static str, value: impl Into<Json>) -> Self {

@@ -14,7 +14,7 @@ use crate::claims::Claims;
 use crate::identity::time;
 
 /// Seconds by which the provider's clock may be ahead. An expired token gets none.
-const CLOCK_SKEW: u64 = 10;
+pub(crate) const CLOCK_SKEW: u64 = 10;
 /// Each is tried in turn for a token that names none.
 const MOST_KEYS: usize = 100;
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use wyegate_net::Fetcher;
 
 pub(crate) use self::discovery::{Metadata, fetch_json};
-pub(crate) use self::keys::explain;
+pub(crate) use self::keys::{CLOCK_SKEW, explain};
 use self::keys::{Keys, Rejected};
 use crate::Unauthenticated;
 use crate::claims::Claims;

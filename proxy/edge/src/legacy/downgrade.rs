@@ -48,16 +48,10 @@ fn replace_links(
     revision: Revision,
     replace: impl Fn(Object) -> Option<Object>,
 ) {
-    let items = result
-        .get(key)
-        .filter(|items| revision < Revision::V2025_06_18 && items.mentions("resource_link"));
-    let Some(mut items) = items.and_then(Json::items) else { return };
-    for item in &mut items {
-        if let Some(replacement) = item.object().and_then(&replace) {
-            *item = replacement.into();
-        }
+    let has_links = |items: &Json| items.mentions("resource_link");
+    if revision < Revision::V2025_06_18 && result.get(key).is_some_and(has_links) {
+        result.replace_items(key, replace);
     }
-    result.set(key, Json::array(&items));
 }
 
 fn link_as_text(block: Object) -> Option<Object> {

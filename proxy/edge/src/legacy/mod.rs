@@ -85,10 +85,10 @@ pub(crate) async fn end_session(
     visit: Visit,
     headers: &HeaderMap,
 ) -> Result<Response, Rejection> {
-    if !headers.contains_key(header::SESSION_ID) {
-        return Err(Rejection::MethodNotAllowed("POST"));
-    }
-    Session::open(edge, visit, headers)?.end().await.map_err(Rejection::CannotEnd)?;
+    Session::open_for_get_or_delete(edge, visit, headers)?
+        .end()
+        .await
+        .map_err(Rejection::CannotEnd)?;
     Ok(reply::empty(StatusCode::OK))
 }
 

@@ -77,6 +77,18 @@ impl Session {
         Ok(session)
     }
 
+    /// Only a session has those two methods, so without one they are not allowed.
+    pub(super) fn open_for_get_or_delete(
+        edge: &Edge,
+        visit: Visit,
+        headers: &HeaderMap,
+    ) -> Result<Self, Rejection> {
+        if !headers.contains_key(header::SESSION_ID) {
+            return Err(Rejection::MethodNotAllowed("POST"));
+        }
+        Self::open(edge, visit, headers)
+    }
+
     /// Which log messages the client wants now.
     pub(super) fn logs(&self) -> Logs {
         let level = self.mark().and_then(|mark| Level::ALL.get(usize::from(mark)));

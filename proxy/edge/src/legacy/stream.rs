@@ -23,10 +23,7 @@ pub(crate) fn open_stream(
     visit: Visit,
     headers: &HeaderMap,
 ) -> Result<Response, Rejection> {
-    if !headers.contains_key(header::SESSION_ID) {
-        return Err(Rejection::MethodNotAllowed("POST"));
-    }
-    let session = Session::open(edge, visit, headers)?;
+    let session = Session::open_for_get_or_delete(edge, visit, headers)?;
     if !Accept::of(headers)?.events {
         return Err(Rejection::NotAcceptable(header::EVENT_STREAM));
     }
