@@ -36,7 +36,7 @@ struct Verified {
     identity: Arc<Identity>,
     /// When an opaque token must be asked about again.
     stale: Option<SystemTime>,
-    /// How often the providers had withdrawn a key by then.
+    /// How often, by then, a provider had withdrawn a key or the store had lost its sign-ins.
     withdrawals: u64,
 }
 
@@ -140,7 +140,8 @@ impl Authenticator {
     }
 
     fn withdrawals(&self) -> u64 {
-        self.issuers.iter().map(|issuer| issuer.provider.withdrawals()).sum()
+        let of_keys: u64 = self.issuers.iter().map(|issuer| issuer.provider.withdrawals()).sum();
+        of_keys + self.login.as_ref().map_or(0, |_| self.context.store.losses())
     }
 
     async fn verify_and_remember(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use wyegate_config::Outbound;
 use wyegate_net::{AddressGuard, Fetcher, TlsError, Trust};
-use wyegate_store::{Records, Sealer, Store};
+use wyegate_store::{Sealer, Store};
 
 const PROVIDER_TIME: Duration = Duration::from_secs(5);
 const PROVIDER_BYTES: usize = 1 << 20;
@@ -18,8 +18,6 @@ pub struct Context {
     pub sealer: Arc<Sealer>,
     /// Keeps what they cannot.
     pub store: Store,
-    /// Keeps what must outlast a restart.
-    pub records: Records,
     outbound: Outbound,
     fetchers: OnceLock<Result<Fetchers, TlsError>>,
 }
@@ -33,15 +31,9 @@ pub(crate) struct Fetchers {
 }
 
 impl Context {
-    /// A context with no records yet.
-    pub fn new(sealer: Sealer, store: Store, outbound: Outbound) -> Self {
-        Self {
-            sealer: Arc::new(sealer),
-            store,
-            records: Records::default(),
-            outbound,
-            fetchers: OnceLock::new(),
-        }
+    /// A context that has connected to nothing yet.
+    pub fn new(sealer: Arc<Sealer>, store: Store, outbound: Outbound) -> Self {
+        Self { sealer, store, outbound, fetchers: OnceLock::new() }
     }
 
     /// Made when first needed, so that a proxy without OAuth never loads the system's authorities.

@@ -26,6 +26,11 @@ impl Identity {
         Self { caller, expires: None, endpoints: None, sign_in: None }
     }
 
+    /// A caller whom another replica has authenticated for the request that it passes on.
+    pub fn vouched(caller: Caller) -> Self {
+        Self::lasting(caller)
+    }
+
     /// A token for `/mcp` is good at the narrower endpoints too, and not the other way round.
     pub(crate) fn reaches(&self, endpoint: &str) -> bool {
         self.endpoints

@@ -21,6 +21,9 @@ pub enum Unauthenticated {
     /// The provider cannot be asked, so nothing is known about the token.
     #[error("the identity provider cannot be reached: {0}")]
     Unavailable(String),
+    /// The same, because the token's sign-in is in a Redis that is away.
+    #[error("the token's sign-in cannot be read while Redis is unavailable")]
+    StoreUnavailable,
 }
 
 impl Unauthenticated {

@@ -51,7 +51,7 @@ async fn serve(mut config: Config) -> anyhow::Result<()> {
     let gateway = Arc::new(Gateway::new(&mut config)?);
     if let Some(path) = &config.state_file {
         let state = &gateway.services().state;
-        state.records.keep_in(path, state.sealer.clone()).await?;
+        state.store.keep_in(path, state.sealer.clone()).await?;
     }
     let front = config.front;
     tracing::info!(
@@ -62,6 +62,8 @@ async fn serve(mut config: Config) -> anyhow::Result<()> {
     gateway.start();
     tokio::spawn(summary::print(gateway.clone(), front.clone()));
 
+    // Before that, it would not know which sessions and tokens have been ended.
+    stopping.run_until_cancelled(gateway.services().state.store.tried()).await;
     wyegate_edge::serve(listener, tls, gateway.clone(), &front, stopping).await;
     gateway.stop().await;
     tracing::info!("stopped");

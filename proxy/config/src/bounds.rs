@@ -32,12 +32,14 @@ pub struct Bounds {
     pub input_timeout: Duration,
     /// Time from a legacy session's start to its end.
     pub session_lifetime: Duration,
-    /// Time for calls in progress to finish after SIGTERM.
+    /// Time from SIGTERM until the port closes, for a balancer to see that the proxy is unready.
+    pub shutdown_delay: Duration,
+    /// Time for calls in progress to finish after that.
     pub shutdown_timeout: Duration,
 }
 
 impl Bounds {
-    pub(crate) fn read(file: &file::Bounds, reader: &Reader) -> Checked<Self> {
+    pub(crate) fn read(file: &file::Bounds, in_fleet: bool, reader: &Reader) -> Checked<Self> {
         let seconds = |value, default| {
             Checked::Ok(reader.duration(value)?.unwrap_or(Duration::from_secs(default)))
         };
@@ -54,6 +56,9 @@ impl Bounds {
             children: reader.count(&file.children)?.unwrap_or(256),
             input_timeout: seconds(&file.input_timeout, 600)?,
             session_lifetime: seconds(&file.session_lifetime, 7 * 24 * 3600)?,
+            shutdown_delay: reader
+                .delay(&file.shutdown_delay, Duration::from_secs(600))?
+                .unwrap_or(Duration::from_secs(if in_fleet { 3 } else { 0 })),
             shutdown_timeout: seconds(&file.shutdown_timeout, 20)?,
         })
     }

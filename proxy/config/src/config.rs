@@ -8,7 +8,7 @@ use secrecy::SecretBox;
 
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Bounds, Diagnostic, Front, Outbound, Tenant, auth, tenant, tls};
+use crate::{Bounds, Diagnostic, Front, Outbound, Redis, Tenant, auth, tenant, tls};
 
 /// The version of the file's format. A file that states none has version 1.
 const VERSION: &str = "1";
@@ -19,7 +19,9 @@ pub struct Config {
     pub front: Front,
     /// What holds for the connections that it makes.
     pub outbound: Outbound,
-    /// Where sign-ins are kept, if any tenant has `login`.
+    /// What it shares with other replicas, if there are any.
+    pub redis: Option<Redis>,
+    /// Where sign-ins are kept, if any tenant has `login` and there is no Redis.
     pub state_file: Option<PathBuf>,
     /// Threads that serve requests; `None` for one a core.
     pub workers: Option<usize>,
@@ -114,9 +116,11 @@ impl Config {
 
         let names: Vec<(&str, &str)> =
             tenants.iter().map(|tenant| (&*tenant.name, &*tenant.name)).collect();
+        let outbound = Outbound::read(&file.outbound, reader)?;
         let config = Self {
             front,
-            outbound: Outbound::read(&file.outbound, reader)?,
+            redis: redis(&file, &outbound, reader)?,
+            outbound,
             state_file: state_file(&file, &tenants, reader)?,
             workers: reader.count_within(&file.workers, 1, 1024)?,
             seal_keys: file
@@ -125,7 +129,7 @@ impl Config {
                 .map(|key| seal_key(key, reader))
                 .collect::<Checked<_>>()?,
             log: Log::read(&file.log, reader)?,
-            bounds: Bounds::read(&file.bounds, reader)?,
+            bounds: Bounds::read(&file.bounds, file.redis.is_some(), reader)?,
             default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
             tenants,
         };
@@ -154,6 +158,7 @@ impl Config {
                 &file.default_tenant,
                 "`default_tenant` does nothing with one tenant",
             ),
+            (self.redis.is_some(), &file.state_file, "`state_file` does nothing beside `redis`"),
             (ends_in_mcp, &file.public_url, "the proxy adds /mcp to `public_url` itself"),
         ];
         for (applies, value, warning) in warnings {
@@ -180,6 +185,14 @@ impl Config {
             {
                 return Err(reader.file_error("OAuth needs the URL that clients use; set `public_url` or the tenant's `hosts`"));
             }
+            if let Some(section) = &file.redis
+                && self.front.public_url.is_none()
+                && tenant.hosts.is_empty()
+            {
+                let warning =
+                    "with OAuth, set `public_url`: otherwise each replica goes by its own address";
+                reader.warn(reader.error(section, warning));
+            }
             if let Some(login) = auth.login.as_ref().filter(|_| self.seal_keys.is_empty()) {
                 let message = "`login` needs `seal_keys`, or a restart would sign everybody out; make one with `wyegate key seal`";
                 return Err(Diagnostic { message: message.into(), ..login.provider.place.clone() });
@@ -189,7 +202,20 @@ impl Config {
     }
 }
 
+fn redis(file: &File, outbound: &Outbound, reader: &Reader) -> Checked<Option<Redis>> {
+    let Some(section) = &file.redis else { return Ok(None) };
+    if file.seal_keys.is_empty() {
+        let rule = "`redis` needs `seal_keys`, so that each replica opens what another has sealed; \
+            make one with `wyegate key seal`";
+        return Err(reader.error(section, rule));
+    }
+    Redis::read(section, outbound, reader).map(Some)
+}
+
 fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Option<PathBuf>> {
+    if file.redis.is_some() {
+        return Ok(None);
+    }
     if tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(|auth| auth.login.is_some())) {
         return Ok(Some(
             reader.path(&file.state_file)?.unwrap_or_else(|| reader.folder.join("wyegate.state")),

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use crate::auth::file::Auth;
+use crate::limits::LimitFile as Limit;
+use crate::redis::RedisFile as Redis;
 
 /// One scalar and its position.
 pub(crate) type Value = Spanned<String>;
@@ -20,7 +22,7 @@ pub(crate) type Named<T> = IndexMap<Name, T>;
 #[serde(transparent)]
 pub(crate) struct Name(pub(crate) Value);
 
-// The last four keys repeat `Tenant`'s, because `#[serde(flatten)]` loses positions.
+// The keys from `hosts` on repeat `Tenant`'s, because `#[serde(flatten)]` loses positions.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct File {
@@ -35,6 +37,8 @@ pub(crate) struct File {
     pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) outbound: Outbound,
     pub(crate) state_file: Option<Value>,
+    #[serde(deserialize_with = "even_if_empty")]
+    pub(crate) redis: Option<Spanned<Redis>>,
     pub(crate) workers: Option<Value>,
     pub(crate) seal_keys: Vec<Value>,
     pub(crate) log: Log,
@@ -46,6 +50,7 @@ pub(crate) struct File {
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) upstreams: Named<Upstream>,
+    pub(crate) limits: Vec<Spanned<Limit>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,6 +91,7 @@ pub(crate) struct Bounds {
     pub(crate) children: Option<Value>,
     pub(crate) input_timeout: Option<Value>,
     pub(crate) session_lifetime: Option<Value>,
+    pub(crate) shutdown_delay: Option<Value>,
     pub(crate) shutdown_timeout: Option<Value>,
 }
 
@@ -99,6 +105,7 @@ pub(crate) struct Tenant {
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) upstreams: Named<Upstream>,
+    pub(crate) limits: Vec<Spanned<Limit>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,6 +131,7 @@ pub(crate) struct Upstream {
     pub(crate) protocol: Option<Value>,
     pub(crate) prefix: Option<Value>,
     pub(crate) isolation: Option<Value>,
+    pub(crate) stateful: Option<Value>,
     pub(crate) roots: Option<Value>,
     pub(crate) timeout: Option<Value>,
     pub(crate) connect_timeout: Option<Value>,

@@ -166,12 +166,18 @@ impl<'a> Reader<'a> {
     pub(crate) fn duration(&self, value: &Option<Value>) -> Checked<Option<Duration>> {
         let expected = "a time from 1ms to 365d: a number of seconds, or text such as 500ms or 2m";
         self.optional(value, expected, |text| {
-            let duration = match text.parse() {
-                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-                Err(_) => humantime::parse_duration(text).ok()?,
-            };
-            (Duration::from_millis(1)..=LONGEST).contains(&duration).then_some(duration)
+            time(text).filter(|time| (Duration::from_millis(1)..=LONGEST).contains(time))
         })
+    }
+
+    /// A time that may be zero.
+    pub(crate) fn delay(
+        &self,
+        value: &Option<Value>,
+        longest: Duration,
+    ) -> Checked<Option<Duration>> {
+        let expected = format!("a time from 0 to {longest:?}, such as 500ms or 2");
+        self.optional(value, &expected, |text| time(text).filter(|time| *time <= longest))
     }
 
     pub(crate) fn ensure_distinct<T>(&self, named: &Named<T>) -> Checked<()> {
@@ -189,6 +195,13 @@ impl<'a> Reader<'a> {
             return Err(self.error(name, rule));
         }
         Ok(text.clone())
+    }
+}
+
+fn time(text: &str) -> Option<Duration> {
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use wyegate_policy::Limit;
+
 use crate::file::{self, File, Name};
 use crate::reader::{Checked, Reader};
-use crate::{Auth, Naming, Transport, Upstream, front};
+use crate::{Auth, Naming, Transport, Upstream, front, limits};
 
 /// The tenant whose keys stand at the top level.
 const TOP_LEVEL: &str = "default";
@@ -21,6 +23,8 @@ pub struct Tenant {
     pub naming: Naming,
     /// The enabled upstreams, in the order of the file.
     pub upstreams: Vec<Upstream>,
+    /// What its callers may use up.
+    pub limits: Vec<Limit>,
 }
 
 /// Reads the tenant at the top level, or those under `tenants`.
@@ -31,6 +35,7 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
         auth: file.auth.take(),
         naming: file.naming.take(),
         upstreams: std::mem::take(&mut file.upstreams),
+        limits: std::mem::take(&mut file.limits),
     };
     let commands_allowed =
         reader.flag(&file.allow_tenant_commands)?.unwrap_or(file.tenants.len() < 2);
@@ -46,6 +51,9 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
     {
         let rule = "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant";
         return Err(reader.error(&first.0, rule));
+    }
+    if let Some(limit) = top.limits.first() {
+        return Err(reader.error(limit, "with `tenants`, put `limits` under a tenant"));
     }
     if file.tenants.values().any(|tenant| rules.has_auth(tenant))
         && let Some((Name(open), _)) =
@@ -134,6 +142,7 @@ impl Tenant {
         if upstreams.is_empty() {
             reader.warn(reader.file_error(format!("tenant `{name}` has no enabled upstream")));
         }
-        Ok(Self { name, hosts, auth, naming, upstreams })
+        let limits = limits::read(file, auth.is_some(), reader)?;
+        Ok(Self { name, hosts, auth, naming, upstreams, limits })
     }
 }

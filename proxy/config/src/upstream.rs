@@ -22,6 +22,8 @@ pub struct Upstream {
     pub prefix: String,
     /// Who shares a link to it; `None` for the default of its transport and era.
     pub isolation: Option<Isolation>,
+    /// Whether a child or session remembers earlier calls, so that a fleet must have only one.
+    pub stateful: bool,
     /// Whether it may ask for a client's roots.
     pub roots: bool,
     /// Time for a call.
@@ -83,12 +85,15 @@ impl Upstream {
             "letters, digits, `_` and `-`, or \"\" for none",
             |text| text.chars().all(Naming::is_safe).then(|| text.to_owned()),
         )?;
+        let isolation = reader.choice(&file.isolation, &isolations)?;
+        let stateful = file.command.is_some() || isolation == Some(Isolation::Session);
         let upstream = Self {
             prefix: prefix.unwrap_or_else(|| name.clone()),
             name,
             transport,
             protocol: reader.choice(&file.protocol, &protocols)?.flatten(),
-            isolation: reader.choice(&file.isolation, &isolations)?,
+            isolation,
+            stateful: reader.flag(&file.stateful)?.unwrap_or(stateful),
             roots: reader.flag(&file.roots)?.unwrap_or(false),
             timeout: reader.duration(&file.timeout)?.unwrap_or(Duration::from_secs(120)),
             connect_timeout: reader

@@ -28,6 +28,10 @@ pub(crate) enum Rejection {
     Challenge { status: StatusCode, message: String, challenge: String },
     #[error("The identity provider cannot be reached, so the token cannot be checked")]
     ProviderUnavailable,
+    #[error("The gateway cannot reach its shared state. Try again shortly")]
+    StoreUnavailable,
+    #[error("The call that asked this was on a replica that is gone")]
+    AskerGone,
     #[error("This path takes only {0}")]
     MethodNotAllowed(&'static str),
     #[error("Accept must admit {0}")]
@@ -51,7 +55,7 @@ pub(crate) enum Rejection {
     #[error("Session not found")]
     UnknownSession,
     #[error("The session could not be ended: {0}")]
-    CannotEnd(wyegate_store::Full),
+    CannotEnd(wyegate_store::StoreError),
 }
 
 impl Rejection {
@@ -59,9 +63,10 @@ impl Rejection {
         let (status, header) = match &self {
             Self::HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
             Self::BadHost | Self::BadOrigin => (StatusCode::FORBIDDEN, None),
-            Self::Overloaded | Self::TooManyConnections | Self::ProviderUnavailable => {
-                (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1")))
-            }
+            Self::Overloaded
+            | Self::TooManyConnections
+            | Self::ProviderUnavailable
+            | Self::StoreUnavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
             Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
                 (StatusCode::NOT_FOUND, None)
             }
@@ -74,6 +79,7 @@ impl Rejection {
             // The specification's way of saying that a session cannot be ended.
             Self::CannotEnd(_) => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, POST"))),
             Self::NotAcceptable(_) => (StatusCode::NOT_ACCEPTABLE, None),
+            Self::AskerGone => (StatusCode::GONE, None),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, None),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, None),

@@ -1,57 +1,103 @@
 //! `tools/call`, `prompts/get`, `resources/read` and `completion/complete`.
 
-use wyegate_upstream::Call;
-use wyegate_wire::{CallKind, ListKind, Object, Text};
+use std::sync::Arc;
 
-use crate::rounds::Round;
+use wyegate_store::Slots;
+use wyegate_upstream::Call;
+use wyegate_wire::{CallKind, Era, ListKind, Object, Text};
+
+use crate::fleet::Held;
+use crate::rounds::{Resumed, State};
+use crate::route::Route;
+use crate::running::{Running, Work};
 use crate::{Refusal, Relay, Visit};
 
-/// Whether the client's era obliges it to mirror arguments into headers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mirrored {
-    /// It does, so the headers are checked.
-    ByClient,
-    /// It does not, so the proxy makes them.
-    ByProxy,
+/// A call that has been routed, authorized and checked. It has not been charged to any limit.
+pub(crate) struct Checked {
+    pub(crate) route: Route,
+    pub(crate) call: Call,
+    /// The client's.
+    pub(crate) era: Era,
+    /// Where an earlier round left it.
+    pub(crate) state: Option<State>,
 }
 
 impl Visit {
-    /// Starts a call, or takes up one that stopped for input.
-    pub async fn call(&self, mut call: Call, mirrored: Mirrored) -> Result<Relay, Refusal> {
+    /// Starts a call, or takes up one that stopped for input. It may wait for a limit first.
+    pub async fn call(&self, call: Call, era: Era) -> Result<Relay, Refusal> {
+        let checked = self.check(call, era).await?;
+        match &self.services().fleet {
+            Some(fleet) if checked.may_belong_elsewhere() => {
+                Box::pin(fleet.place_call(self, checked)).await
+            }
+            _ => self.call_here(checked, None).await,
+        }
+    }
+
+    pub(crate) async fn check(&self, mut call: Call, era: Era) -> Result<Checked, Refusal> {
         let (kind, asked) = aim(call.kind, &call.params)?;
         let route = self.route(kind, &asked).await?;
-        let permit = self.authorize(&route)?;
         if route.mirrors.is_ambiguous(&call.params) {
             return Err(Refusal::InvalidParams(
                 "An argument that is mirrored into a header is repeated".into(),
             ));
         }
-        if mirrored == Mirrored::ByClient
+        // Only a modern client mirrors arguments into headers. For others the proxy does.
+        if era == Era::Modern
             && let Some(header) = route.mirrors.mismatch(&call.params, &call.headers)
         {
-            return Err(Refusal::HeaderMismatch(header.clone()));
+            return Err(Refusal::HeaderMismatch(header.to_string()));
         }
         call.mirrors = route.mirrors.clone();
         // Legacy tasks are not offered, and a server without them ignores the wish for one.
         call.params.take("task");
+        let state = self.open_state(&route, &call)?;
+        Ok(Checked { route, call, era, state })
+    }
 
+    /// Runs a call on this replica's link, which `held` keeps this replica's.
+    pub(crate) async fn call_here(
+        &self,
+        checked: Checked,
+        held: Option<Arc<Held>>,
+    ) -> Result<Relay, Refusal> {
+        let Checked { route, mut call, era, state } = checked;
+        let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
-        let upstream = &route.section.upstream;
-        let round = match call.params.take("requestState") {
-            Some(state) => Box::pin(self.resume(&route, &state, &mut call)).await?,
-            None => Round::Fresh(None),
+        let resumed = match state {
+            Some(state) => Box::pin(self.resume(state, &mut call)).await?,
+            None => Resumed::Afresh(None),
         };
-        let (exchange, unanswered, state) = match round {
-            Round::Parked(exchange, unanswered) => (*exchange, unanswered, None),
-            Round::Fresh(state) => match upstream.call(&permit, self.session, call) {
-                Ok(exchange) => (exchange, Vec::new(), state),
-                Err(failure) => {
-                    self.spare_state(state, &failure).await;
-                    return Err(Refusal::failed(upstream, failure));
+        let (work, unanswered, state) = match resumed {
+            Resumed::Parked(waiting) => (*waiting.work, waiting.requests, None),
+            Resumed::Afresh(state) => {
+                let slots = match method {
+                    _ if self.tenant.limits.is_empty() => Ok(Slots::default()),
+                    CallKind::Completion => Ok(Slots::default()),
+                    _ => Box::pin(self.admit(&permit, upstream, state.is_none())).await,
+                };
+                let work =
+                    slots.and_then(|slots| match upstream.call(&permit, self.session, call) {
+                        Ok(exchange) => Ok(Work { exchange, slots, _held: held }),
+                        Err(failure) => Err(Refusal::failed(upstream, failure)),
+                    });
+                if work.is_err() {
+                    self.spare_state(state).await;
                 }
-            },
+                (work?, Vec::new(), state)
+            }
         };
-        Ok(Relay { visit: self.clone(), route, method, arguments, exchange, unanswered, state })
+        Ok(Relay::here(
+            Running { visit: self.clone(), route, method, arguments, work, unanswered, state },
+            era,
+        ))
+    }
+}
+
+impl Checked {
+    fn may_belong_elsewhere(&self) -> bool {
+        self.route.section.upstream.is_stateful()
+            || self.state.as_ref().is_some_and(|state| state.parked_at().is_some())
     }
 }
 

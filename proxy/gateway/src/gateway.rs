@@ -13,6 +13,7 @@ use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
 
 use crate::Tenant;
+use crate::fleet::Replica;
 use crate::parked::Parked;
 
 /// Ended sessions, and used request states, that are remembered for one user.
@@ -35,6 +36,8 @@ pub struct Services {
     pub state: Arc<Context>,
     pub(crate) supervisor: Arc<Supervisor>,
     pub(crate) parked: Parked,
+    /// With Redis.
+    pub(crate) fleet: Option<Arc<Replica>>,
 }
 
 /// Why a valid configuration cannot be served.
@@ -56,7 +59,7 @@ pub enum StartError {
 impl Services {
     /// A revocation that could not be written at the time must not be lost with the process.
     async fn flush(&self) {
-        if let Err(error) = self.state.records.flush().await {
+        if let Err(error) = self.state.store.flush().await {
             tracing::error!(cause = error.to_string(), "cannot save the state");
         }
     }
@@ -65,15 +68,18 @@ impl Services {
 impl Gateway {
     /// Takes the tenants out of `config`. It connects to nothing until it is started.
     pub fn new(config: &mut Config) -> Result<Self, StartError> {
-        let sealer = Sealer::new(config.seal_keys.iter().map(ExposeSecret::expose_secret))?;
+        let sealer =
+            Arc::new(Sealer::new(config.seal_keys.iter().map(ExposeSecret::expose_secret))?);
+        let store = match config.redis.clone() {
+            Some(redis) => Store::in_redis(RECORDS_PER_USER, redis, sealer.clone())?,
+            None => Store::in_process(RECORDS_PER_USER),
+        };
+        let supervisor = Arc::new(Supervisor::new(config.bounds, config.outbound.clone()));
         let services = Arc::new(Services {
             bounds: config.bounds,
-            state: Arc::new(Context::new(
-                sealer,
-                Store::new(RECORDS_PER_USER),
-                config.outbound.clone(),
-            )),
-            supervisor: Arc::new(Supervisor::new(config.bounds, config.outbound.clone())),
+            fleet: store.fleet().map(|fleet| Replica::new(fleet.clone(), supervisor.clone())),
+            state: Arc::new(Context::new(sealer, store, config.outbound.clone())),
+            supervisor,
             parked: Parked::default(),
         });
         let (mut tenants, mut by_host) = (IndexMap::new(), HashMap::new());
@@ -92,8 +98,11 @@ impl Gateway {
         Ok(Self { tenants, by_host, fallback, services })
     }
 
-    /// Starts every upstream's first try and fetches the providers' keys, in the background.
-    pub fn start(&self) {
+    /// Joins the fleet, starts every upstream's first try and fetches the providers' keys, all in
+    /// the background.
+    pub fn start(self: &Arc<Self>) {
+        self.services.fleet.iter().for_each(|fleet| fleet.start(self));
+        self.services.state.store.start(self.tenants.keys().cloned().collect());
         self.upstreams().for_each(Upstream::start);
         self.tenants().for_each(|tenant| tenant.authenticator().start());
         let services = Arc::downgrade(&self.services);
@@ -107,19 +116,34 @@ impl Gateway {
         });
     }
 
-    /// Ends every link and child.
-    pub async fn stop(&self) {
-        self.services.flush().await;
-        self.services.supervisor.stop().await;
+    /// Leaves new calls on stateful links to the other replicas. Those under way go on.
+    pub async fn hand_over(&self) {
+        if let Some(fleet) = &self.services.fleet {
+            fleet.hand_over().await;
+        }
     }
 
-    /// Whether every upstream has had its first try.
+    /// Waits, after that, for the calls whose clients are at other replicas.
+    pub async fn drained(&self) {
+        if let Some(fleet) = &self.services.fleet {
+            fleet.calls.wait().await;
+        }
+    }
+
+    /// Leaves the fleet, and ends every link and child.
+    pub async fn stop(&self) {
+        self.services.flush().await;
+        tokio::join!(self.services.state.store.stop(), self.services.supervisor.stop());
+    }
+
+    /// Whether Redis and every upstream have had their first try.
     pub fn is_ready(&self) -> bool {
-        self.upstreams().all(|upstream| upstream.is_tried())
+        self.services.state.store.is_tried() && self.upstreams().all(|upstream| upstream.is_tried())
     }
 
     /// Waits until that is so.
     pub async fn ready(&self) {
+        self.services.state.store.tried().await;
         join_all(self.upstreams().map(|upstream| upstream.tried())).await;
     }
 

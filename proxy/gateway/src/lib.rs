@@ -6,7 +6,9 @@
 mod call;
 mod describe;
 mod endpoint;
+mod fleet;
 mod gateway;
+mod limits;
 mod list;
 mod listen;
 mod namespace;
@@ -15,14 +17,14 @@ mod refusal;
 mod relay;
 mod rounds;
 mod route;
+mod running;
 mod tenant;
 mod visit;
 
-pub use call::Mirrored;
 pub use describe::Description;
 pub use gateway::{Gateway, Services, StartError};
 pub use listen::{Listener, MOST_SUBSCRIPTIONS};
-pub use refusal::Refusal;
+pub use refusal::{Excess, Refusal};
 pub use relay::{Event, Relay};
 pub use tenant::Tenant;
 pub use visit::Visit;

@@ -1,6 +1,6 @@
 //! What a client hears outside calls: list changes, resource updates and its own links' logs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,7 +8,8 @@ use wyegate_policy::{Target, UpstreamId};
 use wyegate_upstream::{Listening, Mailbox, Notice, Subscription};
 use wyegate_wire::{ListKind, Notification, Object, Text, method};
 
-use crate::route::LONGEST_URI;
+use crate::fleet::Follower;
+use crate::route::{LONGEST_URI, Route};
 use crate::{Refusal, Visit};
 
 /// How many resources one client may subscribe to.
@@ -17,8 +18,28 @@ pub const MOST_SUBSCRIPTIONS: usize = 1000;
 /// One client's ear. Dropping it ends its subscriptions.
 pub struct Listener {
     mailbox: Arc<Mailbox>,
-    subscriptions: Mutex<HashMap<Text, Arc<Subscription>>>,
+    subscriptions: Mutex<HashMap<Text, Arc<Subscribed>>>,
     _listening: Listening,
+}
+
+/// One subscription, which lasts until it is dropped.
+enum Subscribed {
+    /// On this replica's link to the upstream with this name.
+    Here(Subscription, String),
+    /// On a stateful link, wherever in the fleet that is.
+    Followed(Follower),
+}
+
+impl Subscribed {
+    async fn confirm(&self) -> Result<(), Refusal> {
+        match self {
+            Self::Here(subscription, upstream) => subscription
+                .confirm()
+                .await
+                .map_err(|failure| Refusal::Failed(upstream.clone(), failure)),
+            Self::Followed(follower) => follower.confirm().await,
+        }
+    }
 }
 
 impl Listener {
@@ -30,6 +51,11 @@ impl Listener {
     /// Whether it has any subscription.
     pub fn is_subscribed(&self) -> bool {
         !self.subscriptions.lock().is_empty()
+    }
+
+    /// The URIs that it is subscribed to.
+    pub fn uris(&self) -> HashSet<Text> {
+        self.subscriptions.lock().keys().cloned().collect()
     }
 }
 
@@ -48,10 +74,8 @@ impl Visit {
         for uri in uris {
             made.push(self.add_subscription(listener, uri).await);
         }
-        let confirm = async |(uri, made): (&Text, Result<(Arc<Subscription>, String), Refusal>)| {
-            let (subscription, upstream) = made?;
-            let confirmed = subscription.confirm().await.inspect_err(|_| listener.unsubscribe(uri));
-            confirmed.map_err(|failure| Refusal::Failed(upstream, failure))
+        let confirm = async |(uri, made): (&Text, Result<Arc<Subscribed>, Refusal>)| {
+            made?.confirm().await.inspect_err(|_| listener.unsubscribe(uri))
         };
         let confirmations: Vec<_> = uris.iter().zip(made).map(confirm).collect();
         futures::future::join_all(confirmations).await
@@ -61,26 +85,40 @@ impl Visit {
         &self,
         listener: &Listener,
         uri: &Text,
-    ) -> Result<(Arc<Subscription>, String), Refusal> {
+    ) -> Result<Arc<Subscribed>, Refusal> {
         if uri.len() > LONGEST_URI {
             return Err(Refusal::InvalidParams(format!(
                 "A subscribed URI has at most {LONGEST_URI} bytes"
             )));
         }
         let route = self.route(ListKind::Resources, uri).await?;
-        let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
         let mut subscriptions = listener.subscriptions.lock();
         if subscriptions.len() >= MOST_SUBSCRIPTIONS && !subscriptions.contains_key(uri) {
-            return Err(Refusal::InvalidParams(format!(
-                "A client has at most {MOST_SUBSCRIPTIONS} subscriptions"
-            )));
+            return Err(Refusal::too_many_subscriptions());
         }
-        let subscription = upstream.subscribe(&permit, self.session, uri, listener.mailbox.clone());
-        let subscription =
-            Arc::new(subscription.map_err(|failure| Refusal::failed(upstream, failure))?);
+        let (upstream, mailbox) = (&route.section.upstream, listener.mailbox.clone());
+        let subscribed = Arc::new(match &self.services().fleet {
+            Some(fleet) if upstream.is_stateful() => {
+                Subscribed::Followed(fleet.follow(self, route, mailbox))
+            }
+            _ => Subscribed::Here(
+                self.subscribe_here(&route, mailbox)?,
+                upstream.settings().name.clone(),
+            ),
+        });
         // Copied, or the key would keep the whole request in memory.
-        subscriptions.insert(uri.as_str().into(), subscription.clone());
-        Ok((subscription, upstream.settings().name.clone()))
+        subscriptions.insert(uri.as_str().into(), subscribed.clone());
+        Ok(subscribed)
+    }
+
+    pub(crate) fn subscribe_here(
+        &self,
+        route: &Route,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Subscription, Refusal> {
+        let (upstream, permit) = (&route.section.upstream, self.authorize(route)?);
+        let subscription = upstream.subscribe(&permit, self.session, &route.asked, mailbox);
+        subscription.map_err(|failure| Refusal::failed(upstream, failure))
     }
 
     /// The next news that this caller may hear, or `None` once their credential has lapsed.
@@ -89,10 +127,10 @@ impl Visit {
         loop {
             let (from, notice) = tokio::select! {
                 biased;
-                () = self.identity.lapsed(&self.services().state.store) => return None,
+                () = self.identity.lapsed(self.store()) => return None,
                 news = listener.mailbox.next() => news,
             };
-            if !self.identity.holds(&self.services().state.store) {
+            if !self.identity.holds(self.store()) {
                 // For the stream that the client will open with its next token.
                 listener.mailbox.post(from, notice);
             } else if let Some((method, params)) = self.publish_notice(from, notice) {

@@ -7,15 +7,23 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use wyegate_policy::UserId;
 use wyegate_store::Nonce;
-use wyegate_upstream::{Exchange, InputRequest};
+use wyegate_upstream::InputRequest;
+
+use crate::running::Work;
 
 /// A client that declines to answer just never comes back, so the oldest makes way for a new one.
 const MOST_PER_USER: usize = 256;
 
 /// A call, and the requests that it waits on.
-type Waiting = (Box<Exchange>, Vec<InputRequest>);
+pub(crate) struct Waiting {
+    pub(crate) work: Box<Work>,
+    pub(crate) requests: Vec<InputRequest>,
+    /// In a fleet the answer can come through another replica, so a drain waits for it.
+    pub(crate) _awaited: Option<TaskTrackerToken>,
+}
 
 /// Each call is under the name of its `requestState`, and is cancelled when that expires.
 #[derive(Clone, Default)]

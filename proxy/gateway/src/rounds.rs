@@ -1,42 +1,75 @@
 //! Calls that stop for input and come back as a new request, as a modern client's do.
 //!
 //! The client's `requestState` is a sealed token. Its payload is `{"state": ...}` with a modern
-//! upstream's own state, or `{"parked": true}` for a legacy upstream's live call.
+//! upstream's own state, or `{"parked": true}` for a legacy upstream's live call. In a fleet the
+//! latter also has `"replica"`, which holds the call.
+
+use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use wyegate_store::{Key, Nonce, Purpose};
-use wyegate_upstream::{Call, Exchange, Failure, InputRequest, NeedsInput, Suspended};
-use wyegate_wire::{CallKind, Json, Object};
+use wyegate_store::{Key, Nonce, Purpose, ReplicaId};
+use wyegate_upstream::{Call, NeedsInput, Suspended};
+use wyegate_wire::{CallKind, InputKind, Json, Object};
 
+use crate::parked::Waiting;
 use crate::route::Route;
-use crate::{Refusal, Relay, Visit};
+use crate::running::{Running, Work};
+use crate::{Refusal, Visit};
 
-/// How a request goes on.
-pub(crate) enum Round {
-    /// As a new request to the upstream, for which this `requestState` has been used up, if any.
-    Fresh(Option<Nonce>),
-    /// In the call that was left waiting, with the requests that are still unanswered.
-    Parked(Box<Exchange>, Vec<InputRequest>),
+/// A genuine `requestState`, which may yet have been used.
+pub(crate) struct State {
+    name: Nonce,
+    remaining: Duration,
+    payload: Object,
 }
 
-impl Relay {
+/// How a request goes on.
+pub(crate) enum Resumed {
+    /// As a new request to the upstream, for which this `requestState` has been used up, if any.
+    Afresh(Option<Nonce>),
+    /// In the call that was left waiting, with the requests that are still unanswered.
+    Parked(Waiting),
+}
+
+impl State {
+    /// The replica that holds the live call.
+    pub(crate) fn parked_at(&self) -> Option<ReplicaId> {
+        ReplicaId::parse(&self.payload.text("replica")?)
+    }
+}
+
+impl Running {
     /// Ends this round, and returns the members of the client's `input_required` result.
-    pub fn suspend(self, NeedsInput { requests, mut rest }: NeedsInput) -> Result<Object, Refusal> {
-        let Self { visit, route, method, arguments, exchange, .. } = self;
+    pub(crate) async fn suspend(
+        self,
+        NeedsInput { requests, mut rest }: NeedsInput,
+    ) -> Result<Object, Refusal> {
+        let Self { visit, route, method, arguments, work, .. } = self;
         if !requests.is_empty() {
             let asked = requests.iter().map(|request| {
-                let body = Object::new()
-                    .with("method", request.kind.method())
-                    .with("params", request.params.to_json());
+                let mut params = request.params.clone();
+                if request.kind == InputKind::Elicitation {
+                    // Only the legacy era has it.
+                    params.take("elicitationId");
+                }
+                let body =
+                    Object::new().with("method", request.kind.method()).with("params", params);
                 (request.key.clone(), body.to_json())
             });
             rest.set("inputRequests", asked.collect::<Object>());
         }
+        let Work { exchange, mut slots, _held } = work;
         let (payload, live) = match exchange.suspend() {
             Suspended::State(state) => {
+                slots.free().await;
                 (Object::new().with("state", state.unwrap_or(Json::NULL)), None)
             }
-            Suspended::Live(exchange) => (Object::new().with("parked", true), Some(exchange)),
+            Suspended::Live(exchange) => {
+                let mut payload = Object::new().with("parked", true);
+                let me = visit.store().fleet().map(|fleet| fleet.bus().me().to_string());
+                payload.set_or_remove("replica", me.as_deref().map(Json::from));
+                (payload, Some(Box::new(Work { exchange: *exchange, slots, _held })))
+            }
         };
         let (subject, lifetime) =
             (subject(&route, method, arguments.as_ref()), visit.services().bounds.input_timeout);
@@ -47,70 +80,71 @@ impl Relay {
             lifetime,
         );
         let sealed = sealed.map_err(Refusal::internal)?;
-        if let Some(exchange) = live {
-            visit.services().parked.put(visit.user(), sealed.nonce, (exchange, requests), lifetime);
+        if let Some(work) = live {
+            let services = visit.services();
+            let _awaited = services.fleet.as_ref().map(|fleet| fleet.calls.token());
+            services.parked.put(
+                visit.user(),
+                sealed.nonce,
+                Waiting { work, requests, _awaited },
+                lifetime,
+            );
         }
         Ok(rest.with("requestState", sealed.token.as_str()))
     }
 }
 
 impl Visit {
-    /// Lets a `requestState` be used again if its round did not run, as the client is told to.
-    pub(crate) async fn spare_state(&self, state: Option<Nonce>, failure: &Failure) {
-        if let Some(token) = state.filter(|_| !failure.may_have_run()) {
-            self.services()
-                .state
-                .store
-                .release(Key { user: self.user(), purpose: Purpose::RequestState, token })
-                .await;
-        }
+    /// The call's `requestState`, if it has one.
+    pub(crate) fn open_state(&self, route: &Route, call: &Call) -> Result<Option<State>, Refusal> {
+        let open = |token: &Json| {
+            let subject = subject(route, call.kind, call.params.get("arguments"));
+            let opened = self.open(Purpose::RequestState, &subject, token.text()?.as_bytes())?;
+            let payload = Json::parse(str::from_utf8(&opened.payload).ok()?)?.object()?;
+            Some(State { name: opened.nonce, remaining: opened.remaining, payload })
+        };
+        call.params
+            .get("requestState")
+            .map(|token| open(token).ok_or(Refusal::InvalidState))
+            .transpose()
     }
 
     /// Uses up a `requestState`. The call has been authorized anew, as in every round.
     pub(crate) async fn resume(
         &self,
-        route: &Route,
-        state: &Json,
+        mut state: State,
         call: &mut Call,
-    ) -> Result<Round, Refusal> {
-        let subject = subject(route, call.kind, call.params.get("arguments"));
-        let opened = state
-            .text()
-            .and_then(|token| self.open(Purpose::RequestState, &subject, token.as_bytes()));
-        let opened = opened.ok_or(Refusal::InvalidState)?;
-        let key = Key { user: self.user(), purpose: Purpose::RequestState, token: opened.nonce };
-        if !self
-            .services()
-            .state
-            .store
-            .claim(key, opened.remaining)
-            .await
-            .map_err(Refusal::internal)?
-        {
-            return Err(Refusal::InvalidState);
+    ) -> Result<Resumed, Refusal> {
+        if state.payload.get("parked").is_none() {
+            if !self.store().claim(self.state_key(state.name), state.remaining).await? {
+                return Err(Refusal::InvalidState);
+            }
+            call.params.set_or_remove("requestState", state.payload.take("state"));
+            return Ok(Resumed::Afresh(Some(state.name)));
         }
-        let payload = str::from_utf8(&opened.payload)
-            .ok()
-            .and_then(Json::parse)
-            .and_then(|json| json.object());
-        let mut payload = payload.ok_or(Refusal::InvalidState)?;
-        if payload.get("parked").is_none() {
-            call.params.set_or_remove("requestState", payload.take("state"));
-            return Ok(Round::Fresh(Some(opened.nonce)));
-        }
-
-        let parked = self.services().parked.take(self.user(), opened.nonce);
-        let (mut exchange, requests) = parked.ok_or(Refusal::InvalidState)?;
-        exchange.resume(&call.client);
-        let (responses, mut unanswered) =
-            (call.params.object("inputResponses").unwrap_or_default(), Vec::new());
-        for request in requests {
+        // A parked call can be taken only once, so it needs no claim.
+        let mut waiting =
+            self.services().parked.take(self.user(), state.name).ok_or(Refusal::InvalidState)?;
+        waiting.work.exchange.resume(&call.client);
+        let responses = call.params.object("inputResponses").unwrap_or_default();
+        for request in std::mem::take(&mut waiting.requests) {
             match responses.object(&request.key) {
                 Some(response) => request.answer(Ok(response)),
-                None => unanswered.push(request),
+                None => waiting.requests.push(request),
             }
         }
-        Ok(Round::Parked(exchange, unanswered))
+        Ok(Resumed::Parked(waiting))
+    }
+
+    /// Lets a `requestState` be used again, after a round that did not run.
+    pub(crate) async fn spare_state(&self, state: Option<Nonce>) {
+        if let Some(name) = state {
+            Box::pin(self.store().release(self.state_key(name))).await;
+        }
+    }
+
+    fn state_key(&self, token: Nonce) -> Key<'_> {
+        Key { user: self.user(), purpose: Purpose::RequestState, token }
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use wyegate_auth::{Authenticator, Identity};
 use wyegate_config::Addresses;
-use wyegate_policy::{Policy, Target, UpstreamId};
+use wyegate_policy::{Limit, Policy, Target, UpstreamId, UserId};
+use wyegate_store::Nonce;
 use wyegate_upstream::{Hub, Tenancy, Upstream};
 
 use crate::endpoint::Endpoint;
@@ -18,6 +19,7 @@ pub struct Tenant {
     addresses: Addresses,
     authenticator: Authenticator,
     pub(crate) policy: Policy,
+    pub(crate) limits: Vec<Limit>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) services: Arc<Services>,
     pub(crate) created: Instant,
@@ -61,6 +63,7 @@ impl Tenant {
             addresses,
             authenticator,
             policy,
+            limits: settings.limits,
             hub,
             services: services.clone(),
             created: Instant::now(),
@@ -77,6 +80,20 @@ impl Tenant {
     /// Its enabled upstreams, in the order of the file.
     pub fn upstreams(&self) -> &[Arc<Upstream>] {
         &self.merged.upstreams
+    }
+
+    pub(crate) fn upstream(&self, name: &str) -> Option<&Arc<Upstream>> {
+        self.single.get(name)?.1.upstreams.first()
+    }
+
+    /// Ends the children and upstream sessions that a session had to itself.
+    pub fn end_session(&self, user: &UserId, session: Nonce) {
+        self.upstreams().iter().for_each(|upstream| upstream.end_session(user, session));
+    }
+
+    /// Notes that the roots of a session's client have changed.
+    pub fn roots_changed(&self, user: &UserId, session: Nonce) {
+        self.upstreams().iter().for_each(|upstream| upstream.roots_changed(user, session));
     }
 
     /// Where its clients find it.

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 use wyegate_auth::Identity;
 use wyegate_policy::{Permit, Target, UserId};
-use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Unsealed};
+use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Store, Unsealed};
 use wyegate_upstream::Upstream;
 
 use crate::endpoint::Endpoint;
@@ -39,9 +39,19 @@ impl Visit {
         &self.identity.caller.user
     }
 
+    /// Whose endpoint it is.
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant
+    }
+
     /// What every tenant shares.
     pub fn services(&self) -> &Services {
         &self.tenant.services
+    }
+
+    /// The state that tokens cannot carry.
+    pub fn store(&self) -> &Store {
+        &self.services().state.store
     }
 
     /// Seals a token that opens only for this user, at this endpoint, about this `subject`.
@@ -52,9 +62,7 @@ impl Visit {
         payload: &[u8],
         lifetime: Duration,
     ) -> Result<Sealed, CryptoFailed> {
-        // A token's expiry is cut to whole seconds, which must not shorten its life.
-        let expires = SystemTime::now() + lifetime + Duration::from_secs(1);
-        self.services().state.sealer.seal(purpose, &self.binding(subject), payload, expires)
+        self.services().state.sealer.seal_for(purpose, &self.binding(subject), payload, lifetime)
     }
 
     /// Opens a token that [`seal`](Self::seal) made for the same.
@@ -65,19 +73,6 @@ impl Visit {
     fn binding<'a>(&'a self, subject: &'a str) -> [&'a str; 5] {
         let [tenant, issuer, user] = self.user().parts();
         [tenant, issuer, user, &self.endpoint.name, subject]
-    }
-
-    /// Ends the children and upstream sessions that the session had to itself.
-    pub fn end_session(&self, session: Nonce) {
-        self.endpoint
-            .upstreams
-            .iter()
-            .for_each(|upstream| upstream.end_session(self.user(), session));
-    }
-
-    /// Notes that the roots of the session's client have changed.
-    pub fn roots_changed(&self, session: Nonce) {
-        self.upstreams().for_each(|upstream| upstream.roots_changed(self.user(), session));
     }
 
     /// The one decision, for this caller.

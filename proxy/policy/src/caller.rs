@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// One user of one tenant. Every link, session and sealed token is keyed by it.
 ///
 /// The issuer is part of the identity, so that two issuers' subjects cannot collide.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct UserId(Arc<Identity>);
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 struct Identity {
     tenant: String,
     issuer: String,
@@ -27,6 +29,11 @@ impl UserId {
         Self::new(tenant, "", "anonymous")
     }
 
+    /// The name of their tenant.
+    pub fn tenant(&self) -> &str {
+        &self.0.tenant
+    }
+
     /// The name by which grants and logs know the user.
     pub fn subject(&self) -> &str {
         &self.0.subject
@@ -39,7 +46,7 @@ impl UserId {
 }
 
 /// A user, with the groups that their credential puts them in.
-#[derive(Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Caller {
     /// Who they are.
     pub user: UserId,

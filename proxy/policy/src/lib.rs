@@ -6,9 +6,13 @@
 mod caller;
 mod decision;
 mod filter;
+mod globs;
 mod grant;
+mod limit;
 
 pub use caller::{Caller, UserId};
 pub use decision::{Denied, Permit, Policy, Rights, Rules, Target, UpstreamId};
 pub use filter::ToolFilter;
+pub use globs::Globs;
 pub use grant::{AccessGrant, Audience, Permission, PrincipalType};
+pub use limit::{Limit, Measure, Per, Rate, Scope};

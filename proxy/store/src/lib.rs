@@ -1,15 +1,25 @@
 //! Sealed tokens and shared state.
 //!
 //! State that can travel with the client is [sealed](Sealer) into a token and costs the proxy no
-//! memory. The little that cannot is kept in the [`Store`], or in [`Records`] if it must outlast a
-//! restart.
+//! memory. What cannot is kept in the [`Store`]: in this process (`local`), or in Redis (`shared`).
+//! With Redis there is also a [`Fleet`], whose [`Bus`] reaches what cannot be stored at all.
 
-mod memory;
-mod records;
+mod bus;
+mod error;
+mod fleet;
+mod limiter;
+mod local;
+mod name;
 mod seal;
-mod state_file;
+mod shared;
+mod store;
 
-pub use memory::{Full, Key, Store};
-pub use records::{Record, Records, Unsaved};
-pub use seal::{CryptoFailed, Nonce, Purpose, Sealed, Sealer, Unsealed, random};
-pub use state_file::StateFileError;
+pub use bus::{Broken, Bus, Letter, Letters, Pipe, ReplicaId, Subject, Undelivered};
+pub use error::StoreError;
+pub use fleet::Fleet;
+pub use limiter::{Amount, Charge, Limiter, NotAdmitted, Slots};
+pub use local::{Record, StateFileError};
+pub use name::{Key, Name};
+pub use seal::{CryptoFailed, FOR_EVER, Nonce, Purpose, Sealed, Sealer, Unsealed, random};
+pub use shared::LEASE_RENEWAL;
+pub use store::{FINAL, Store};

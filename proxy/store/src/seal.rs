@@ -9,6 +9,7 @@
 //! The expiry is big-endian Unix seconds. The associated data is the version, the purpose and
 //! each part of the binding, every one after its length.
 
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::aead::{self, AES_256_GCM_SIV, Aad, LessSafeKey, UnboundKey};
@@ -19,8 +20,12 @@ use serde::{Deserialize, Serialize};
 
 const VERSION: u8 = 1;
 
+/// The lifetime of a token that lasts as long as its key does.
+pub const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
 /// What a token is for. One made for one purpose does not open for another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     /// A legacy client's session id.
     Session,
@@ -42,11 +47,17 @@ pub enum Purpose {
     RefreshToken,
     /// The state file.
     StateFile,
+    /// The id of a request that is relayed to a legacy client.
+    Ask,
+    /// A value in Redis.
+    Stored,
+    /// A message between replicas.
+    Bus,
 }
 
 impl Purpose {
     /// The number is the version of the payload's format.
-    fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Session => "session/1",
             Self::RequestState => "request-state/1",
@@ -58,6 +69,9 @@ impl Purpose {
             Self::AccessToken => "access-token/1",
             Self::RefreshToken => "refresh-token/1",
             Self::StateFile => "state-file/1",
+            Self::Ask => "ask/1",
+            Self::Stored => "stored/1",
+            Self::Bus => "bus/1",
         }
     }
 }
@@ -70,6 +84,12 @@ impl Nonce {
     /// A new name, for something that is not a token.
     pub fn random() -> Result<Self, CryptoFailed> {
         random().map(Self)
+    }
+}
+
+impl fmt::Display for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
     }
 }
 
@@ -94,7 +114,7 @@ pub struct Unsealed {
 }
 
 /// The cryptography library failed, as when the system has no randomness to give.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the cryptography library failed")]
 pub struct CryptoFailed;
 
@@ -129,6 +149,30 @@ impl Sealer {
         payload: &[u8],
         expires: SystemTime,
     ) -> Result<Sealed, CryptoFailed> {
+        let (bytes, nonce) = self.seal_bytes(purpose, binding, payload, expires)?;
+        Ok(Sealed { token: BASE64_URL_SAFE_NO_PAD.encode(bytes), nonce })
+    }
+
+    /// Makes a token that opens for at least `lifetime` from now.
+    pub fn seal_for(
+        &self,
+        purpose: Purpose,
+        binding: &[&str],
+        payload: &[u8],
+        lifetime: Duration,
+    ) -> Result<Sealed, CryptoFailed> {
+        // The expiry is cut to whole seconds, which must not shorten the token's life.
+        self.seal(purpose, binding, payload, SystemTime::now() + lifetime + Duration::from_secs(1))
+    }
+
+    /// A token without its base64.
+    pub(crate) fn seal_bytes(
+        &self,
+        purpose: Purpose,
+        binding: &[&str],
+        payload: &[u8],
+        expires: SystemTime,
+    ) -> Result<(Vec<u8>, Nonce), CryptoFailed> {
         let (id, key) = self.keys.first().ok_or(CryptoFailed)?;
         let nonce = random()?;
         let expiry = expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -136,8 +180,7 @@ impl Sealer {
         // GCM-SIV stays safe with random nonces however many tokens one key seals.
         let once = aead::Nonce::assume_unique_for_key(nonce);
         key.seal_in_place_append_tag(once, associated(purpose, binding), &mut sealed)?;
-        let token = BASE64_URL_SAFE_NO_PAD.encode([&[VERSION], &id[..], &nonce, &sealed].concat());
-        Ok(Sealed { token, nonce: Nonce(nonce) })
+        Ok(([&[VERSION], &id[..], &nonce, &sealed].concat(), Nonce(nonce)))
     }
 
     /// Whether a token names a key that this sealer does not have.
@@ -156,7 +199,16 @@ impl Sealer {
         token: &[u8],
         now: SystemTime,
     ) -> Option<Unsealed> {
-        let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+        self.open_bytes(purpose, binding, BASE64_URL_SAFE_NO_PAD.decode(token).ok()?, now)
+    }
+
+    pub(crate) fn open_bytes(
+        &self,
+        purpose: Purpose,
+        binding: &[&str],
+        mut bytes: Vec<u8>,
+        now: SystemTime,
+    ) -> Option<Unsealed> {
         let ([VERSION], rest) = bytes.split_first_chunk_mut()? else { return None };
         let (id, rest) = rest.split_first_chunk_mut::<4>()?;
         let (&mut nonce, sealed) = rest.split_first_chunk_mut()?;

@@ -1,11 +1,12 @@
 //! A call, in terms that belong to neither era.
 
 use http::HeaderMap;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use wyegate_wire::{CallKind, Capabilities, Json, Level, Mirrors, Object};
 
 /// What a client asks of one upstream.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     /// The method.
     pub kind: CallKind,
@@ -14,15 +15,17 @@ pub struct Call {
     /// The client's `_meta`, without the keys that concern only its own hop.
     pub meta: Object,
     /// The client's `Mcp-Param-*` headers, which a proxy must pass on.
+    #[serde(with = "http_serde::header_map")]
     pub headers: HeaderMap,
     /// The arguments that the tool wants in headers too.
+    #[serde(skip)]
     pub mirrors: Mirrors,
     /// Who is waiting.
     pub client: Client,
 }
 
 /// What the client of a call can take while it waits.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Client {
     /// What it can be asked.
     pub capabilities: Capabilities,
@@ -33,11 +36,12 @@ pub struct Client {
     /// Whether it wants progress.
     pub progress: bool,
     /// Cancelled if it goes away while its call goes on, as a legacy client's does.
+    #[serde(skip)]
     pub gone: Option<CancellationToken>,
 }
 
 /// Which log messages a client wants.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Logs {
     /// None.
     #[default]

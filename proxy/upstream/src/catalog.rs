@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic};
 
 /// What a server says of itself in its handshake.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Server {
     /// The revision that it and the proxy speak.
     pub revision: Revision,
@@ -72,6 +73,11 @@ impl Catalog {
     /// One of its lists.
     pub fn list(&self, kind: ListKind) -> &Arc<List> {
         &self.lists[kind as usize]
+    }
+
+    /// The items of its lists, from which another replica can make it again.
+    pub fn definitions(&self) -> [Vec<Json>; 4] {
+        self.lists.each_ref().map(|list| list.values().map(|item| item.json.clone()).collect())
     }
 
     /// The topics on which it differs from `other`.

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use serde::{Deserialize, Serialize};
 use wyegate_wire::RpcError;
 
 /// Why a request has no result. Each reads as the end of "The upstream ...".
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Deserialize, Serialize)]
 pub enum Failure {
     /// No byte of the request left this process.
     #[error("is unavailable: {0}")]
     NotSent(String),
     /// A cap was reached, and the request was not sent.
     #[error("is busy: {0}")]
-    Busy(&'static str),
+    Busy(String),
     /// The request was turned away unread, because the session is gone or the era has changed.
     #[error("no longer accepts the proxy's session")]
     SessionLost,
@@ -22,7 +23,7 @@ pub enum Failure {
     StaleHeaders,
     /// HTTP failed, with whatever explanation the body had.
     #[error("answered HTTP {0}{detail}", detail = after_colon(.1))]
-    Status(StatusCode, Option<RpcError>),
+    Status(#[serde(with = "http_serde::status_code")] StatusCode, Option<RpcError>),
     /// The request went out, and the way back broke.
     #[error("did not answer: {0}")]
     Unanswered(String),

@@ -5,24 +5,35 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
 use wyegate_policy::{UpstreamId, UserId};
 use wyegate_store::Nonce;
 
 use crate::{Catalog, Mailbox, Notice};
 
 /// The one user, or the one session of a user, that a link belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Owner {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Owner {
     pub(crate) user: UserId,
     pub(crate) scope: Scope,
 }
 
 /// Which of a user's clients a link serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub(crate) enum Scope {
     All,
     /// `None` is the clients that have no session.
     Session(Option<Nonce>),
+}
+
+impl Owner {
+    /// The user, and the session if the link is for one alone.
+    pub fn parts(&self) -> (&UserId, Option<Nonce>) {
+        match self.scope {
+            Scope::All => (&self.user, None),
+            Scope::Session(session) => (&self.user, session),
+        }
+    }
 }
 
 impl Scope {
@@ -79,18 +90,39 @@ impl Hub {
         own.map(|(&(_, upstream), catalog)| (upstream, catalog.clone())).collect()
     }
 
+    pub(crate) fn personal_catalog(
+        &self,
+        owner: &Owner,
+        upstream: UpstreamId,
+    ) -> Option<Arc<Catalog>> {
+        self.personal.read().get(&owner.user)?.get(&(owner.scope, upstream)).cloned()
+    }
+
     pub(crate) fn set_personal_catalog(
         &self,
         owner: &Owner,
         upstream: UpstreamId,
-        catalog: Option<Arc<Catalog>>,
+        catalog: Arc<Catalog>,
     ) {
-        let mut personal = self.personal.write();
-        let own = personal.entry(owner.user.clone()).or_default();
-        match catalog {
-            Some(catalog) => own.insert((owner.scope, upstream), catalog),
-            None => own.remove(&(owner.scope, upstream)),
-        };
+        self.personal
+            .write()
+            .entry(owner.user.clone())
+            .or_default()
+            .insert((owner.scope, upstream), catalog);
+    }
+
+    /// Unless another has taken its place, as one from a link's new replica may have.
+    pub(crate) fn remove_personal_catalog(
+        &self,
+        owner: &Owner,
+        upstream: UpstreamId,
+        catalog: &Catalog,
+    ) {
+        let (mut personal, key) = (self.personal.write(), (owner.scope, upstream));
+        let Some(own) = personal.get_mut(&owner.user) else { return };
+        if own.get(&key).is_some_and(|current| current.id() == catalog.id()) {
+            own.remove(&key);
+        }
         if own.is_empty() {
             personal.remove(&owner.user);
         }
@@ -112,18 +144,15 @@ impl Hub {
         Listening { hub: self.clone(), user: user.clone(), id }
     }
 
-    pub(crate) fn tell_everyone(&self, from: UpstreamId, notice: &Notice) {
-        for listener in self.listeners.lock().values().flat_map(HashMap::values) {
-            listener.mailbox.post(from, notice.clone());
-        }
-    }
-
-    pub(crate) fn tell(&self, owner: &Owner, from: UpstreamId, notice: &Notice) {
+    /// Tells the clients of a link's owner, or with none every client.
+    pub(crate) fn tell(&self, owner: Option<&Owner>, from: UpstreamId, notice: &Notice) {
         let listeners = self.listeners.lock();
+        let post = |listener: &Listener| listener.mailbox.post(from, notice.clone());
+        let Some(owner) = owner else {
+            return listeners.values().flat_map(HashMap::values).for_each(post);
+        };
         let own = listeners.get(&owner.user).into_iter().flat_map(HashMap::values);
-        for listener in own.filter(|listener| owner.scope.covers(listener.session)) {
-            listener.mailbox.post(from, notice.clone());
-        }
+        own.filter(|listener| owner.scope.covers(listener.session)).for_each(post);
     }
 }
 

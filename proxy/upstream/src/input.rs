@@ -29,6 +29,12 @@ pub struct InputRequest {
 }
 
 impl InputRequest {
+    /// A request, and where its answer arrives.
+    pub fn new(key: Text, kind: InputKind, params: Object) -> (Self, oneshot::Receiver<Outcome>) {
+        let (reply, answer) = oneshot::channel();
+        (Self { key, kind, params, reply }, answer)
+    }
+
     /// Gives the exchange its answer, which it acts on when it is next polled.
     pub fn answer(self, outcome: Outcome) {
         _ = self.reply.send(outcome);
@@ -52,8 +58,7 @@ impl Awaited {
     }
 
     pub(crate) fn add(&mut self, asked: Asked, params: Object) -> InputRequest {
-        let (reply, answer) = oneshot::channel();
-        let request = InputRequest { key: asked.key.clone(), kind: asked.kind, params, reply };
+        let (request, answer) = InputRequest::new(asked.key.clone(), asked.kind, params);
         self.0.push((asked, answer));
         request
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use wyegate_policy::UpstreamId;
 use wyegate_wire::{Object, Text, Topic};
@@ -11,7 +12,7 @@ const MOST_NOTICES: usize = 1024;
 const MOST_BYTES: usize = 1 << 20;
 
 /// Something that an upstream said outside any call.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Notice {
     /// Its lists on a topic have changed, and the new ones are loaded.
     Changed(Topic),
@@ -78,7 +79,7 @@ impl Mailbox {
 }
 
 impl Notice {
-    fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Changed(_) => 0,
             Self::Updated { params, .. }

@@ -7,6 +7,7 @@ use tokio::sync::Notify;
 use wyegate_wire::{Notification, Topic, method};
 
 use crate::Notice;
+use crate::fleet::Tidings;
 use crate::hub::Owner;
 use crate::site::Site;
 use crate::subscription::Subscribers;
@@ -50,9 +51,9 @@ impl News {
         match (Topic::of(&method), &*method) {
             (Some(topic), _) => self.announce(topic),
             (_, method::RESOURCE_UPDATED) => self.subscribers.tell(self.site.id, &params),
-            (_, method::LOG) => self.tell_owner(&Notice::Log(self.site.redactor.object(params))),
+            (_, method::LOG) => self.tell_owner(Notice::Log(self.site.redactor.object(params))),
             (_, method::ELICITATION_COMPLETE) => {
-                self.tell_owner(&Notice::ElicitationComplete(params))
+                self.tell_owner(Notice::ElicitationComplete(params))
             }
             _ => {}
         }
@@ -66,9 +67,10 @@ impl News {
         });
     }
 
-    pub(crate) fn tell_owner(&self, notice: &Notice) {
+    fn tell_owner(&self, notice: Notice) {
         if let Some(owner) = &self.owner {
-            self.site.hub.tell(owner, self.site.id, notice);
+            self.site.hub.tell(Some(owner), self.site.id, &notice);
+            self.site.pass_on(Tidings::Told(owner.clone(), notice));
         }
     }
 

@@ -1,13 +1,17 @@
 //! What never changes about one upstream.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use wyegate_config::{Bounds, Isolation};
 use wyegate_policy::UpstreamId;
-use wyegate_wire::{Capabilities, InputKind};
+use wyegate_wire::{Capabilities, InputKind, Topic};
 
 use crate::redact::Redactor;
-use crate::{Hub, Supervisor};
+use crate::{Hub, Notice, Owner, Supervisor};
+
+/// A client that hears of a change lists at once, on any replica. So the others get a head start.
+const HEAD_START: Duration = Duration::from_millis(300);
 
 /// An upstream's settings and surroundings, shared by everything that talks to it.
 pub(crate) struct Site {
@@ -22,6 +26,24 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn bounds(&self) -> &Bounds {
         &self.supervisor.bounds
+    }
+
+    /// Tells a link's owner, or with none everybody, that these lists have changed.
+    pub(crate) fn tell_of_changes(&self, owner: Option<&Owner>, topics: Vec<Topic>) {
+        let (hub, id, owner, is_none) =
+            (self.hub.clone(), self.id, owner.cloned(), topics.is_empty());
+        let tell = move || {
+            topics
+                .into_iter()
+                .for_each(|topic| hub.tell(owner.as_ref(), id, &Notice::Changed(topic)))
+        };
+        if is_none || !self.supervisor.has_peers() {
+            return tell();
+        }
+        tokio::spawn(async {
+            tokio::time::sleep(HEAD_START).await;
+            tell();
+        });
     }
 
     /// A client's capabilities, less those that the operator has not enabled for this upstream.

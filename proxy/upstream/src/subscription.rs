@@ -78,7 +78,7 @@ impl Subscription {
         let uri = Text::from(uri);
         let mut table = link.news.subscribers.0.lock();
         if table.count >= MOST_PER_LINK {
-            return Err(Failure::Busy("it has as many subscriptions as it may"));
+            return Err(Failure::Busy("it has as many subscriptions as it may".into()));
         }
         table.count += 1;
         table.next_id += 1;

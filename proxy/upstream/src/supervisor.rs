@@ -1,10 +1,17 @@
 //! What the upstreams of every tenant share.
 
+use std::sync::Arc;
+
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wyegate_config::{Bounds, Outbound};
 
+use crate::Bulletin;
 use crate::process::{Keeper, Slots};
+
+/// A replica that is further behind misses the oldest.
+const QUEUED_BULLETINS: usize = 1024;
 
 /// Owns every link and child, so that all can be capped and stopped together.
 pub struct Supervisor {
@@ -15,6 +22,8 @@ pub struct Supervisor {
     pub(crate) tasks: TaskTracker,
     pub(crate) children: Slots,
     pub(crate) keeper: Keeper,
+    pub(crate) bulletins: broadcast::Sender<Arc<Bulletin>>,
+    pub(crate) catalogs: watch::Sender<()>,
 }
 
 impl Supervisor {
@@ -30,7 +39,23 @@ impl Supervisor {
                 "the proxy has as many children as it may (bounds.children)",
             ),
             keeper: Keeper::default(),
+            bulletins: broadcast::Sender::new(QUEUED_BULLETINS),
+            catalogs: watch::Sender::new(()),
         }
+    }
+
+    /// What one other replica should hear, from now on.
+    pub fn bulletins(&self) -> broadcast::Receiver<Arc<Bulletin>> {
+        self.bulletins.subscribe()
+    }
+
+    /// Fires when any link's catalog changes. Send to it to have them looked at again.
+    pub fn catalog_changes(&self) -> &watch::Sender<()> {
+        &self.catalogs
+    }
+
+    pub(crate) fn has_peers(&self) -> bool {
+        self.bulletins.receiver_count() > 0
     }
 
     /// Ends every session and child, and waits for that. Each has a deadline of a few seconds.

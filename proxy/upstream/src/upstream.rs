@@ -53,9 +53,11 @@ pub struct Upstream {
     pub(crate) site: Arc<Site>,
     pub(crate) dialer: Dialer,
     catalog: ArcSwapOption<Catalog>,
+    /// Stands in for it while another replica's link takes everybody's calls.
+    pub(crate) adopted: ArcSwapOption<Catalog>,
     health: watch::Sender<Health>,
     pub(crate) own: Arc<Link>,
-    links: Mutex<HashMap<Owner, Arc<Link>>>,
+    pub(crate) links: Mutex<HashMap<Owner, Arc<Link>>>,
     calls: Arc<Semaphore>,
 }
 
@@ -79,6 +81,7 @@ impl Upstream {
         Ok(Arc::new(Self {
             dialer: Dialer::new(&site)?,
             catalog: ArcSwapOption::empty(),
+            adopted: ArcSwapOption::empty(),
             health: watch::Sender::new(Health::Starting),
             own: Link::new(&site, own_owner),
             links: Mutex::default(),
@@ -104,6 +107,11 @@ impl Upstream {
 
     /// The base catalog, once one has been fetched.
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.adopted.load_full().or_else(|| self.own_catalog())
+    }
+
+    /// What this replica's own link lists.
+    pub(crate) fn own_catalog(&self) -> Option<Arc<Catalog>> {
         self.catalog.load_full()
     }
 
@@ -140,8 +148,9 @@ impl Upstream {
         }
         call.client.capabilities = self.site.allowed(call.client.capabilities);
         let place = self.calls.clone().try_acquire_owned();
-        let place = place
-            .map_err(|_| Failure::Busy("it has as many calls in progress as it may (max_calls)"))?;
+        let place = place.map_err(|_| {
+            Failure::Busy("it has as many calls in progress as it may (max_calls)".into())
+        })?;
         Ok(Exchange::new(self.clone(), permit.caller().user.clone(), session, call, place))
     }
 
@@ -188,16 +197,18 @@ impl Upstream {
     }
 
     /// Who owns the link that serves this client, unless that is the proxy's own link.
-    fn personal_owner(&self, user: &UserId, session: Option<Nonce>) -> Option<Owner> {
+    pub(crate) fn personal_owner(&self, user: &UserId, session: Option<Nonce>) -> Option<Owner> {
         let isolation = self.site.settings.isolation;
         // A modern server keeps nothing between requests, so over HTTP there is nothing to isolate.
-        let is_modern = || {
-            self.catalog.load().as_ref().is_some_and(|c| c.server().revision.era() == Era::Modern)
-        };
-        if isolation.is_none() && self.dialer.is_remote() && is_modern() {
+        if isolation.is_none() && self.is_modern_remote() {
             return None;
         }
         owner(isolation, user, session).filter(|owner| self.own.news.owner.as_ref() != Some(owner))
+    }
+
+    pub(crate) fn is_modern_remote(&self) -> bool {
+        let is_modern = |catalog: &Arc<Catalog>| catalog.server().revision.era() == Era::Modern;
+        self.dialer.is_remote() && self.catalog.load().as_ref().is_some_and(is_modern)
     }
 
     /// The link that serves this client, started if it is new.
@@ -212,7 +223,7 @@ impl Upstream {
             return Ok(link.lease());
         }
         if links.len() >= MOST_LINKS {
-            return Err(Failure::Busy("the proxy has as many sessions with it as it may"));
+            return Err(Failure::Busy("the proxy has as many sessions with it as it may".into()));
         }
         let link = Link::new(&self.site, Some(owner.clone()));
         self.site.supervisor.tasks.spawn(tend(self.clone(), link.clone()));
@@ -222,7 +233,11 @@ impl Upstream {
     /// Forgets a user's link unless it is in use, and says whether it did.
     pub(crate) fn retire(&self, link: &Link) -> bool {
         let mut links = self.links.lock();
-        link.if_unused(|| _ = link.news.owner.as_ref().map(|owner| links.remove(owner)))
+        // A link that has been ended may already have a successor.
+        let is_current =
+            |owner: &&Owner| links.get(owner).is_some_and(|current| std::ptr::eq(&**current, link));
+        let owner = link.news.owner.as_ref().filter(is_current);
+        link.if_unused(|| _ = owner.map(|owner| links.remove(owner)))
     }
 
     pub(crate) fn is_own(&self, link: &Link) -> bool {
@@ -237,6 +252,7 @@ impl Upstream {
     pub(crate) fn set_catalog(&self, catalog: Catalog) {
         self.catalog.store(Some(Arc::new(catalog)));
         self.site.hub.advance();
+        self.site.supervisor.catalogs.send_replace(());
     }
 
     pub(crate) fn set_health(&self, health: Health) {

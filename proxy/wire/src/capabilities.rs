@@ -1,11 +1,13 @@
 //! What a server may ask of a client.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Json, Object, method};
 
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// A kind of input that a server can ask for in the middle of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum InputKind {
     /// A model completion.
     Sampling,
@@ -43,7 +45,7 @@ impl InputKind {
 }
 
 /// A client's capabilities, unknown ones included.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Capabilities(Object);
 
 impl Capabilities {

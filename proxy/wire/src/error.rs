@@ -4,10 +4,12 @@ use std::fmt;
 
 pub use rmcp::model::ErrorCode as Code;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Json, Object};
 
 /// The `error` member of a response, with whatever else its author put in it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct RpcError(pub Object);
 
 impl RpcError {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -32,8 +32,11 @@ impl Json {
 
     /// Checks that `text` is one JSON value.
     pub fn parse(text: &str) -> Option<Self> {
-        let raw: &RawValue = serde_json::from_str(text).ok()?;
-        Some(Self(raw.get().replace(['\r', '\n'], " ").into()))
+        serde_json::from_str(text).ok().map(Self::on_one_line)
+    }
+
+    fn on_one_line(raw: &RawValue) -> Self {
+        Self(raw.get().replace(['\r', '\n'], " ").into())
     }
 
     /// An array of `items`.
@@ -151,6 +154,19 @@ impl From<u64> for Json {
 impl From<bool> for Json {
     fn from(flag: bool) -> Self {
         Self::literal(if flag { "true" } else { "false" })
+    }
+}
+
+/// As it is, so that it crosses to another replica unchanged.
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(self.raw()).map_err(ser::Error::custom)?.serialize(output)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(input).map(Self::on_one_line)
     }
 }
 

@@ -1,9 +1,11 @@
 //! The families of request that differ only in their names.
 
+use serde::{Deserialize, Serialize};
+
 use crate::method;
 
 /// One of the four lists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum ListKind {
     /// `tools/list`
     Tools,
@@ -62,7 +64,7 @@ impl ListKind {
 }
 
 /// What a server can announce a change of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Topic {
     /// Its tools.
     Tools,
@@ -110,7 +112,7 @@ impl Topic {
 }
 
 /// A request that is forwarded to one upstream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum CallKind {
     /// `tools/call`
     Tool,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::lossy::Lossy;
@@ -14,7 +14,7 @@ use crate::{Json, Rope, Text};
 const MOST_MEMBERS: usize = 10_000;
 
 /// The members of an object in their order, with keys unescaped and values untouched.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Object(Vec<(Text, Json)>);
 
 /// A key that some receiver could take for one that the proxy has read.

@@ -1,7 +1,9 @@
 //! The revisions of MCP, and the two eras they fall into.
 
+use serde::{Deserialize, Serialize};
+
 /// How a peer speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Era {
     /// A handshake, sessions, and requests from server to client.
     Legacy,
@@ -10,7 +12,7 @@ pub enum Era {
 }
 
 /// A revision of the specification. Later ones compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub enum Revision {
     /// The HTTP+SSE transport.
     V2024_11_05,

@@ -184,7 +184,7 @@ impl Login {
             purpose: Purpose::ProviderState,
             token: state.nonce,
         });
-        if store.marked(succeeded).is_some()
+        if store.is_claimed(succeeded).await?
             || store.claim(seen, state.remaining).await == Ok(false)
         {
             return Err(start_again());
@@ -212,7 +212,7 @@ impl Login {
                     ..error
                 }
             })?;
-        if !store.claim(succeeded, state.remaining).await.map_err(OAuthError::unavailable)? {
+        if !store.claim(succeeded, state.remaining).await? {
             return Err(start_again());
         }
         let code = self.begin_sign_in(person, &request).await?;

@@ -10,14 +10,13 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wyegate_config::KeyDigest;
-use wyegate_store::Purpose;
+use wyegate_policy::Rate;
+use wyegate_store::{Amount, Charge, FOR_EVER, Name, NotAdmitted, Purpose};
 
 use super::{ErrorCode, Login, OAuthError, Params, document, redirect};
 
 pub(super) const AUTH_METHODS: [&str; 3] = ["none", "client_secret_basic", "client_secret_post"];
 pub(super) const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
-/// A registration lasts as long as its seal key does.
-const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 /// The metadata travels in the client's id, and so in URLs.
 const MOST_URI_BYTES: usize = 1536;
 const LONGEST_NAME: usize = 100;
@@ -82,13 +81,7 @@ impl Login {
             ));
         }
         let client = Client::new(description, method != "none")?;
-        let counter = format!("{}/registrations/{}", self.tenant, bucket(source));
-        if self.context.store.count(&counter, Duration::from_secs(60)).await
-            > self.registrations_per_minute
-        {
-            return Err(ErrorCode::TooManyRequests
-                .because("Too many clients are registering (registrations_per_minute)."));
-        }
+        self.count_registration(source).await?;
 
         let id = self.seal(Purpose::ClientId, "", &client, FOR_EVER)?.token;
         let mut registered = json!({
@@ -108,6 +101,19 @@ impl Login {
             registered["client_secret_expires_at"] = 0.into();
         }
         Ok(registered)
+    }
+
+    async fn count_registration(&self, source: IpAddr) -> Result<(), OAuthError> {
+        let count = self.registrations_per_minute as u64;
+        let rate = Rate { count, period: Duration::from_secs(60), burst: count };
+        let meter = Name::of([&self.tenant, "registrations", &bucket(source).to_string()]);
+        let charge = Charge { meter, amount: Amount::Tokens(rate, 1), wait: Duration::ZERO };
+        match self.context.store.limiter().admit(&self.tenant, &[charge]).await {
+            Ok(_) => Ok(()),
+            Err(NotAdmitted::Over(..)) => Err(ErrorCode::TooManyRequests
+                .because("Too many clients are registering (registrations_per_minute).")),
+            Err(NotAdmitted::Unavailable) => Err(OAuthError::unavailable("Redis is unavailable")),
+        }
     }
 
     pub(super) async fn client(&self, id: &str) -> Result<Client, OAuthError> {

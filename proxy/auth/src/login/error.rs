@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use wyegate_store::StoreError;
+
 use crate::Unauthenticated;
 
 /// Why a step of signing in failed.
@@ -72,11 +74,19 @@ impl OAuthError {
     }
 }
 
+impl From<StoreError> for OAuthError {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable(error)
+    }
+}
+
 /// What the provider said of a person does not let them in.
 impl From<Unauthenticated> for OAuthError {
     fn from(cause: Unauthenticated) -> Self {
         match cause {
-            Unauthenticated::Unavailable(_) => Self::unavailable(cause),
+            Unauthenticated::Unavailable(_) | Unauthenticated::StoreUnavailable => {
+                Self::unavailable(cause)
+            }
             _ => ErrorCode::AccessDenied
                 .because(format!("The identity provider's answer does not let you in: {cause}.")),
         }

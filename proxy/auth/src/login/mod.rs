@@ -125,11 +125,9 @@ impl Login {
         lifetime: Duration,
     ) -> Result<Sealed, OAuthError> {
         let payload = serde_json::to_vec(payload).map_err(OAuthError::unavailable)?;
-        // A token's expiry is cut to whole seconds, which must not shorten its life.
-        let expires = SystemTime::now() + lifetime + Duration::from_secs(1);
         self.context
             .sealer
-            .seal(purpose, &[&self.tenant, holder], &payload, expires)
+            .seal_for(purpose, &[&self.tenant, holder], &payload, lifetime)
             .map_err(OAuthError::unavailable)
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
-use wyegate_store::{Key, Nonce, Purpose, Record};
+use wyegate_store::{FINAL, Key, Nonce, Purpose, Record, StoreError};
 
 use super::authorize::Request;
 use super::relying::{Grant, Person};
@@ -76,7 +76,7 @@ impl Login {
             generation: 0,
             endpoint: request.endpoint.clone(),
         };
-        if let Some(sign_in) = self.context.records.next_to_go(&caller.user).await {
+        if let Some(sign_in) = self.context.store.next_to_go(&caller.user).await? {
             self.disown_tokens(&Ticket { sign_in, ..ticket.clone() }).await?;
         }
         let client = request.client.clone();
@@ -91,9 +91,20 @@ impl Login {
         Ok(self.seal(Purpose::Code, &request.client, &code, CODE_TIME)?.token)
     }
 
-    pub(super) async fn load(&self, ticket: &Ticket) -> Option<(SignIn, Record)> {
-        let record = self.context.records.get(&self.user(ticket), ticket.sign_in).await?;
-        Some((serde_json::from_str(&record.value).ok()?, record))
+    /// The sign-in and its record, unless it has ended.
+    pub(super) async fn load(
+        &self,
+        ticket: &Ticket,
+    ) -> Result<Option<(SignIn, Record)>, StoreError> {
+        let (store, user) = (&self.context.store, self.user(ticket));
+        if store
+            .marked(Key { user: &user, purpose: Purpose::AccessToken, token: ticket.sign_in })
+            .is_some()
+        {
+            return Ok(None);
+        }
+        let record = store.record(&user, ticket.sign_in).await?;
+        Ok(record.and_then(|record| Some((serde_json::from_str(&record.value).ok()?, record))))
     }
 
     /// Stores a sign-in unless its record is no longer as `expected`, and says whether it was.
@@ -108,9 +119,7 @@ impl Login {
             value: serde_json::to_string(sign_in).map_err(OAuthError::unavailable)?.into(),
             expires,
         };
-        let saved =
-            self.context.records.swap(&self.user(ticket), ticket.sign_in, expected, record).await;
-        saved.map_err(OAuthError::unavailable)
+        Ok(self.context.store.swap(&self.user(ticket), ticket.sign_in, expected, record).await?)
     }
 
     /// Ends a sign-in with all of its tokens.
@@ -118,20 +127,17 @@ impl Login {
         let user = self.user(ticket);
         tracing::info!(tenant = self.tenant, user = user.subject(), cause, "sign-in ended");
         let disowned = self.disown_tokens(ticket).await;
-        self.context
-            .records
-            .remove(&user, ticket.sign_in)
-            .await
-            .map_err(OAuthError::unavailable)
-            .and(disowned)
+        self.context.store.remove(&user, ticket.sign_in).await?;
+        disowned
     }
 
-    /// Ends the access tokens that are already verified and remembered.
+    /// Ends the tokens whatever the record says: it may have been read and remembered, and a Redis
+    /// that loses its last writes brings it back.
     pub(super) async fn disown_tokens(&self, ticket: &Ticket) -> Result<(), OAuthError> {
         let key =
             Key { user: &self.user(ticket), purpose: Purpose::AccessToken, token: ticket.sign_in };
-        let longest_life = self.token_lifetime + Duration::from_secs(60);
-        self.context.store.mark(key, u8::MAX, longest_life).await.map_err(OAuthError::unavailable)
+        let longest_life = self.token_lifetime.max(self.sign_in_lifetime) + Duration::from_secs(60);
+        Ok(self.context.store.mark(key, FINAL, longest_life).await?)
     }
 
     pub(super) fn open_access_token(&self, token: &str) -> Option<(Ticket, SystemTime)> {
@@ -153,6 +159,7 @@ impl Login {
         let (sign_in, record) = self
             .load(&ticket)
             .await
+            .map_err(|_| Unauthenticated::StoreUnavailable)?
             .ok_or_else(|| Unauthenticated::invalid("the token's sign-in has ended"))?;
         // As the configuration is now, which may be stricter than it was at the sign-in.
         let allowed = self.relying.provider.settings.claims.allowed_groups.as_ref();

@@ -79,7 +79,7 @@ impl Login {
             Key { user: &self.user(&ticket), purpose: Purpose::RefreshToken, token: ticket.name() };
         let had_to_wait = self.take_turn(turn).await?;
         let rotated = match self.load(&ticket).await {
-            Some((now, record)) if had_to_wait && now.generation == ticket.generation + 1 => {
+            Ok(Some((now, record))) if had_to_wait && now.generation == ticket.generation + 1 => {
                 Ok(record.expires)
             }
             _ => tokio::try_join!(self.rotate(&ticket), sleep(GATHERING_TIME).map(Ok))
@@ -97,13 +97,7 @@ impl Login {
     /// Waits until no other request has the turn, and says whether one had.
     async fn take_turn(&self, turn: Key<'_>) -> Result<bool, OAuthError> {
         let (began, mut had_to_wait) = (Instant::now(), false);
-        while !self
-            .context
-            .store
-            .claim(turn, REFRESH_TIME)
-            .await
-            .map_err(OAuthError::unavailable)?
-        {
+        while !self.context.store.claim(turn, REFRESH_TIME).await? {
             if began.elapsed() > REFRESH_TIME / 3 {
                 return Err(OAuthError::unavailable(
                     "another refresh with this token is still under way",
@@ -142,7 +136,7 @@ impl Login {
 
     /// The sign-in, if `ticket` is its latest.
     async fn current(&self, ticket: &Ticket) -> Result<(SignIn, Record), OAuthError> {
-        let (sign_in, record) = self.load(ticket).await.ok_or_else(ended)?;
+        let (sign_in, record) = self.load(ticket).await?.ok_or_else(ended)?;
         if sign_in.generation != ticket.generation {
             return Err(self.end_for_reuse(ticket).await);
         }
@@ -202,12 +196,14 @@ impl Login {
             return Ok(());
         };
         match self.load(&ticket).await {
-            Some((sign_in, _)) if sign_in.client != client => Ok(()),
-            Some(_) => self.end_sign_in(&ticket, "its client revoked it").await,
-            // It may have made way for a newer one, or have been revoked and not yet written.
-            None => {
+            Ok(Some((sign_in, _))) if sign_in.client != client => Ok(()),
+            Ok(Some(_)) => self.end_sign_in(&ticket, "its client revoked it").await,
+            // It may have made way for a newer one, or have been revoked and not yet written. If
+            // Redis is away, the other replicas learn of the mark when it is back.
+            unread => {
                 self.disown_tokens(&ticket).await?;
-                self.context.records.flush().await.map_err(OAuthError::unavailable)
+                unread?;
+                Ok(self.context.store.flush().await?)
             }
         }
     }

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tower::{ServiceBuilder, service_fn};
 use tower_http::validate_request::ValidateRequestHeaderLayer;
 use wyegate_auth::{Identity, identify_certificate};
@@ -22,6 +22,9 @@ use super::{Edge, route};
 
 /// Time for a connection that has been told to close to say goodbye.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
+
+/// Time for a connection that is new when the port closes to bring its first request.
+const FIRST_REQUEST_TIME: Duration = Duration::from_secs(1);
 
 /// What the requests of one connection share.
 pub(crate) struct Peer {
@@ -49,7 +52,11 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
         .await;
     };
     let handshake = Box::pin(timeout(edge.bounds.header_timeout, tls.accept(socket)));
-    match edge.stopping.run_until_cancelled(handshake).await {
+    let shaken = tokio::select! {
+        shaken = handshake => Some(shaken),
+        () = time_to_close(&edge, &activity) => None,
+    };
+    match shaken {
         Some(Ok(Ok((stream, certificate)))) => {
             let certificate = certificate.as_ref().and_then(identify_certificate).map(Arc::new);
             Box::pin(speak_http(
@@ -66,6 +73,17 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
     }
 }
 
+async fn time_to_close(edge: &Edge, activity: &Activity) {
+    // A token of its own, or every poll of every connection would take one shared lock.
+    edge.closing.child_token().cancelled_owned().await;
+    let first_request = async {
+        while activity.is_new() {
+            sleep(FIRST_REQUEST_TIME / 100).await;
+        }
+    };
+    _ = Box::pin(timeout(FIRST_REQUEST_TIME, first_request)).await;
+}
+
 async fn speak_http(peer: Peer, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
     let (edge, activity, peer) = (peer.edge.clone(), peer.activity.clone(), Arc::new(peer));
     let route = service_fn(move |request: Request<Incoming>| {
@@ -80,14 +98,12 @@ async fn speak_http(peer: Peer, stream: impl AsyncRead + AsyncWrite + Unpin + Se
     let mut connection =
         pin!(edge.http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
 
-    // A token of its own, or every poll of every connection would take one shared lock.
-    let stopping = edge.stopping.child_token();
     let mut overdue = pin!(activity.overdue(&edge.bounds));
     let is_overdue = tokio::select! {
         biased;
         _ = &mut connection => return,
         () = &mut overdue => true,
-        () = stopping.cancelled() => false,
+        () = time_to_close(&edge, &activity) => false,
     };
     connection.as_mut().graceful_shutdown();
     if is_overdue {

@@ -10,11 +10,12 @@ mod route;
 mod watchdog;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +28,7 @@ pub(crate) use self::body::{Body, Response};
 pub(crate) use self::connection::Peer;
 use self::guard::Guard;
 pub(crate) use self::read::read_body;
-use crate::legacy::LiveSessions;
+use crate::legacy::{self, LiveSessions};
 
 /// Connections past the cap that are being told so, and for how long. More are just closed.
 const MOST_REFUSALS: usize = 256;
@@ -40,15 +41,18 @@ pub(crate) struct Edge {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) bounds: Bounds,
     pub(crate) sessions: LiveSessions,
-    /// Streams that have no end of their own end with this.
-    pub(crate) stopping: CancellationToken,
+    /// From SIGTERM on. It is unready, and still serves.
+    is_stopping: AtomicBool,
+    /// Once the port is closed. Streams that have no end of their own end with this.
+    pub(crate) closing: CancellationToken,
     requests: Arc<Semaphore>,
     tls: Option<Arc<TlsServer>>,
     guard: Guard,
     http: Builder<TokioExecutor>,
 }
 
-/// Serves until `stopping` is cancelled, and then for as long as calls in progress are given.
+/// Serves until `stopping` is cancelled and `bounds.shutdown_delay` has passed, and then for as
+/// long as calls in progress are given.
 pub async fn serve(
     listener: TcpListener,
     tls: Option<Arc<TlsServer>>,
@@ -60,42 +64,68 @@ pub async fn serve(
     let edge = Arc::new(Edge {
         bounds,
         sessions: LiveSessions::default(),
-        stopping: stopping.clone(),
+        is_stopping: AtomicBool::new(false),
+        closing: CancellationToken::new(),
         requests: Arc::new(Semaphore::new(bounds.requests)),
         tls,
         guard: Guard::new(front, &gateway),
         http: http_settings(&bounds),
         gateway,
     });
+    legacy::hear_other_replicas(&edge);
     let (connections, refusals) = (TaskTracker::new(), TaskTracker::new());
-    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((socket, _)) if connections.len() < bounds.connections => {
-                connections.spawn(connection::serve(edge.clone(), socket, true));
-            }
-            Ok((socket, _)) if refusals.len() < MOST_REFUSALS => {
-                refusals
-                    .spawn(timeout(REFUSAL_TIME, connection::serve(edge.clone(), socket, false)));
-            }
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(cause = error.to_string(), "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
-            }
+    let admit = |socket| {
+        if connections.len() < bounds.connections {
+            connections.spawn(connection::serve(edge.clone(), socket, true));
+        } else if refusals.len() < MOST_REFUSALS {
+            refusals.spawn(timeout(REFUSAL_TIME, connection::serve(edge.clone(), socket, false)));
         }
+    };
+    let unready_for_a_while = async {
+        stopping.cancelled().await;
+        edge.is_stopping.store(true, Ordering::Relaxed);
+        sleep(bounds.shutdown_delay).await;
+    };
+    tokio::select! {
+        biased;
+        () = unready_for_a_while => {}
+        () = accept(&listener, admit) => {}
     }
-    drop(listener);
+    close(listener, admit);
+    edge.closing.cancel();
     connections.close();
     edge.sessions.unattended.close();
     let finished = async {
+        edge.gateway.hand_over().await;
         connections.wait().await;
         edge.sessions.unattended.wait().await;
+        edge.gateway.drained().await;
     };
     if timeout(bounds.shutdown_timeout, finished).await.is_err() {
         tracing::warn!(
             connections = connections.len(),
             "cutting off calls (bounds.shutdown_timeout)"
         );
+    }
+}
+
+async fn accept(listener: &TcpListener, admit: impl Fn(TcpStream)) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => admit(socket),
+            Err(error) => {
+                tracing::warn!(cause = error.to_string(), "cannot accept a connection");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// Takes in the connections that wait, which their clients believe to be open, and closes the port.
+fn close(listener: TcpListener, admit: impl Fn(TcpStream)) {
+    let Ok(listener) = listener.into_std() else { return };
+    for socket in listener.incoming().map_while(Result::ok) {
+        _ = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)).map(&admit);
     }
 }
 

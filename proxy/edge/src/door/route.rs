@@ -1,8 +1,10 @@
 //! From a request to a probe, a step of signing in, or a caller at an endpoint.
 
-use http::header::ORIGIN;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::header::{CONNECTION, ORIGIN};
 use http::request::Parts;
-use http::{Method, Request, StatusCode};
+use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 
 use super::path::{Path, Service};
@@ -27,6 +29,10 @@ pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response
     let mut response = served.unwrap_or_else(Rejection::into_response);
     if let Some(origin) = head.headers.get(ORIGIN) {
         cors::allow(origin.clone(), &mut response);
+    }
+    // Closed later while idle, the connection could lose a request that is just being sent.
+    if peer.edge.is_stopping.load(Relaxed) && head.version < Version::HTTP_2 {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
@@ -74,7 +80,7 @@ async fn serve_mcp(
     let visit = tenant.visit(identity, resource.endpoint).ok_or(Rejection::NoSuchPath)?;
     match head.method {
         Method::POST => mcp::post(edge, visit, headers, body).await,
-        Method::GET => legacy::open_stream(edge, visit, headers),
+        Method::GET => Box::pin(legacy::open_stream(edge, visit, headers)).await,
         Method::DELETE => Box::pin(legacy::end_session(edge, visit, headers)).await,
         _ => Err(Rejection::MethodNotAllowed("GET, POST, DELETE")),
     }
@@ -85,7 +91,7 @@ fn probe(edge: &Edge, head: &Parts) -> Result<Response, Rejection> {
         return Err(Rejection::MethodNotAllowed("GET, HEAD"));
     }
     let (status, text) = match head.uri.path() {
-        "/readyz" if edge.stopping.is_cancelled() => {
+        "/readyz" if edge.is_stopping.load(Relaxed) => {
             (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
         }
         "/readyz" if !edge.gateway.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),

@@ -59,6 +59,11 @@ impl Activity {
         Open { activity: self.clone(), stalled_since: None }
     }
 
+    /// Whether no request has begun on it yet.
+    pub(super) fn is_new(&self) -> bool {
+        self.requests.load(Relaxed) == 0
+    }
+
     fn phase(&self) -> Phase {
         let requests = self.requests.load(Relaxed);
         if self.is_blocked.load(Relaxed) {

@@ -8,11 +8,9 @@ use std::task::{Context, Poll, ready};
 use futures::{FutureExt, Stream, StreamExt, stream};
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
-use wyegate_gateway::{Event, Mirrored, Refusal, Relay};
+use wyegate_gateway::{Event, Refusal, Relay};
 use wyegate_upstream::{Client, InputRequest};
-use wyegate_wire::{
-    CallKind, Capabilities, InputKind, Json, Message, Object, Revision, Text, method,
-};
+use wyegate_wire::{CallKind, Capabilities, Era, InputKind, Json, Message, Object, Text, method};
 
 use super::downgrade;
 use super::live::{Live, Ticket};
@@ -24,10 +22,9 @@ use crate::request::{Opened, ProgressToken};
 struct Call {
     id: Json,
     kind: CallKind,
-    revision: Revision,
     token: ProgressToken,
     ticket: Ticket,
-    live: Arc<Live>,
+    session: Session,
     /// `None` once the call is over.
     relay: Option<Relay>,
     outbox: VecDeque<Message>,
@@ -46,26 +43,31 @@ pub(super) fn messages(
         gone: Some(gone.clone()),
         logs: session.logs(),
         // Without a stream there is no way to ask it anything.
-        capabilities: if accept.events { session.capabilities } else { Capabilities::default() },
+        capabilities: if accept.events {
+            session.capabilities.clone()
+        } else {
+            Capabilities::default()
+        },
         ..Client::default()
     };
-    let (id, live) = (request.id.clone(), session.live);
+    let (id, live) = (request.id.clone(), session.live.clone());
     let (forwarded, token) = request.into_call(kind, client, HeaderMap::new());
     let mut call = Box::new(Call {
         ticket: live.begin_call(id.clone()),
         id,
         kind,
-        revision: session.revision,
         token,
-        live: live.clone(),
+        session,
         relay: None,
         outbox: VecDeque::new(),
         asked: Vec::new(),
     });
     let started = async move {
-        match session.visit.call(forwarded, Mirrored::ByProxy).await {
-            Ok(relay) => call.relay = Some(relay),
-            Err(refusal) => call.finish(Some(Err(refusal))),
+        let begun = call.session.visit.call(forwarded, Era::Legacy);
+        match call.ticket.cancelled.run_until_cancelled(begun).await {
+            Some(Ok(relay)) => call.relay = Some(relay),
+            Some(Err(refusal)) => call.finish(Some(Err(refusal))),
+            None => {}
         }
         stream::unfold(call, |mut call| async { Some((call.next().await?, call)) })
     };
@@ -90,15 +92,15 @@ impl Call {
                 }
                 Some(Event::Withdrawn(key)) => self.withdraw(|asked| *asked == key),
                 Some(Event::Finished(result)) => self.finish(Some(result)),
-                // A cancelled request gets no response.
-                None => self.finish(None),
+                // A cancelled request gets no response, and only a modern client's is suspended.
+                None | Some(Event::Suspended(_)) => self.finish(None),
             }
         }
     }
 
     fn ask(&mut self, request: InputRequest) {
         let (key, kind, mut params) = (request.key.clone(), request.kind, request.params.clone());
-        let id = self.live.ask(request);
+        let Some(id) = self.session.ask(request) else { return };
         // Only the legacy era names a URL elicitation, and it must.
         if kind == InputKind::Elicitation
             && params.get("url").is_some()
@@ -113,7 +115,7 @@ impl Call {
     /// Tells the client to stop working on the requests with these keys, if it still is.
     fn withdraw(&mut self, which: impl Fn(&Text) -> bool) {
         for (_, id) in self.asked.extract_if(.., |(key, _)| which(key)) {
-            if self.live.take_ask(&id).is_some() {
+            if self.session.live.take_ask(&id).is_some() {
                 let params = Object::new().with("requestId", id);
                 self.outbox.push_back(Message::notification(method::CANCELLED, params));
             }
@@ -124,7 +126,8 @@ impl Call {
         self.relay = None;
         self.withdraw(|_| true);
         if let Some(result) = result {
-            let result = result.map(|result| downgrade::result(result, self.kind, self.revision));
+            let result =
+                result.map(|result| downgrade::result(result, self.kind, self.session.revision));
             self.outbox
                 .push_back(Message::response(self.id.clone(), outcome::of_call(result, self.kind)));
         }

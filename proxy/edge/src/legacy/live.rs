@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,9 +15,14 @@ use wyegate_upstream::InputRequest;
 use wyegate_wire::{Json, Outcome};
 
 /// How long subscriptions wait for a client whose GET stream is not open.
-const LINGER: Duration = Duration::from_secs(300);
+pub(super) const LINGER: Duration = Duration::from_secs(300);
 
-type SessionKey = (UserId, Nonce);
+/// How long a cancellation waits for a call that it has overtaken, and how many and how large.
+const EARLY_TIME: Duration = Duration::from_secs(2);
+const MOST_EARLY: usize = 64;
+const LONGEST_EARLY: usize = 256;
+
+pub(super) type SessionKey = (UserId, Nonce);
 
 #[derive(Clone, Default)]
 pub(crate) struct LiveSessions {
@@ -30,7 +35,6 @@ pub(super) struct Live {
     key: SessionKey,
     sessions: LiveSessions,
     ended: CancellationToken,
-    listener: OnceLock<Listener>,
     state: Mutex<State>,
 }
 
@@ -40,7 +44,11 @@ struct State {
     calls: HashMap<u64, (Json, CancellationToken)>,
     /// Requests for input, by the id that the client was given.
     asks: HashMap<Json, InputRequest>,
-    stream: Option<CancellationToken>,
+    /// The ids of cancelled calls that have not been seen yet.
+    early: Vec<Json>,
+    listener: Option<Arc<Listener>>,
+    /// What ends the GET stream, and who has opened it.
+    stream: Option<(CancellationToken, Visit)>,
     lingering: Option<AbortOnDropHandle<()>>,
 }
 
@@ -56,35 +64,60 @@ impl LiveSessions {
         let (key, mut table) = ((user.clone(), session), self.table.lock());
         let entry = table.entry(key.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
-            let (ended, listener, state) = Default::default();
-            let live = Arc::new(Live { key, sessions: self.clone(), ended, listener, state });
+            let (ended, state) = Default::default();
+            let live = Arc::new(Live { key, sessions: self.clone(), ended, state });
             *entry = Arc::downgrade(&live);
             live
         })
+    }
+
+    /// The session, if it has anything going on here.
+    pub(super) fn find(&self, key: &SessionKey) -> Option<Arc<Live>> {
+        self.table.lock().get(key)?.upgrade()
     }
 }
 
 impl Live {
     pub(super) fn begin_call(self: &Arc<Self>, id: Json) -> Ticket {
         let (number, cancelled) = (next_number(), self.ended.child_token());
-        self.state.lock().calls.insert(number, (id, cancelled.clone()));
+        let mut state = self.state.lock();
+        if state.early.extract_if(.., |early| *early == id).count() > 0 {
+            cancelled.cancel();
+        }
+        state.calls.insert(number, (id, cancelled.clone()));
         Ticket { live: self.clone(), number, cancelled }
     }
 
-    pub(super) fn cancel(&self, id: &Json) {
+    /// Says whether there was such a call.
+    pub(super) fn cancel(&self, id: &Json) -> bool {
         let state = self.state.lock();
-        state
-            .calls
-            .values()
-            .filter(|(call, _)| call == id)
-            .for_each(|(_, cancelled)| cancelled.cancel());
+        let calls = state.calls.values().filter(|(call, _)| call == id);
+        calls.inspect(|(_, cancelled)| cancelled.cancel()).count() > 0
     }
 
-    /// Keeps a request until the client answers it, and returns the id to send it under.
-    pub(super) fn ask(&self, request: InputRequest) -> Json {
-        let id = Json::from(format!("wyegate-{}", next_number()).as_str());
-        self.state.lock().asks.insert(id.clone(), request);
-        id
+    /// Cancels the call with this id now, or else if it arrives soon. Says whether it was now.
+    pub(super) fn cancel_now_or_soon(self: &Arc<Self>, id: &Json) -> bool {
+        let mut state = self.state.lock();
+        if state.early.len() < MOST_EARLY && id.raw().len() <= LONGEST_EARLY {
+            // Copied, or it would keep the whole request in memory.
+            state.early.extend(Json::parse(id.raw()));
+            let (live, id) = (self.clone(), state.early.last().cloned());
+            tokio::spawn(async move {
+                tokio::time::sleep(EARLY_TIME).await;
+                id.inspect(|id| live.forget_cancel(id));
+            });
+        }
+        drop(state);
+        self.cancel(id)
+    }
+
+    pub(super) fn forget_cancel(&self, id: &Json) {
+        self.state.lock().early.retain(|early| early != id);
+    }
+
+    /// Keeps a request until the client answers it under `id`.
+    pub(super) fn ask(&self, id: Json, request: InputRequest) {
+        self.state.lock().asks.insert(id, request);
     }
 
     /// An answer to nothing that is open, as a late one is, is dropped.
@@ -98,20 +131,35 @@ impl Live {
         self.state.lock().asks.remove(id)
     }
 
-    pub(super) fn listener(&self, visit: &Visit) -> &Listener {
-        self.listener.get_or_init(|| visit.listen())
+    pub(super) fn listener(&self, visit: &Visit) -> Arc<Listener> {
+        self.state.lock().listener.get_or_insert_with(|| Arc::new(visit.listen())).clone()
     }
 
-    /// Makes a new GET stream the only one, and returns what will end it in turn.
-    pub(super) fn begin_stream(&self) -> CancellationToken {
-        let ended = self.ended.child_token();
-        self.state.lock().stream.replace(ended.clone()).inspect(CancellationToken::cancel);
-        ended
+    /// Makes a new GET stream the only one here, and returns what will end it in turn.
+    pub(super) fn begin_stream(&self, visit: &Visit) -> (CancellationToken, Arc<Listener>) {
+        let (ended, mut state) = (self.ended.child_token(), self.state.lock());
+        state.stream.replace((ended.clone(), visit.clone())).inspect(|(before, _)| before.cancel());
+        (ended, state.listener.get_or_insert_with(|| Arc::new(visit.listen())).clone())
+    }
+
+    /// The caller and the listener of the GET stream, if that is here.
+    pub(super) fn stream(&self) -> Option<(Visit, Arc<Listener>)> {
+        let state = self.state.lock();
+        state.stream.as_ref().map(|(_, visit)| visit.clone()).zip(state.listener.clone())
+    }
+
+    /// Ends the GET stream with its subscriptions, if `which` holds for what ends it.
+    pub(super) fn end_stream(&self, which: impl Fn(&CancellationToken) -> bool) {
+        let mut state = self.state.lock();
+        if let Some((ended, _)) = state.stream.take_if(|(ended, _)| which(ended)) {
+            ended.cancel();
+            state.listener = None;
+        }
     }
 
     /// Keeps the session's subscriptions for a while, even if nothing else goes on.
     pub(super) fn linger(self: &Arc<Self>) {
-        if self.listener.get().is_some_and(Listener::is_subscribed) {
+        if self.state.lock().listener.as_deref().is_some_and(Listener::is_subscribed) {
             let live = self.clone();
             let task = tokio::spawn(async move {
                 _ = tokio::time::timeout(LINGER, live.ended.cancelled()).await
@@ -129,7 +177,7 @@ impl Live {
     }
 }
 
-fn next_number() -> u64 {
+pub(super) fn next_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }

@@ -1,10 +1,13 @@
 //! The adapter for clients of the legacy era.
 
+mod asks;
 mod call;
 mod downgrade;
 mod live;
 mod session;
+mod signal;
 mod stream;
+mod subscriptions;
 
 use futures::stream::select_all;
 use futures::{FutureExt, StreamExt};
@@ -17,6 +20,7 @@ use wyegate_wire::{
 
 pub(crate) use self::live::LiveSessions;
 use self::session::Session;
+pub(crate) use self::signal::hear_other_replicas;
 pub(crate) use self::stream::open_stream;
 use crate::door::{Edge, Response};
 use crate::outcome;
@@ -72,8 +76,8 @@ pub(crate) async fn post(
             Message::Request(request) => {
                 replies.push(dispatch(session.clone(), Opened::new(request), accept))
             }
-            Message::Notification(notification) => note(&session, &notification),
-            Message::Response(response) => session.live.answer(&response.id, response.outcome),
+            Message::Notification(notification) => note(&session, &notification).await,
+            Message::Response(response) => session.answer(response.id, response.outcome).await?,
         }
     }
     Ok(accept.reply_to_batch(select_all(replies).boxed()).await)
@@ -129,23 +133,17 @@ async fn answer(session: &Session, request: Opened) -> Outcome {
                 )
                 .await?;
         }
-        method::SUBSCRIBE => {
-            let answers = visit.subscribe(session.live.listener(visit), &[uri()?]).await;
-            session.live.linger();
-            answers.into_iter().collect::<Result<(), _>>().map_err(outcome::error)?;
-        }
-        method::UNSUBSCRIBE => session.live.listener(visit).unsubscribe(&uri()?),
+        method::SUBSCRIBE => session.subscribe(uri()?).await.map_err(outcome::error)?,
+        method::UNSUBSCRIBE => session.unsubscribe(uri()?).await.map_err(outcome::error)?,
         _ => return Err(RpcError::method_not_found()),
     }
     Ok(Object::new())
 }
 
-fn note(session: &Session, notification: &Notification) {
-    match &*notification.method {
-        method::CANCELLED => {
-            notification.params.get("requestId").into_iter().for_each(|id| session.live.cancel(id))
-        }
-        method::ROOTS_CHANGED => session.visit.roots_changed(session.name),
+async fn note(session: &Session, notification: &Notification) {
+    match (&*notification.method, notification.params.get("requestId")) {
+        (method::CANCELLED, Some(id)) => session.cancel(id).await,
+        (method::ROOTS_CHANGED, _) => session.roots_changed().await,
         _ => {}
     }
 }

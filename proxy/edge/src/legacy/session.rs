@@ -9,7 +9,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use tokio::time::Instant;
 use wyegate_gateway::Visit;
-use wyegate_store::{Full, Key, Nonce, Purpose};
+use wyegate_store::{FINAL, Key, Nonce, Purpose, StoreError};
 use wyegate_upstream::Logs;
 use wyegate_wire::{Capabilities, Code, Era, Json, Level, Object, Revision, RpcError, header};
 
@@ -17,7 +17,6 @@ use super::live::Live;
 use crate::door::Edge;
 use crate::rejection::Rejection;
 
-const ENDED: u8 = u8::MAX;
 /// The id travels in a header, which servers on the way limit to a few thousand bytes.
 const MOST_CAPABILITY_BYTES: usize = 1024;
 
@@ -66,7 +65,7 @@ impl Session {
             capabilities,
             expires: Instant::now() + opened.remaining,
         };
-        if session.mark() == Some(ENDED) {
+        if session.mark() == Some(FINAL) {
             return Err(Rejection::UnknownSession);
         }
         let claimed =
@@ -100,28 +99,23 @@ impl Session {
     }
 
     /// Ends the session, its calls, its stream, and the links that it had to itself.
-    pub(super) async fn end(&self) -> Result<(), Full> {
-        let marked = self.set_mark(ENDED).await;
+    pub(super) async fn end(&self) -> Result<(), StoreError> {
+        let marked = self.set_mark(FINAL).await;
         self.live.end();
-        self.visit.end_session(self.name);
+        self.visit.tenant().end_session(self.visit.user(), self.name);
         marked
     }
 
-    fn key(&self) -> Key<'_> {
+    pub(super) fn key(&self) -> Key<'_> {
         Key { user: self.visit.user(), purpose: Purpose::Session, token: self.name }
     }
 
     fn mark(&self) -> Option<u8> {
-        self.visit.services().state.store.marked(self.key())
+        self.visit.store().marked(self.key())
     }
 
-    async fn set_mark(&self, mark: u8) -> Result<(), Full> {
-        self.visit
-            .services()
-            .state
-            .store
-            .mark(self.key(), mark, self.expires - Instant::now())
-            .await
+    async fn set_mark(&self, mark: u8) -> Result<(), StoreError> {
+        self.visit.store().mark(self.key(), mark, self.expires - Instant::now()).await
     }
 }
 

@@ -1,10 +1,16 @@
 //! A session's GET stream.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use futures::stream;
 use http::HeaderMap;
-use tokio::time::sleep_until;
+use tokio::sync::oneshot;
+use tokio::time::{sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use wyegate_gateway::Visit;
+use tokio_util::task::AbortOnDropHandle;
+use wyegate_gateway::{Listener, Visit};
+use wyegate_store::Fleet;
 use wyegate_wire::{Message, header, meta, method};
 
 use super::session::Session;
@@ -12,13 +18,19 @@ use crate::door::{Edge, Response};
 use crate::rejection::Rejection;
 use crate::reply::{self, Accept};
 
+/// How long the response's head waits for subscriptions that were made on another replica.
+const RESTORE_TIME: Duration = Duration::from_secs(2);
+
 struct Stream {
     session: Session,
+    listener: Arc<Listener>,
+    /// In a fleet.
+    keeper: Option<AbortOnDropHandle<()>>,
     ended: CancellationToken,
     stopping: CancellationToken,
 }
 
-pub(crate) fn open_stream(
+pub(crate) async fn open_stream(
     edge: &Edge,
     visit: Visit,
     headers: &HeaderMap,
@@ -28,12 +40,15 @@ pub(crate) fn open_stream(
         return Err(Rejection::NotAcceptable(header::EVENT_STREAM));
     }
     // Now, so that a client that has seen the response's head misses nothing.
-    session.live.listener(&session.visit);
-    let stream = Stream {
-        ended: session.live.begin_stream(),
-        stopping: edge.stopping.child_token(),
-        session,
+    let (ended, listener) = session.live.begin_stream(&session.visit);
+    let (restored, restoring) = oneshot::channel();
+    let keep = |fleet: &Arc<Fleet>| {
+        session.clone().keep_subscriptions(fleet.clone(), listener.clone(), restored)
     };
+    let keeper =
+        session.visit.store().fleet().map(keep).map(tokio::spawn).map(AbortOnDropHandle::new);
+    let stream = Stream { session, listener, keeper, ended, stopping: edge.closing.child_token() };
+    _ = timeout(RESTORE_TIME, restoring).await;
     Ok(reply::events(stream::unfold(stream, |stream| async {
         Some((stream.next().await?, stream))
     })))
@@ -41,14 +56,14 @@ pub(crate) fn open_stream(
 
 impl Stream {
     async fn next(&self) -> Option<Message> {
-        let Session { visit, live, expires, .. } = &self.session;
+        let Session { visit, expires, .. } = &self.session;
         loop {
             let mut news = tokio::select! {
                 biased;
                 () = self.ended.cancelled() => return None,
                 () = self.stopping.cancelled() => return None,
                 () = sleep_until(*expires) => return None,
-                news = visit.hear(live.listener(visit)) => news?,
+                news = visit.hear(&self.listener) => news?,
             };
             if news.method == method::LOG && !self.session.logs().admits(&news.params) {
                 continue;
@@ -66,6 +81,10 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.session.live.linger();
+        match self.keeper {
+            // The next stream may be on any replica, and takes the subscriptions from Redis.
+            Some(_) => self.session.live.end_stream(|current| *current == self.ended),
+            None => self.session.live.linger(),
+        }
     }
 }

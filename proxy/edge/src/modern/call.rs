@@ -1,9 +1,9 @@
 //! One round of a modern client's call. Closing the response cancels it.
 
 use futures::{StreamExt, stream};
-use wyegate_gateway::{Event, Relay};
-use wyegate_upstream::NeedsInput;
-use wyegate_wire::{CallKind, InputKind, Json, Message, Object, method};
+use wyegate_gateway::{Event, Relay, Visit};
+use wyegate_upstream::Call;
+use wyegate_wire::{CallKind, Era, Json, Message, Object, method};
 
 use super::complete;
 use crate::outcome;
@@ -14,51 +14,58 @@ struct Round {
     id: Json,
     kind: CallKind,
     token: ProgressToken,
-    /// `None` once the response has been sent.
+    /// Until it is begun. That may wait for a limit, so it happens where keep-alives are sent.
+    call: Option<(Visit, Call)>,
+    /// From then until the response.
     relay: Option<Relay>,
 }
 
-pub(super) fn messages(id: Json, kind: CallKind, relay: Relay, token: ProgressToken) -> Messages {
-    let round = Box::new(Round { id, kind, token, relay: Some(relay) });
+pub(super) fn messages(id: Json, visit: Visit, call: Call, token: ProgressToken) -> Messages {
+    let round =
+        Box::new(Round { id, kind: call.kind, token, call: Some((visit, call)), relay: None });
     stream::unfold(round, |mut round| async { Some((round.next().await?, round)) }).boxed()
 }
 
 impl Round {
     async fn next(&mut self) -> Option<Message> {
-        let result = loop {
+        if let Some((visit, call)) = self.call.take() {
+            match visit.call(call, Era::Modern).await {
+                Ok(relay) => self.relay = Some(relay),
+                Err(refusal) => {
+                    return Some(complete(
+                        self.id.clone(),
+                        outcome::of_call(Err(refusal), self.kind),
+                    ));
+                }
+            }
+        }
+        let response = loop {
             match self.relay.as_mut()?.next().await {
                 Event::Progress(report) => match self.token.notification(report) {
                     Some(notification) => return Some(notification),
                     None => continue,
                 },
                 Event::Log(params) => return Some(Message::notification(method::LOG, params)),
-                Event::Withdrawn(_) => continue,
-                Event::Finished(result) => break result,
-                Event::NeedsInput(needs) => match self.relay.take()?.suspend(for_modern(needs)) {
-                    Ok(result) => {
-                        let result = result.with("resultType", "input_required");
-                        return Some(Message::response(self.id.clone(), Ok(result)));
-                    }
-                    Err(refusal) => break Err(refusal),
-                },
+                Event::NeedsInput(_) | Event::Withdrawn(_) => continue,
+                Event::Suspended(result) => {
+                    break Message::response(
+                        self.id.clone(),
+                        Ok(result.with("resultType", "input_required")),
+                    );
+                }
+                Event::Finished(result) => {
+                    let result = if self.kind == CallKind::Resource {
+                        result.map(with_cache_hints)
+                    } else {
+                        result
+                    };
+                    break complete(self.id.clone(), outcome::of_call(result, self.kind));
+                }
             }
         };
         self.relay = None;
-        let result = result.map(|result| {
-            if self.kind == CallKind::Resource { with_cache_hints(result) } else { result }
-        });
-        Some(complete(self.id.clone(), outcome::of_call(result, self.kind)))
+        Some(response)
     }
-}
-
-/// A legacy upstream's requests, less what only its own era has.
-fn for_modern(mut needs: NeedsInput) -> NeedsInput {
-    for request in
-        needs.requests.iter_mut().filter(|request| request.kind == InputKind::Elicitation)
-    {
-        request.params.take("elicitationId");
-    }
-    needs
 }
 
 /// A read keeps the upstream's lifetime. It is private, since policy decided who gets it.

@@ -2,12 +2,13 @@
 
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
-use wyegate_gateway::{Listener, MOST_SUBSCRIPTIONS, Visit};
+use wyegate_gateway::{Listener, MOST_SUBSCRIPTIONS, Refusal, Visit};
 use wyegate_wire::{
     Code, Json, Message, Notification, Object, RpcError, Text, Topic, meta, method,
 };
 
 use crate::door::{Edge, Response};
+use crate::outcome;
 use crate::reply::{self, Accept};
 use crate::request::Opened;
 
@@ -37,9 +38,7 @@ pub(super) async fn open(
     let filter = request.params.object("notifications").ok_or_else(invalid)?;
     let uris: Vec<Text> = match filter.get(RESOURCES) {
         Some(uris) if uris.is_longer_than(MOST_SUBSCRIPTIONS) => {
-            return Err(RpcError::invalid_params(format!(
-                "A client has at most {MOST_SUBSCRIPTIONS} subscriptions"
-            )));
+            return Err(outcome::error(Refusal::too_many_subscriptions()));
         }
         Some(uris) => uris
             .items()
@@ -61,7 +60,7 @@ pub(super) async fn open(
     }
 
     let listen =
-        Listen { id: request.id, visit, listener, topics, stopping: edge.stopping.child_token() };
+        Listen { id: request.id, visit, listener, topics, stopping: edge.closing.child_token() };
     let first = Message::notification(
         method::ACKNOWLEDGED,
         listen.tag(Object::new().with("notifications", honoured)),

@@ -5,7 +5,7 @@ mod envelope;
 mod listen;
 
 use http::{HeaderMap, StatusCode};
-use wyegate_gateway::{Mirrored, Visit};
+use wyegate_gateway::Visit;
 use wyegate_wire::{
     CallKind, Code, Era, Json, ListKind, Message, Object, Outcome, Revision, RpcError, meta, method,
 };
@@ -33,13 +33,7 @@ pub(crate) async fn respond(
     };
     if let Some(kind) = CallKind::of(&request.method) {
         let (call, token) = request.into_call(kind, client, envelope::mirrored_params(headers));
-        return match visit.call(call, Mirrored::ByClient).await {
-            Ok(relay) => accept.reply(call::messages(id, kind, relay, token), status).await,
-            Err(refusal) => {
-                let response = complete(id, outcome::of_call(Err(refusal), kind));
-                accept.one(status(&response), response)
-            }
-        };
+        return accept.reply(call::messages(id, visit, call, token), status).await;
     }
     let outcome = match (ListKind::of(&request.method), &*request.method) {
         (Some(kind), _) => visit

@@ -86,6 +86,7 @@ impl Resource<'_> {
             }
             // A 401 would make the client throw away a token that may be good.
             Unauthenticated::Unavailable(_) => return Rejection::ProviderUnavailable,
+            Unauthenticated::StoreUnavailable => return Rejection::StoreUnavailable,
         };
         let params = [
             ("error", error.map(str::to_owned)),

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use wyegate_policy::UserId;
-use wyegate_store::{Full, Key, Nonce, Purpose, Store};
+use wyegate_store::StoreError::Full;
+use wyegate_store::{Key, Nonce, Purpose, Store};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -19,7 +20,7 @@ fn key(user: &UserId, token: u8) -> Key<'_> {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn each_token_is_claimed_once_however_many_try() {
-    let (store, mut rivals) = (Arc::new(Store::new(1000)), JoinSet::new());
+    let (store, mut rivals) = (Arc::new(Store::in_process(1000)), JoinSet::new());
     for _ in 0..8 {
         let store = store.clone();
         rivals.spawn(async move {
@@ -39,7 +40,7 @@ async fn each_token_is_claimed_once_however_many_try() {
 
 #[tokio::test]
 async fn mark_can_change_until_it_is_final() {
-    let (store, ann) = (Store::new(1), user("ann"));
+    let (store, ann) = (Store::in_process(1), user("ann"));
     assert_eq!(store.marked(key(&ann, 1)), None);
 
     for (mark, expected) in [(3, 3), (0, 0), (u8::MAX, u8::MAX), (1, u8::MAX)] {
@@ -51,7 +52,7 @@ async fn mark_can_change_until_it_is_final() {
 
 #[tokio::test]
 async fn expired_record_is_gone_and_frees_its_place() {
-    let (store, ann) = (Store::new(1), user("ann"));
+    let (store, ann) = (Store::in_process(1), user("ann"));
 
     store.mark(key(&ann, 1), u8::MAX, Duration::ZERO).await.unwrap();
     assert_eq!(store.marked(key(&ann, 1)), None);
@@ -62,7 +63,7 @@ async fn expired_record_is_gone_and_frees_its_place() {
 
 #[tokio::test]
 async fn refused_change_does_not_shorten_a_records_life() {
-    let (store, ann) = (Store::new(2), user("ann"));
+    let (store, ann) = (Store::in_process(2), user("ann"));
     store.claim(key(&ann, 1), HOUR).await.unwrap();
     store.mark(key(&ann, 2), u8::MAX, HOUR).await.unwrap();
 
@@ -76,7 +77,7 @@ async fn refused_change_does_not_shorten_a_records_life() {
 
 #[tokio::test]
 async fn new_mark_outlives_the_one_that_it_replaced() {
-    let (store, ann, moment) = (Store::new(2), user("ann"), Duration::from_millis(20));
+    let (store, ann, moment) = (Store::in_process(2), user("ann"), Duration::from_millis(20));
     store.mark(key(&ann, 1), 1, moment).await.unwrap();
     store.mark(key(&ann, 1), 2, HOUR).await.unwrap();
 
@@ -94,7 +95,7 @@ async fn new_mark_outlives_the_one_that_it_replaced() {
 
 #[tokio::test]
 async fn full_quota_refuses_new_records_and_forgets_none() {
-    let (store, ann) = (Store::new(2), user("ann"));
+    let (store, ann) = (Store::in_process(1), user("ann"));
     store.claim(key(&ann, 1), HOUR).await.unwrap();
     store.mark(key(&ann, 2), 1, HOUR).await.unwrap();
 
@@ -107,7 +108,7 @@ async fn full_quota_refuses_new_records_and_forgets_none() {
 
 #[tokio::test]
 async fn each_user_and_purpose_has_its_own_records_and_quota() {
-    let store = Store::new(1);
+    let store = Store::in_process(1);
     let users = [
         user("ann"),
         user("bob"),

@@ -8,7 +8,8 @@ use wyegate_wire::{Json, ListKind, Topic};
 use super::Link;
 use crate::connection::Connection;
 use crate::fetch::{self, Fetched};
-use crate::{Catalog, Failure, Health, Notice, Upstream};
+use crate::fleet::Tidings;
+use crate::{Catalog, Failure, Health, Upstream};
 
 /// How many of the items left out of a catalog are named in the log.
 const MOST_NAMED: usize = 10;
@@ -52,9 +53,13 @@ impl<'a> Lists<'a> {
         connection: &Connection,
         deadline: Instant,
     ) -> Result<(), Failure> {
-        let fetched =
-            fetch::catalog(connection, &Topic::ALL, self.upstream.catalog().as_deref(), deadline)
-                .await;
+        let fetched = fetch::catalog(
+            connection,
+            &Topic::ALL,
+            self.upstream.own_catalog().as_deref(),
+            deadline,
+        )
+        .await;
         if let Some((ListKind::Tools, failure)) = fetched.failures.first() {
             return Err(failure.clone());
         }
@@ -70,7 +75,7 @@ impl<'a> Lists<'a> {
         announced: &[Topic],
     ) {
         let deadline = Instant::now() + self.upstream.site.settings.connect_timeout;
-        let earlier = self.personal.clone().or_else(|| self.upstream.catalog());
+        let earlier = self.personal.clone().or_else(|| self.upstream.own_catalog());
         let fetched = fetch::catalog(connection, topics, earlier.as_deref(), deadline).await;
         self.publish(fetched, topics, announced);
     }
@@ -85,8 +90,11 @@ impl<'a> Lists<'a> {
                 format!("asked for {}, it {}", kind.method(), site.redactor.failure(failure)),
             )
         }));
-        let base = self.upstream.catalog();
+        let base = self.upstream.own_catalog();
         let changed = catalog.differences(base.as_deref());
+        if !changed.is_empty() && !announced.is_empty() {
+            site.pass_on(Tidings::Announced);
+        }
         if !self.is_own {
             if !changed.is_empty() {
                 // The change may be everybody's.
@@ -113,9 +121,7 @@ impl<'a> Lists<'a> {
             changed.contains(topic)
                 || (announced.contains(topic) && !(is_of_hidden && *topic == Topic::Tools))
         };
-        for topic in Topic::ALL.into_iter().filter(is_news) {
-            site.hub.tell_everyone(site.id, &Notice::Changed(topic));
-        }
+        site.tell_of_changes(None, Topic::ALL.into_iter().filter(is_news).collect());
     }
 
     /// A new session or child starts from the base catalog again.
@@ -125,16 +131,20 @@ impl<'a> Lists<'a> {
     }
 
     fn set_personal(&mut self, catalog: Option<Arc<Catalog>>) {
-        let (site, base) = (&self.upstream.site, self.upstream.catalog());
+        let (site, base) = (&self.upstream.site, self.upstream.own_catalog());
         let changed = match (&catalog, &self.personal) {
             (Some(now), before) => now.differences(before.as_deref().or(base.as_deref())),
             (None, Some(before)) => before.differences(base.as_deref()),
             (None, None) => return,
         };
-        if let Some(owner) = &self.link.news.owner {
-            site.hub.set_personal_catalog(owner, site.id, catalog.clone());
+        let before = std::mem::replace(&mut self.personal, catalog.clone());
+        let Some(owner) = &self.link.news.owner else { return };
+        match (catalog, before) {
+            (Some(now), _) => site.hub.set_personal_catalog(owner, site.id, now),
+            (None, Some(before)) => site.hub.remove_personal_catalog(owner, site.id, &before),
+            (None, None) => {}
         }
-        self.personal = catalog;
-        changed.into_iter().for_each(|topic| self.link.news.tell_owner(&Notice::Changed(topic)));
+        site.supervisor.catalogs.send_replace(());
+        site.tell_of_changes(Some(owner), changed);
     }
 }

@@ -36,7 +36,11 @@ impl Slots {
                 }
             }
         };
-        timeout(PATIENCE, place).await.ok().flatten().ok_or(Failure::Busy(self.refusal))
+        timeout(PATIENCE, place)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| Failure::Busy(self.refusal.into()))
     }
 
     /// Resolves when somebody has found no place free.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Era, rpc};
+use super::{Era, Proxy, rpc};
 pub use reply::Reply;
 pub use request::Request;
 
@@ -49,6 +49,12 @@ impl Client {
     pub fn path(self, path: &str) -> Self {
         let uri: http::Uri = self.url.parse().unwrap();
         Self { url: format!("http://{}{path}", uri.authority().unwrap()), ..self }
+    }
+
+    /// The same client and session, with its requests going to one replica.
+    pub fn at(&self, replica: &Proxy) -> Self {
+        let uri: http::Uri = self.url.parse().unwrap();
+        Self { url: replica.url(uri.path()), ..self.clone() }
     }
 
     pub fn revision(self, revision: &str) -> Self {

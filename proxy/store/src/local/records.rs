@@ -9,11 +9,11 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use wyegate_policy::UserId;
 
-use crate::state_file::{Row, StateFile};
-use crate::{Nonce, Sealer, StateFileError};
+use super::state_file::{Row, StateFile};
+use crate::{Nonce, Sealer, StateFileError, StoreError};
 
 /// Past this, a user's new record replaces the one that has gone unchanged the longest.
-const MOST_PER_USER: usize = 64;
+pub(crate) const MOST_RECORDS: usize = 64;
 
 /// A value and its end. It has no `Debug`, because values hold secrets.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,14 +24,9 @@ pub struct Record {
     pub expires: SystemTime,
 }
 
-/// A change could not be made to last.
-#[derive(Debug, thiserror::Error)]
-#[error("the state file cannot be written: {0}")]
-pub struct Unsaved(String);
-
 /// Each user's records, in memory and in the state file. A change returns once it is on disk.
 #[derive(Default)]
-pub struct Records {
+pub(crate) struct Records {
     table: Arc<Mutex<Table>>,
     disk: Arc<tokio::sync::Mutex<Disk>>,
 }
@@ -51,7 +46,11 @@ struct Disk {
 
 impl Records {
     /// Reads the state file, if there is one yet, and keeps every later change in it.
-    pub async fn keep_in(&self, path: &Path, sealer: Arc<Sealer>) -> Result<(), StateFileError> {
+    pub(crate) async fn keep_in(
+        &self,
+        path: &Path,
+        sealer: Arc<Sealer>,
+    ) -> Result<(), StateFileError> {
         let (file, rows) = StateFile::open(path, sealer)?;
         // At once, which proves that it can be done and moves the file to the newest key.
         file.write(&rows)?;
@@ -63,24 +62,24 @@ impl Records {
     }
 
     /// A record that has not expired.
-    pub async fn get(&self, user: &UserId, id: Nonce) -> Option<Record> {
+    pub(crate) fn get(&self, user: &UserId, id: Nonce) -> Option<Record> {
         self.table.lock().get(user, id)
     }
 
     /// The record that a new one of this user's would replace.
-    pub async fn next_to_go(&self, user: &UserId) -> Option<Nonce> {
+    pub(crate) fn next_to_go(&self, user: &UserId) -> Option<Nonce> {
         let table = self.table.lock();
-        table.users.get(user).filter(|own| own.len() >= MOST_PER_USER)?.keys().next().copied()
+        table.users.get(user).filter(|own| own.len() >= MOST_RECORDS)?.keys().next().copied()
     }
 
     /// Stores `new` if the record is still as `expected`, and says whether it was.
-    pub async fn swap(
+    pub(crate) async fn swap(
         &self,
         user: &UserId,
         id: Nonce,
         expected: Option<&Record>,
         new: Record,
-    ) -> Result<bool, Unsaved> {
+    ) -> Result<bool, StoreError> {
         let Some(change) = self.table.lock().swap(user, id, expected, Some(new.clone())) else {
             return Ok(false);
         };
@@ -92,19 +91,19 @@ impl Records {
     }
 
     /// Forgets a record. It stays forgotten in this process even if the file cannot be written.
-    pub async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), Unsaved> {
+    pub(crate) async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), StoreError> {
         let change = self.table.lock().put(user, id, None);
         self.save(change).await
     }
 
     /// Writes whatever an earlier failure has left unwritten.
-    pub async fn flush(&self) -> Result<(), Unsaved> {
+    pub(crate) async fn flush(&self) -> Result<(), StoreError> {
         let latest = self.table.lock().changes;
         self.save(latest).await
     }
 
     /// One write takes in every change that waited for it, so a busy file is not written more often.
-    async fn save(&self, change: u64) -> Result<(), Unsaved> {
+    async fn save(&self, change: u64) -> Result<(), StoreError> {
         let (table, mut disk) = (self.table.clone(), self.disk.clone().lock_owned().await);
         if disk.changes >= change {
             return Ok(());
@@ -114,9 +113,10 @@ impl Records {
             let (rows, changes) = table.lock().snapshot();
             disk.file.iter().try_for_each(|file| file.write(&rows)).map(|()| disk.changes = changes)
         };
-        let written =
-            tokio::task::spawn_blocking(write).await.map_err(|error| Unsaved(error.to_string()))?;
-        written.map_err(|error| Unsaved(error.to_string()))
+        let written = tokio::task::spawn_blocking(write)
+            .await
+            .map_err(|error| StoreError::Unsaved(error.to_string()))?;
+        written.map_err(|error| StoreError::Unsaved(error.to_string()))
     }
 }
 
@@ -140,7 +140,7 @@ impl Table {
         let own = self.users.entry(user.clone()).or_default();
         own.shift_remove(&id);
         if let Some(record) = record {
-            if own.len() >= MOST_PER_USER {
+            if own.len() >= MOST_RECORDS {
                 own.shift_remove_index(0);
             }
             own.insert(id, record);

@@ -12,12 +12,10 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
 
-use crate::{Nonce, Purpose, Record, Sealer};
+use crate::{FOR_EVER, Nonce, Purpose, Record, Sealer};
 
 const MAGIC: &str = "wyegate-state";
 const VERSION: &str = "1";
-/// Its records expire, and the file does not.
-const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Why the state file cannot be used. It has been left as it was.
 #[derive(Debug, thiserror::Error)]
@@ -109,12 +107,8 @@ impl StateFile {
     /// Replaces the file in one step, so that a crash leaves either the old or the new.
     pub(crate) fn write(&self, rows: &[Row]) -> Result<(), StateFileError> {
         let written = || {
-            let sealed = self.sealer.seal(
-                Purpose::StateFile,
-                &[],
-                &serde_json::to_vec(rows)?,
-                SystemTime::now() + FOR_EVER,
-            );
+            let sealed =
+                self.sealer.seal_for(Purpose::StateFile, &[], &serde_json::to_vec(rows)?, FOR_EVER);
             let folder = self.path.parent().unwrap_or(Path::new("."));
             // A temporary file is readable by its owner alone.
             let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -1,0 +1,95 @@
+//! What cannot move between replicas, and how the others reach it.
+//!
+//! A stateful link, such as a user's child, is on the replica that holds its lease (`owners`). The
+//! others pass it their calls (`forward`, `serve`) and subscriptions (`follow`), and are told what
+//! it lists and says (`news`). A parked call is reached in the same way.
+
+mod follow;
+mod forward;
+mod news;
+mod owners;
+mod serve;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::task::TaskTracker;
+use wyegate_auth::Identity;
+use wyegate_policy::Caller;
+use wyegate_store::{Fleet, Nonce, Pipe, Subject};
+use wyegate_upstream::Supervisor;
+
+pub(crate) use self::follow::Follower;
+pub(crate) use self::forward::Forwarded;
+pub(crate) use self::owners::Held;
+use self::owners::Owners;
+use crate::{Gateway, Visit};
+
+/// This replica, as a member of its fleet.
+pub(crate) struct Replica {
+    fleet: Arc<Fleet>,
+    owners: Owners,
+    supervisor: Arc<Supervisor>,
+    /// Calls that run here with no connection of their client's to this replica.
+    pub(crate) calls: TaskTracker,
+}
+
+/// A visit on its way to another replica, which authorizes it again.
+#[derive(Deserialize, Serialize)]
+struct Guest {
+    caller: Caller,
+    /// `None` for `/mcp`.
+    endpoint: Option<String>,
+    session: Option<Nonce>,
+}
+
+impl Replica {
+    pub(crate) fn new(fleet: Arc<Fleet>, supervisor: Arc<Supervisor>) -> Arc<Self> {
+        let owners = Owners::new(fleet.clone(), supervisor.catalog_changes().clone());
+        Arc::new(Self { fleet, owners, supervisor, calls: TaskTracker::new() })
+    }
+
+    pub(crate) fn start(self: &Arc<Self>, gateway: &Arc<Gateway>) {
+        self.accept::<forward::Errand, _>(gateway, serve::serve);
+        self.accept::<follow::Wish, _>(gateway, follow::serve);
+        self.accept::<news::News, _>(gateway, news::hear);
+        tokio::spawn(news::tell_each_peer(self.clone()));
+        let replica = self.clone();
+        tokio::spawn(async move { replica.owners.renew_for_ever().await });
+    }
+
+    pub(crate) async fn hand_over(&self) {
+        self.calls.close();
+        self.owners.give_up_all().await;
+    }
+
+    /// Serves each pipe on a subject in a task of its own.
+    fn accept<T: Subject, F: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        gateway: &Arc<Gateway>,
+        serve: fn(Arc<Self>, Arc<Gateway>, Pipe) -> F,
+    ) {
+        let (replica, gateway, mut pipes) =
+            (self.clone(), gateway.clone(), self.fleet.bus().accept::<T>());
+        tokio::spawn(async move {
+            while let Some(pipe) = pipes.recv().await {
+                tokio::spawn(serve(replica.clone(), gateway.clone(), pipe));
+            }
+        });
+    }
+}
+
+impl Guest {
+    fn of(visit: &Visit) -> Self {
+        let endpoint = (!visit.endpoint.is_merged()).then(|| visit.endpoint.name.clone());
+        Self { caller: visit.identity.caller.clone(), endpoint, session: visit.session }
+    }
+
+    /// `None` if this replica's configuration has no such endpoint for them.
+    fn enter(self, gateway: &Gateway) -> Option<Visit> {
+        let tenant = gateway.tenant(self.caller.user.tenant())?;
+        let visit =
+            tenant.visit(Arc::new(Identity::vouched(self.caller)), self.endpoint.as_deref())?;
+        Some(Visit { session: self.session, ..visit })
+    }
+}

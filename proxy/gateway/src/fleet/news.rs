@@ -1,0 +1,136 @@
+//! Keeps every other replica up to date with what this one's links list and say.
+//!
+//! There is one pipe to each. What it has told of catalogs holds for as long as the pipe does, so a
+//! replica's catalogs go when it goes, and a new pipe starts from nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+use wyegate_store::{Broken, Pipe, ReplicaId, Subject};
+use wyegate_upstream::{Bulletin, Owner, Server};
+use wyegate_wire::Json;
+
+use super::Replica;
+use super::owners::Link;
+use crate::Gateway;
+
+const RETRY_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum News {
+    Hello,
+    Bulletin(Arc<Bulletin>),
+    /// What a stateful link lists, with the sender's number for that catalog.
+    Catalog(u64, Box<Listing>),
+    /// The catalog with this number is no link's any more.
+    Outdated(u64),
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Listing {
+    tenant: String,
+    upstream: String,
+    owner: Option<Owner>,
+    server: Server,
+    lists: [Vec<Json>; 4],
+}
+
+impl Subject for News {
+    const NAME: &str = "news";
+}
+
+pub(super) async fn tell_each_peer(replica: Arc<Replica>) {
+    let (mut peers, mut tellers) = (replica.fleet.bus().peers(), HashMap::new());
+    loop {
+        let living = peers.borrow_and_update().clone();
+        tellers.retain(|peer, _| living.contains(peer));
+        for peer in living {
+            tellers.entry(peer).or_insert_with(|| {
+                AbortOnDropHandle::new(tokio::spawn(keep_telling(replica.clone(), peer)))
+            });
+        }
+        if peers.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn keep_telling(replica: Arc<Replica>, peer: ReplicaId) {
+    loop {
+        _ = tell(&replica, peer).await;
+        sleep(RETRY_EVERY).await;
+    }
+}
+
+async fn tell(replica: &Replica, peer: ReplicaId) -> Result<Infallible, Broken> {
+    let (mut bulletins, mut changes) =
+        (replica.supervisor.bulletins(), replica.supervisor.catalog_changes().subscribe());
+    let pipe = replica.fleet.bus().open(peer, &News::Hello).await.map_err(|_| Broken)?;
+    let mut told = HashSet::new();
+    changes.mark_changed();
+    loop {
+        tokio::select! {
+            () = pipe.closed() => return Err(Broken),
+            _ = changes.changed() => told = tell_of_catalogs(replica, &pipe, told).await?,
+            bulletin = bulletins.recv() => {
+                if let Ok(bulletin) = bulletin {
+                    pipe.send(&News::Bulletin(bulletin)).await?;
+                }
+            }
+        }
+    }
+}
+
+/// Sends what has changed since the catalogs `before` were told, and returns those that now are.
+async fn tell_of_catalogs(
+    replica: &Replica,
+    pipe: &Pipe,
+    before: HashSet<u64>,
+) -> Result<HashSet<u64>, Broken> {
+    let links: Vec<_> = replica.owners.held().iter().map(|held| held.link.clone()).collect();
+    let mut now = HashSet::new();
+    for Link { tenant, upstream, owner, .. } in links {
+        let Some(catalog) = upstream.link_catalog(owner.as_ref()) else { continue };
+        if now.insert(catalog.id()) && !before.contains(&catalog.id()) {
+            let (upstream, server) = (upstream.settings().name.clone(), catalog.server().clone());
+            let listing = Listing { tenant, upstream, owner, server, lists: catalog.definitions() };
+            pipe.send(&News::Catalog(catalog.id(), Box::new(listing))).await?;
+        }
+    }
+    // Afterwards, so that no list falls back to the base catalog in between.
+    for &outdated in before.difference(&now) {
+        pipe.send(&News::Outdated(outdated)).await?;
+    }
+    Ok(now)
+}
+
+pub(super) async fn hear(
+    _: Arc<Replica>,
+    gateway: Arc<Gateway>,
+    pipe: Pipe,
+) -> Result<Infallible, Broken> {
+    let find = |tenant: &str, name: &str| gateway.tenant(tenant)?.upstream(name);
+    let mut adopted = HashMap::new();
+    loop {
+        match pipe.receive().await? {
+            News::Hello => {}
+            News::Bulletin(bulletin) => {
+                _ = find(&bulletin.tenant, &bulletin.upstream)
+                    .inspect(|upstream| upstream.hear(&bulletin))
+            }
+            News::Catalog(number, listing) => {
+                let Listing { tenant, upstream, owner, server, lists } = *listing;
+                adopted.insert(
+                    number,
+                    find(&tenant, &upstream).map(|upstream| upstream.adopt(owner, server, lists)),
+                );
+            }
+            News::Outdated(number) => _ = adopted.remove(&number),
+        }
+    }
+}

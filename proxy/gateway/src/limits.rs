@@ -1,0 +1,59 @@
+//! Charges a call to its tenant's limits.
+
+use wyegate_policy::{Limit, Measure, Permit};
+use wyegate_store::{Amount, Charge, Name, NotAdmitted, Slots};
+use wyegate_upstream::Upstream;
+
+use crate::{Excess, Refusal, Visit};
+
+impl Visit {
+    /// Takes what a round of a call costs, from all of its limits or from none. Rates count only
+    /// the first round.
+    pub(crate) async fn admit(
+        &self,
+        permit: &Permit<'_>,
+        upstream: &Upstream,
+        is_first_round: bool,
+    ) -> Result<Slots, Refusal> {
+        let (tenant, upstream) = (self.tenant.name(), &upstream.settings().name);
+        let (mut charges, mut limits) = (Vec::new(), Vec::new());
+        for limit in &self.tenant.limits {
+            let amount = match limit.measure {
+                Measure::Calls(rate) if is_first_round => Amount::Tokens(rate, 1),
+                Measure::Calls(_) => continue,
+                Measure::Concurrency(most) => Amount::Slot(most),
+            };
+            limit.for_each_counter(
+                permit.caller(),
+                upstream,
+                permit.target(),
+                |[first, second]| {
+                    let meter = Name::of([tenant, &limit.id, first, second]);
+                    charges.push(Charge { meter, amount, wait: limit.wait });
+                    limits.push(limit);
+                },
+            );
+        }
+        if charges.is_empty() {
+            return Ok(Slots::default());
+        }
+        self.store().limiter().admit(tenant, &charges).await.map_err(|refused| match refused {
+            NotAdmitted::Unavailable => Refusal::StoreUnavailable,
+            NotAdmitted::Over(index, wait) => {
+                let Limit { name, measure, .. } = limits[index];
+                tracing::debug!(
+                    tenant,
+                    user = self.user().subject(),
+                    upstream,
+                    limit = name,
+                    "call limited"
+                );
+                let excess = match measure {
+                    Measure::Calls(_) => Excess::Rate,
+                    Measure::Concurrency(_) => Excess::Concurrency,
+                };
+                Refusal::Limited { limit: name.clone(), excess, wait }
+            }
+        })
+    }
+}

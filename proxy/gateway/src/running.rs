@@ -1,0 +1,160 @@
+//! A call on this replica's link: the upstream's events in the endpoint's terms.
+
+use std::sync::Arc;
+
+use wyegate_store::{Nonce, Slots};
+use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
+use wyegate_wire::{CallKind, Code, Json, Object, RpcError, meta};
+
+use crate::fleet::Held;
+use crate::route::Route;
+use crate::{Event, Refusal, Visit};
+
+/// An exchange, and what it occupies for as long as the upstream is at work on it.
+pub(crate) struct Work {
+    pub(crate) exchange: Exchange,
+    pub(crate) slots: Slots,
+    pub(crate) _held: Option<Arc<Held>>,
+}
+
+/// One round of a call.
+pub(crate) struct Running {
+    pub(crate) visit: Visit,
+    pub(crate) route: Route,
+    pub(crate) method: CallKind,
+    pub(crate) arguments: Option<Json>,
+    pub(crate) work: Work,
+    /// What a client left unanswered when it came back to a parked call.
+    pub(crate) unanswered: Vec<InputRequest>,
+    /// The `requestState` that this round has used up.
+    pub(crate) state: Option<Nonce>,
+}
+
+impl Running {
+    pub(crate) async fn next(&mut self) -> Event {
+        if !self.unanswered.is_empty() {
+            let requests = std::mem::take(&mut self.unanswered);
+            return Event::NeedsInput(NeedsInput { requests, rest: Object::new() });
+        }
+        match self.work.exchange.next().await {
+            upstream::Event::Progress(params) => Event::Progress(params),
+            upstream::Event::Log(params) => Event::Log(params),
+            upstream::Event::NeedsInput(needs) => Event::NeedsInput(needs),
+            upstream::Event::Withdrawn(key) => Event::Withdrawn(key),
+            upstream::Event::Done(result) => {
+                self.work.slots.free().await;
+                Event::Finished(Ok(self.publish(result)))
+            }
+            upstream::Event::Failed(failure) => {
+                self.work.slots.free().await;
+                self.visit.spare_state(self.state.filter(|_| !failure.may_have_run())).await;
+                Event::Finished(self.explain(failure))
+            }
+        }
+    }
+
+    /// Maps the URIs in a result, wherever the protocol places one.
+    fn publish(&self, mut result: Object) -> Object {
+        self.log(None);
+        if self.visit.endpoint.is_merged()
+            && let Some(meta) =
+                result.object(meta::META).filter(|meta| meta.get(meta::SERVER_INFO).is_some())
+        {
+            result.set(meta::META, meta.with(meta::SERVER_INFO, meta::own_info()));
+        }
+        if !self.route.section.maps_uris() && self.route.asked == self.route.original {
+            return result;
+        }
+        self.route.section.map_app_pointers(&mut result);
+        match self.method {
+            CallKind::Tool => map_items(&mut result, "content", |block| self.map_block(block)),
+            CallKind::Prompt => map_items(&mut result, "messages", |message| {
+                map_member(message, "content", |block| self.map_block(block))
+            }),
+            CallKind::Resource => {
+                map_items(&mut result, "contents", |contents| self.map_uri(contents))
+            }
+            CallKind::Completion => {}
+        }
+        result
+    }
+
+    fn map_block(&self, block: &mut Object) -> bool {
+        match block.text("type").as_deref() {
+            Some("resource_link") => self.map_uri(block),
+            Some("resource") => map_member(block, "resource", |contents| self.map_uri(contents)),
+            _ => false,
+        }
+    }
+
+    fn map_uri(&self, holder: &mut Object) -> bool {
+        let Route { section, asked, original, .. } = &self.route;
+        // Clients look for the resource that they read under the URI that they used.
+        if self.method == CallKind::Resource && holder.text("uri").as_ref() == Some(original) {
+            holder.set("uri", asked.as_str());
+            return true;
+        }
+        section.map_member(holder, "uri")
+    }
+
+    fn explain(&self, failure: Failure) -> Result<Object, Refusal> {
+        self.log(Some(&failure));
+        let failure = match (failure, self.method) {
+            // The endpoint offers completions, whether or not this upstream does.
+            (Failure::Error(error), CallKind::Completion)
+                if error.code() == Some(Code::METHOD_NOT_FOUND)
+                    && self.visit.endpoint.is_merged() =>
+            {
+                return Ok(Object::new().with("completion", Json::literal(r#"{"values":[]}"#)));
+            }
+            (Failure::Error(RpcError(mut error)), CallKind::Resource) => {
+                map_member(&mut error, "data", |data| self.map_uri(data));
+                Failure::Error(RpcError(error))
+            }
+            (failure, _) => failure,
+        };
+        Err(Refusal::failed(&self.route.section.upstream, failure))
+    }
+
+    /// Never the arguments, the result or a URI: any may hold a user's secrets.
+    fn log(&self, failure: Option<&Failure>) {
+        let (tenant, user) = (self.visit.tenant.name(), self.visit.user().subject());
+        let (upstream, method) =
+            (&self.route.section.upstream.settings().name, self.method.method());
+        let name = (self.route.kind.key() == "name").then_some(self.route.original.as_str());
+        match failure {
+            None | Some(Failure::Error(_)) => {
+                tracing::debug!(tenant, user, upstream, method, name, "call answered")
+            }
+            Some(failure) => {
+                tracing::warn!(
+                    tenant,
+                    user,
+                    upstream,
+                    method,
+                    name,
+                    cause = failure.summary(),
+                    "call failed"
+                );
+            }
+        }
+    }
+}
+
+/// Changes the objects in the array at `key`. Most results hold no URI, and are not even opened.
+fn map_items(holder: &mut Object, key: &'static str, change: impl Fn(&mut Object) -> bool) {
+    let may_have_uris = |items: &Json| items.mentions(r#""uri""#) || items.mentions(r"\u00");
+    if holder.get(key).is_some_and(may_have_uris) {
+        holder.replace_items(key, |mut item| change(&mut item).then_some(item));
+    }
+}
+
+/// Changes the object at `key`, and says whether it did.
+fn map_member(
+    holder: &mut Object,
+    key: &'static str,
+    change: impl Fn(&mut Object) -> bool,
+) -> bool {
+    let changed = holder.object(key).and_then(|mut member| change(&mut member).then_some(member));
+    changed.map(|member| holder.set(key, member)).is_some()
+}

@@ -1,0 +1,127 @@
+//! Limits, and which of their counters a call is charged to. The store does the counting.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crate::{Caller, Globs, Target};
+
+/// One measure of one entry of `limits`.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    /// What a refusal calls it.
+    pub name: String,
+    /// Tells its counters from every other limit's, wherever it stands in the file.
+    pub id: String,
+    /// What has a counter to itself.
+    pub per: Per,
+    /// The calls that it counts.
+    pub scope: Scope,
+    /// How many it admits.
+    pub measure: Measure,
+    /// How long a call may wait for its turn.
+    pub wait: Duration,
+}
+
+/// What has a counter to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    /// Each user.
+    User,
+    /// Each group. A call counts for every group of its caller.
+    Group,
+    /// The whole tenant.
+    Tenant,
+    /// Each upstream.
+    Upstream,
+    /// Each tool of each upstream.
+    Tool,
+}
+
+/// What a limit allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Calls over time.
+    Calls(Rate),
+    /// Calls at once.
+    Concurrency(u64),
+}
+
+/// A token bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    /// How many are added, evenly, in each period.
+    pub count: u64,
+    /// That period.
+    pub period: Duration,
+    /// How many the bucket holds.
+    pub burst: u64,
+}
+
+/// Narrows a limit. `None` narrows nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// Callers in one of these groups, beside `users`.
+    pub groups: Option<HashSet<String>>,
+    /// Callers with one of these names, beside `groups`. `*` is everybody.
+    pub users: Option<HashSet<String>>,
+    /// Calls to one of these upstreams.
+    pub upstreams: Option<HashSet<String>>,
+    /// Calls of these tools, by their upstreams' own names.
+    pub tools: Option<Globs>,
+}
+
+impl Limit {
+    /// Calls `charge` once for each counter that this call counts on, with the counter's name.
+    pub fn for_each_counter(
+        &self,
+        caller: &Caller,
+        upstream: &str,
+        target: Target,
+        mut charge: impl FnMut([&str; 2]),
+    ) {
+        if !self.scope.covers(caller, upstream, target) {
+            return;
+        }
+        let [_, issuer, subject] = caller.user.parts();
+        match (self.per, target) {
+            (Per::User, _) => charge([issuer, subject]),
+            (Per::Tenant, _) => charge(["", ""]),
+            (Per::Upstream, _) => charge([upstream, ""]),
+            (Per::Tool, Target::Tool(tool)) => charge([upstream, tool]),
+            (Per::Tool, _) => {}
+            (Per::Group, _) => {
+                let mut groups: Vec<&str> = self.scope.groups_of(caller).collect();
+                groups.sort_unstable();
+                groups.dedup();
+                // Or having no group would be a way around the limit.
+                if groups.is_empty() {
+                    charge(["", "ungrouped"]);
+                }
+                groups.into_iter().for_each(|group| charge([group, ""]));
+            }
+        }
+    }
+}
+
+impl Scope {
+    fn covers(&self, caller: &Caller, upstream: &str, target: Target) -> bool {
+        let is_named =
+            |users: &HashSet<String>| users.contains("*") || users.contains(caller.user.subject());
+        let covers_caller = match (&self.groups, &self.users) {
+            (None, None) => true,
+            (groups, users) => {
+                (groups.is_some() && self.groups_of(caller).next().is_some())
+                    || users.as_ref().is_some_and(is_named)
+            }
+        };
+        let is_tool = |tools: &Globs| matches!(target, Target::Tool(name) if tools.matches(name));
+        covers_caller
+            && self.upstreams.as_ref().is_none_or(|upstreams| upstreams.contains(upstream))
+            && self.tools.as_ref().is_none_or(is_tool)
+    }
+
+    fn groups_of<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a str> {
+        let groups = caller.groups.iter().map(String::as_str);
+        groups.filter(|group| self.groups.as_ref().is_none_or(|named| named.contains(*group)))
+    }
+}

@@ -1,0 +1,171 @@
+//! Decides all of a call's limits at once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use wyegate_config::OnOutage;
+use wyegate_policy::Rate;
+
+use crate::local::Meters;
+use crate::shared::{SharedMeters, SlotLease};
+use crate::{Fleet, Name};
+
+/// Nothing says when a slot will be free.
+const SLOT_RETRY: Duration = Duration::from_secs(1);
+/// Between a waiting call's looks for a free slot. They double from the first to the second.
+const SLOT_POLLS: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(200)];
+
+/// What a call takes from one counter.
+#[derive(Clone, Copy, Debug)]
+pub struct Charge {
+    /// The counter. Its name must include the tenant, and no two charges of a call may share one.
+    pub meter: Name,
+    /// What is taken.
+    pub amount: Amount,
+    /// How long the call may wait for it.
+    pub wait: Duration,
+}
+
+/// What is taken from a counter.
+#[derive(Clone, Copy, Debug)]
+pub enum Amount {
+    /// So many from a bucket. A negative number gives back.
+    Tokens(Rate, i64),
+    /// One of so many slots.
+    Slot(u64),
+}
+
+/// Why a call may not go on. It has been charged nothing.
+#[derive(Debug, PartialEq, Eq)]
+pub enum NotAdmitted {
+    /// The charge at this index is over its limit, for about this long.
+    Over(usize, Duration),
+    /// Redis is away, and `on_outage` is `deny`.
+    Unavailable,
+}
+
+pub(crate) enum Verdict {
+    /// Its turn comes after this time.
+    Admitted(Duration),
+    Refused(usize, Duration),
+}
+
+/// The counters of every limit.
+pub struct Limiter {
+    local: Arc<Meters>,
+    shared: Option<(Arc<Fleet>, Arc<SharedMeters>)>,
+}
+
+/// The concurrency slots of an admitted call. Dropping them frees them, and waits for nothing.
+#[derive(Default)]
+pub struct Slots {
+    local: Option<(Arc<Meters>, Vec<Name>)>,
+    lease: Option<SlotLease>,
+}
+
+impl Limiter {
+    pub(crate) fn new(fleet: Option<&Arc<Fleet>>) -> Self {
+        let shared = fleet
+            .map(|fleet| (fleet.clone(), SharedMeters::new(fleet.redis.clone(), fleet.bus().me())));
+        Self { local: Arc::default(), shared }
+    }
+
+    /// Takes every charge or none, and returns when it is the call's turn.
+    pub async fn admit(&self, tenant: &str, charges: &[Charge]) -> Result<Slots, NotAdmitted> {
+        let (mut began, mut pause) = (None, SLOT_POLLS[0]);
+        loop {
+            let index = match self.try_once(tenant, charges).await? {
+                (Verdict::Admitted(delay), slots) => {
+                    if !delay.is_zero() {
+                        Box::pin(sleep(delay)).await;
+                    }
+                    return Ok(slots);
+                }
+                (Verdict::Refused(index, wait), _) => match charges.get(index).map(|c| c.amount) {
+                    Some(Amount::Tokens(..)) => return Err(NotAdmitted::Over(index, wait)),
+                    Some(Amount::Slot(_)) => index,
+                    None => return Err(NotAdmitted::Unavailable),
+                },
+            };
+            let left = charges[index]
+                .wait
+                .saturating_sub(began.get_or_insert_with(Instant::now).elapsed());
+            if left.is_zero() {
+                return Err(NotAdmitted::Over(index, SLOT_RETRY));
+            }
+            Box::pin(sleep(pause.min(left))).await;
+            pause = (pause * 2).min(SLOT_POLLS[1]);
+        }
+    }
+
+    async fn try_once(
+        &self,
+        tenant: &str,
+        charges: &[Charge],
+    ) -> Result<(Verdict, Slots), NotAdmitted> {
+        let (verdict, lease) = match &self.shared {
+            None => (self.local.admit(charges, 1), None),
+            Some((fleet, shared)) => {
+                let (decided, lease) = Box::pin(shared.admit(tenant, charges)).await;
+                let (shares, on_outage) = (fleet.bus().size(), fleet.on_outage());
+                let verdict = match (decided, on_outage) {
+                    (Ok(verdict), _) => self.note(verdict, charges, shares),
+                    (Err(_), OnOutage::Local) => self.local.admit(charges, shares),
+                    (Err(_), OnOutage::Allow) => {
+                        self.note(Verdict::Admitted(Duration::ZERO), charges, shares)
+                    }
+                    (Err(_), OnOutage::Deny) => return Err(NotAdmitted::Unavailable),
+                };
+                (verdict, lease)
+            }
+        };
+        let is_taken = |charge: &&Charge| {
+            matches!((charge.amount, &verdict), (Amount::Slot(_), Verdict::Admitted(_)))
+        };
+        let taken: Vec<Name> = charges.iter().filter(is_taken).map(|charge| charge.meter).collect();
+        Ok((
+            verdict,
+            Slots { local: (!taken.is_empty()).then(|| (self.local.clone(), taken)), lease },
+        ))
+    }
+
+    fn note(&self, verdict: Verdict, charges: &[Charge], shares: u64) -> Verdict {
+        if let Verdict::Admitted(_) = verdict {
+            self.local.record(charges, shares);
+        }
+        verdict
+    }
+
+    pub(crate) fn start(&self) {
+        self.shared.iter().for_each(|(_, shared)| shared.start());
+    }
+
+    pub(crate) async fn stop(&self) {
+        if let Some((_, shared)) = &self.shared {
+            shared.release_all().await;
+        }
+    }
+
+    pub(crate) fn sweep(&self) {
+        self.local.sweep();
+    }
+}
+
+impl Slots {
+    /// Frees them, and lets the message to Redis go out before whatever the caller does next. A
+    /// client that calls again at once, through another replica, then finds its slot free.
+    pub async fn free(&mut self) {
+        if std::mem::take(self).lease.is_some() {
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        if let Some((meters, taken)) = &self.local {
+            meters.release(taken);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Marks on tokens, in memory.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use wyegate_policy::UserId;
+
+use crate::{Key, Nonce, Purpose, StoreError};
+
+/// Small values that expire, with a quota for each user so that none can crowd out another.
+pub(crate) struct Marks {
+    pub(crate) quota: usize,
+    users: RwLock<HashMap<(UserId, Purpose), Table>>,
+}
+
+#[derive(Default)]
+struct Table {
+    values: HashMap<Nonce, (u8, Instant)>,
+    by_expiry: BTreeSet<(Instant, [u8; 12])>,
+}
+
+/// One mark, as replicas tell each other of it.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Mark {
+    pub(crate) user: UserId,
+    pub(crate) purpose: Purpose,
+    pub(crate) token: Nonce,
+    pub(crate) value: u8,
+    pub(crate) ttl: Duration,
+}
+
+impl Mark {
+    pub(crate) fn key(&self) -> Key<'_> {
+        Key { user: &self.user, purpose: self.purpose, token: self.token }
+    }
+}
+
+impl Marks {
+    pub(crate) fn new(quota: usize) -> Self {
+        Self { quota, users: RwLock::default() }
+    }
+
+    pub(crate) fn get(&self, key: Key<'_>) -> Option<u8> {
+        let &(mark, expires) =
+            self.users.read().get(&(key.user.clone(), key.purpose))?.values.get(&key.token)?;
+        (expires > Instant::now()).then_some(mark)
+    }
+
+    /// Stores what `change` makes of the current value, if anything, and says whether it did.
+    pub(crate) fn update(
+        &self,
+        key: Key<'_>,
+        ttl: Duration,
+        change: impl FnOnce(Option<u8>) -> Option<u8>,
+    ) -> Result<bool, StoreError> {
+        let now = Instant::now();
+        let mut users = self.users.write();
+        let table = users.entry((key.user.clone(), key.purpose)).or_default();
+        table.expire(now);
+        let before = table.values.get(&key.token).copied();
+        let Some(value) = change(before.map(|(value, _)| value)) else { return Ok(false) };
+        match before {
+            Some((_, expires)) => _ = table.by_expiry.remove(&(expires, key.token.0)),
+            None if table.values.len() >= self.quota => return Err(StoreError::Full),
+            None => {}
+        }
+        table.values.insert(key.token, (value, now + ttl));
+        table.by_expiry.insert((now + ttl, key.token.0));
+        Ok(true)
+    }
+
+    pub(crate) fn of_tenant(&self, tenant: &str) -> Vec<Mark> {
+        let (now, users) = (Instant::now(), self.users.read());
+        let tables = users.iter().filter(|((user, _), _)| user.tenant() == tenant);
+        let marks = tables.flat_map(|((user, purpose), table)| {
+            table.values.iter().filter_map(move |(&token, &(value, expires))| {
+                let ttl = expires.checked_duration_since(now)?;
+                Some(Mark { user: user.clone(), purpose: *purpose, token, value, ttl })
+            })
+        });
+        marks.collect()
+    }
+
+    pub(crate) fn sweep(&self) {
+        let now = Instant::now();
+        self.users.write().retain(|_, table| {
+            table.expire(now);
+            !table.values.is_empty()
+        });
+    }
+}
+
+impl Table {
+    fn expire(&mut self, now: Instant) {
+        while let Some(&(expires, token)) = self.by_expiry.first()
+            && expires <= now
+        {
+            self.by_expiry.pop_first();
+            self.values.remove(&Nonce(token));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! State in this process: all of it for a lone replica, and a mirror or a fallback in a fleet.
+
+mod marks;
+mod meters;
+mod records;
+mod state_file;
+
+pub(crate) use self::marks::{Mark, Marks};
+pub(crate) use self::meters::Meters;
+pub use self::records::Record;
+pub(crate) use self::records::{MOST_RECORDS, Records};
+pub use self::state_file::StateFileError;

@@ -1,0 +1,43 @@
+//! What things in the store are called.
+
+use std::fmt;
+
+use aws_lc_rs::digest::{Context, SHA256};
+use wyegate_policy::UserId;
+
+use crate::{Nonce, Purpose};
+
+/// A fact about one sealed token of one user.
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    /// Whose token it is.
+    pub user: &'a UserId,
+    /// What kind of token. Each kind has a quota of its own.
+    pub purpose: Purpose,
+    /// Which token.
+    pub token: Nonce,
+}
+
+/// A digest of any texts, so that no user or tool can choose what a key in Redis looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Name([u8; 16]);
+
+impl Name {
+    /// Each part goes in after its length, so no two lists of parts have one name.
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut digest = Context::new(&SHA256);
+        for part in parts {
+            digest.update(&(part.len() as u64).to_be_bytes());
+            digest.update(part.as_bytes());
+        }
+        let mut name = [0; 16];
+        name.copy_from_slice(&digest.finish().as_ref()[..16]);
+        Self(name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}

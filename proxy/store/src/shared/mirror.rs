@@ -1,0 +1,154 @@
+//! Keeps every replica's marks the same as Redis's.
+//!
+//! Each side fills in what the other lacks. So a mark made during an outage still arrives, and a
+//! revocation outlives Redis's data for as long as one replica runs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+use wyegate_policy::UserId;
+
+use crate::local::{Mark, Marks};
+use crate::{FINAL, Fleet, Nonce, Purpose, StoreError, Subject};
+
+const BATCH: usize = 1000;
+
+pub(crate) struct Mirror {
+    fleet: Arc<Fleet>,
+    marks: Arc<Marks>,
+    is_stale: Notify,
+    pub(crate) ended: broadcast::Sender<(UserId, Nonce)>,
+    /// Cancelled after the first load, or the first failure to connect.
+    pub(crate) tried: CancellationToken,
+}
+
+#[derive(Deserialize, Serialize)]
+enum News<M> {
+    Marked(M),
+    /// The sender has written marks that Redis lacked.
+    Restored,
+}
+
+impl<M> Subject for News<M> {
+    const NAME: &str = "marks";
+}
+
+impl Mirror {
+    pub(crate) fn new(fleet: Arc<Fleet>, marks: Arc<Marks>) -> Arc<Self> {
+        let (is_stale, tried) = Default::default();
+        Arc::new(Self { fleet, marks, is_stale, ended: broadcast::Sender::new(4 * BATCH), tried })
+    }
+
+    pub(crate) fn start(self: &Arc<Self>, tenants: Vec<String>) {
+        let (mirror, mut letters) = (self.clone(), self.fleet.bus().letters::<News<Mark>>());
+        tokio::spawn(async move {
+            while let Some(letter) = letters.next().await {
+                match &letter.content {
+                    News::Marked(mark) => mirror.learn(mark),
+                    News::Restored => mirror.is_stale.notify_one(),
+                }
+            }
+        });
+        let (mirror, mut doubts) = (self.clone(), self.fleet.doubts());
+        tokio::spawn(async move {
+            loop {
+                tokio::select! {
+                    _ = doubts.changed() => {}
+                    () = mirror.is_stale.notified() => {}
+                }
+                for tenant in &tenants {
+                    // If Redis has gone, its return brings this round again.
+                    _ = mirror.reconcile(tenant).await;
+                }
+                mirror.tried.cancel();
+            }
+        });
+    }
+
+    pub(crate) async fn share(&self, mark: &Mark) {
+        _ = self.write(mark.user.tenant(), &[mark]).await;
+        self.fleet.bus().tell_all(&News::Marked(mark)).await;
+    }
+
+    fn learn(&self, mark: &Mark) {
+        let change = |before| (before != Some(FINAL)).then_some(mark.value);
+        let is_known = self.marks.update(mark.key(), mark.ttl, change) == Ok(false);
+        if !is_known && (mark.purpose, mark.value) == (Purpose::Session, FINAL) {
+            _ = self.ended.send((mark.user.clone(), mark.token));
+        }
+    }
+
+    async fn reconcile(&self, tenant: &str) -> Result<(), StoreError> {
+        let own = self.marks.of_tenant(tenant);
+        let mut lacking: HashMap<String, &Mark> =
+            own.iter().map(|mark| (member(mark), mark)).collect();
+        let (key, mut cursor) = (self.key(tenant), 0_u64);
+        loop {
+            let mut scan = redis::cmd("ZSCAN");
+            let (next, stored): (u64, Vec<(String, f64)>) =
+                self.fleet.redis.ask(scan.arg(&key).arg(cursor).arg("COUNT").arg(BATCH)).await?;
+            for (member, score) in stored {
+                let Some(mark) = decode(tenant, &member, score as u64) else { continue };
+                if mark.value == FINAL || lacking.get(&member).is_some_and(|own| own.value != FINAL)
+                {
+                    lacking.remove(&member);
+                }
+                self.learn(&mark);
+            }
+            cursor = next;
+            if cursor == 0 {
+                break;
+            }
+        }
+        let lacking: Vec<&Mark> =
+            lacking.into_values().filter(|mark| mark.ttl.as_secs() > 0).collect();
+        for batch in lacking.chunks(BATCH) {
+            self.write(tenant, batch).await?;
+        }
+        if !lacking.is_empty() {
+            self.fleet.bus().tell_all(&News::<Mark>::Restored).await;
+        }
+        Ok(())
+    }
+
+    async fn write(&self, tenant: &str, marks: &[&Mark]) -> Result<(), StoreError> {
+        let (script, now) = (script!("mark.lua"), unix_time());
+        let mut invocation = script.on(&[self.key(tenant)]);
+        invocation.arg(now.as_secs());
+        for mark in marks {
+            let expires = (now + mark.ttl).as_secs_f64().ceil() as u64;
+            invocation.arg(member(mark)).arg(expires * 256 + u64::from(mark.value));
+        }
+        self.fleet.redis.run(script, &invocation).await
+    }
+
+    fn key(&self, tenant: &str) -> String {
+        self.fleet.redis.key(tenant, "marks", "all")
+    }
+}
+
+fn member(mark: &Mark) -> String {
+    let [_, issuer, subject] = mark.user.parts();
+    serde_json::json!([issuer, subject, mark.purpose, mark.token]).to_string()
+}
+
+fn decode(tenant: &str, member: &str, score: u64) -> Option<Mark> {
+    let (issuer, subject, purpose, token): (String, String, _, _) =
+        serde_json::from_str(member).ok()?;
+    let ttl = Duration::from_secs(score / 256).checked_sub(unix_time())?;
+    Some(Mark {
+        user: UserId::new(tenant, &issuer, &subject),
+        purpose,
+        token,
+        value: score as u8,
+        ttl,
+    })
+}
+
+fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

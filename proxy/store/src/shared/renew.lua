@@ -1,0 +1,7 @@
+-- Renews a running call's slots, or puts them back where Redis has lost them.
+-- KEYS: its counters. ARGV: its lease, a lease's milliseconds.
+local time = redis.call('TIME')
+for _, key in ipairs(KEYS) do
+  redis.call('ZADD', key, time[1] * 1000 + math.floor(time[2] / 1000) + ARGV[2], ARGV[1])
+  redis.call('PEXPIRE', key, ARGV[2])
+end

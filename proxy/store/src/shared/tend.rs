@@ -1,0 +1,157 @@
+//! The task that keeps a replica connected to Redis.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use redis::{RedisResult, Value};
+use secrecy::ExposeSecret;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::dial::Found;
+use super::{Link, millis};
+use crate::bus::Outbox;
+use crate::{Fleet, Nonce};
+
+const CONNECT_TIME: Duration = Duration::from_secs(3);
+const RETRY_EVERY: Duration = Duration::from_millis(200);
+const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
+/// Longer than any outage after which it still matters whether the data is the same.
+const EPOCH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+struct Tender<'a> {
+    fleet: &'a Fleet,
+    epoch: Option<String>,
+    /// Why Redis is away, as it was last logged.
+    logged: Option<String>,
+}
+
+pub(crate) async fn tend(fleet: &Fleet, mut outbox: Outbox) {
+    let (redis, mut tender) = (&fleet.redis, Tender { fleet, epoch: None, logged: None });
+    loop {
+        let cause = match timeout(CONNECT_TIME.max(redis.settings.timeout), tender.connect()).await
+        {
+            Ok(Ok((found, link, received))) => {
+                tender.attend(&found, link, received, &mut outbox).await
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it did not answer a new connection".to_owned(),
+        };
+        if tender.epoch.is_none() {
+            redis.doubts.send_replace(());
+        }
+        tender.report(cause);
+        sleep(RETRY_EVERY).await;
+    }
+}
+
+impl<'a> Tender<'a> {
+    async fn connect(
+        &mut self,
+    ) -> RedisResult<(Found<'a>, Arc<Link>, mpsc::Receiver<(String, Vec<u8>)>)> {
+        let found = Found::find(&self.fleet.redis.settings).await?;
+        let (link, received) = Link::open(&found, self.fleet.bus().channels()).await?;
+        self.beat(&link).await?;
+        Ok((found, Arc::new(link), received))
+    }
+
+    /// Serves from `link` until it fails, and says why it did.
+    async fn attend(
+        &mut self,
+        found: &Found<'_>,
+        link: Arc<Link>,
+        received: mpsc::Receiver<(String, Vec<u8>)>,
+        outbox: &mut Outbox,
+    ) -> String {
+        let (redis, bus) = (&self.fleet.redis, self.fleet.bus());
+        self.logged = None;
+        *redis.link.write() = Some(link.clone());
+        let joined = async {
+            bus.join().await;
+            tracing::info!(replica = %bus.me(), replicas = bus.size(), cluster = found.is_cluster, "connected to Redis");
+            redis.doubts.send_replace(());
+            warn_of_eviction(&link).await;
+            loop {
+                sleep(HEARTBEAT_EVERY).await;
+                match self.beat(&link).await {
+                    Ok(true) => redis.doubts.send_replace(()),
+                    Ok(false) => {}
+                    Err(error) => return link.fail(error),
+                }
+            }
+        };
+        tokio::select! {
+            _ = link.failed() => {}
+            () = link.watch(redis.settings.timeout) => {}
+            () = bus.run(&link, outbox, received) => {}
+            () = found.replaced() => link.fail("the Sentinels have named another primary"),
+            () = joined => {}
+        }
+        *redis.link.write() = None;
+        link.fail("the bus stopped");
+        bus.cut_off(outbox);
+        link.failed().await
+    }
+
+    /// Says whether Redis has lost its data since the last time.
+    async fn beat(&mut self, link: &Link) -> RedisResult<bool> {
+        let new = Nonce::random().map_err(std::io::Error::other)?.to_string();
+        let script = script!("heartbeat.lua");
+        let mut beat = script.on(&[self.fleet.redis.fleet_key("data", "epoch")]);
+        let epoch: String = script.run(link, beat.arg(new).arg(millis(EPOCH_TIME))).await?;
+        let is_lost = self.epoch.replace(epoch.clone()).is_some_and(|before| before != epoch);
+        if is_lost {
+            tracing::warn!("Redis has lost its data");
+            self.fleet.losses.fetch_add(1, Ordering::Release);
+        }
+        Ok(is_lost)
+    }
+
+    fn report(&mut self, cause: String) {
+        let settings = &self.fleet.redis.settings;
+        let logins = [&settings.login]
+            .into_iter()
+            .chain(settings.sentinel.iter().map(|sentinel| &sentinel.login));
+        // A server that does not know a command quotes its arguments.
+        let passwords =
+            logins.filter_map(|login| login.password.as_ref()).map(ExposeSecret::expose_secret);
+        let cause = cause.split("with args beginning with").next().unwrap_or_default().to_owned();
+        let cause = passwords
+            .filter(|password| !password.is_empty())
+            .fold(cause, |cause, password| cause.replace(password, "[redacted]"));
+        if self.logged.as_ref() != Some(&cause) {
+            let on_outage = format!("{:?}", settings.on_outage).to_lowercase();
+            tracing::warn!(
+                cause,
+                on_outage,
+                replicas = self.fleet.bus().size(),
+                "Redis is unavailable"
+            );
+            self.logged = Some(cause);
+        }
+    }
+}
+
+async fn warn_of_eviction(link: &Link) {
+    let reports = match link.ask(redis::cmd("INFO").arg("memory")).await {
+        // A Cluster gives one for each node.
+        Ok(Value::Map(nodes)) => nodes.into_iter().map(|(_, report)| report).collect(),
+        Ok(report) => vec![report],
+        Err(error) => {
+            return tracing::warn!(
+                cause = error.to_string(),
+                "cannot tell whether Redis may evict keys"
+            );
+        }
+    };
+    let reports: Vec<String> =
+        reports.into_iter().filter_map(|report| redis::from_redis_value(report).ok()).collect();
+    let mut policies = reports
+        .iter()
+        .flat_map(|report| report.lines())
+        .filter_map(|line| line.strip_prefix("maxmemory_policy:"));
+    if let Some(policy) = policies.find(|policy| *policy != "noeviction") {
+        tracing::warn!(policy, "Redis may evict keys; set its maxmemory-policy to noeviction");
+    }
+}

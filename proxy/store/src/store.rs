@@ -1,0 +1,197 @@
+//! The one face of both stores.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+use wyegate_policy::UserId;
+
+use crate::local::{Mark, Marks, Records};
+use crate::shared::Mirror;
+use crate::{CryptoFailed, Fleet, Key, Limiter, Nonce, Record, Sealer, StateFileError, StoreError};
+
+/// The mark that nothing replaces: a session's end, or a revocation.
+pub const FINAL: u8 = u8::MAX;
+
+/// Claims, marks, records and limits: in this process, or in Redis for a whole fleet.
+pub struct Store {
+    claims: Marks,
+    marks: Arc<Marks>,
+    records: Records,
+    limiter: Limiter,
+    shared: Option<(Arc<Fleet>, Arc<Mirror>)>,
+}
+
+impl Store {
+    /// A store for one replica. It keeps `quota` claims, and as many marks, per user and purpose.
+    pub fn in_process(quota: usize) -> Self {
+        Self::new(quota, None)
+    }
+
+    /// A store for a fleet. It connects to nothing until it is [started](Self::start).
+    pub fn in_redis(
+        quota: usize,
+        settings: wyegate_config::Redis,
+        sealer: Arc<Sealer>,
+    ) -> Result<Self, CryptoFailed> {
+        Ok(Self::new(quota, Some(Fleet::new(settings, sealer)?)))
+    }
+
+    fn new(quota: usize, fleet: Option<Arc<Fleet>>) -> Self {
+        let marks = Arc::new(Marks::new(quota));
+        Self {
+            claims: Marks::new(quota),
+            records: Records::default(),
+            limiter: Limiter::new(fleet.as_ref()),
+            shared: fleet.map(|fleet| (fleet.clone(), Mirror::new(fleet, marks.clone()))),
+            marks,
+        }
+    }
+
+    /// Reads the state file, if there is one yet, and keeps the in-process records in it.
+    pub async fn keep_in(&self, path: &Path, sealer: Arc<Sealer>) -> Result<(), StateFileError> {
+        self.records.keep_in(path, sealer).await
+    }
+
+    /// Connects to Redis in the background, and mirrors the marks of `tenants`.
+    pub fn start(&self, tenants: Vec<String>) {
+        if let Some((fleet, mirror)) = &self.shared {
+            mirror.start(tenants);
+            self.limiter.start();
+            fleet.start();
+        }
+    }
+
+    /// Whether the first try to join the fleet has ended, well or badly.
+    pub fn is_tried(&self) -> bool {
+        self.shared.as_ref().is_none_or(|(_, mirror)| mirror.tried.is_cancelled())
+    }
+
+    /// Waits until that is so.
+    pub async fn tried(&self) {
+        if let Some((_, mirror)) = &self.shared {
+            mirror.tried.cancelled().await;
+        }
+    }
+
+    /// Gives up this replica's slots, and leaves the fleet.
+    pub async fn stop(&self) {
+        self.limiter.stop().await;
+        if let Some(fleet) = self.fleet() {
+            fleet.stop().await;
+        }
+    }
+
+    /// The other replicas, if there is a Redis.
+    pub fn fleet(&self) -> Option<&Arc<Fleet>> {
+        self.shared.as_ref().map(|(fleet, _)| fleet)
+    }
+
+    /// The counters of the limits.
+    pub fn limiter(&self) -> &Limiter {
+        &self.limiter
+    }
+
+    /// Uses a token up. Only the first claim within `ttl` returns `true`.
+    pub async fn claim(&self, key: Key<'_>, ttl: Duration) -> Result<bool, StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.redis.claim(key, ttl, self.claims.quota).await,
+            None => self.claims.update(key, ttl, |before| before.is_none().then_some(0)),
+        }
+    }
+
+    /// Whether a token has been used up.
+    pub async fn is_claimed(&self, key: Key<'_>) -> Result<bool, StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.redis.is_claimed(key).await,
+            None => Ok(self.claims.get(key).is_some()),
+        }
+    }
+
+    /// Gives up a claim, so that the token can be used again. If that fails, the claim runs out.
+    pub async fn release(&self, key: Key<'_>) {
+        match self.fleet() {
+            Some(fleet) => _ = fleet.redis.release(key).await,
+            None => _ = self.claims.update(key, Duration::ZERO, |before| before),
+        }
+    }
+
+    /// Puts a mark on a token for `ttl`, unless it bears [`FINAL`].
+    ///
+    /// On return every replica knows, unless Redis is away. Then they learn when it is back.
+    pub async fn mark(&self, key: Key<'_>, value: u8, ttl: Duration) -> Result<(), StoreError> {
+        let is_new =
+            self.marks.update(key, ttl, |before| (before != Some(FINAL)).then_some(value))?;
+        if let Some((_, mirror)) = self.shared.as_ref().filter(|_| is_new) {
+            let Key { user, purpose, token } = key;
+            mirror.share(&Mark { user: user.clone(), purpose, token, value, ttl }).await;
+        }
+        Ok(())
+    }
+
+    /// The mark on a token. It asks nobody, because it is on the way of every request.
+    pub fn marked(&self, key: Key<'_>) -> Option<u8> {
+        self.marks.get(key)
+    }
+
+    /// The sessions that this replica learns to have ended at another.
+    pub fn ended_elsewhere(&self) -> Option<broadcast::Receiver<(UserId, Nonce)>> {
+        self.shared.as_ref().map(|(_, mirror)| mirror.ended.subscribe())
+    }
+
+    /// A record that has not expired.
+    pub async fn record(&self, user: &UserId, id: Nonce) -> Result<Option<Record>, StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.record(user, id).await,
+            None => Ok(self.records.get(user, id)),
+        }
+    }
+
+    /// The record that a new one of this user's would replace.
+    pub async fn next_to_go(&self, user: &UserId) -> Result<Option<Nonce>, StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.next_to_go(user).await,
+            None => Ok(self.records.next_to_go(user)),
+        }
+    }
+
+    /// Stores `new` if the record is still as `expected`, and says whether it was.
+    pub async fn swap(
+        &self,
+        user: &UserId,
+        id: Nonce,
+        expected: Option<&Record>,
+        new: Record,
+    ) -> Result<bool, StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.swap(user, id, expected, &new).await,
+            None => self.records.swap(user, id, expected, new).await,
+        }
+    }
+
+    /// Forgets a record.
+    pub async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), StoreError> {
+        match self.fleet() {
+            Some(fleet) => fleet.remove(user, id).await,
+            None => self.records.remove(user, id).await,
+        }
+    }
+
+    /// Rises when the records may have been lost, after which nothing read from one counts.
+    pub fn losses(&self) -> u64 {
+        self.fleet().map_or(0, |fleet| fleet.losses())
+    }
+
+    /// Writes to the state file whatever an earlier failure has left unwritten.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        self.records.flush().await
+    }
+
+    /// Frees what has expired. Call it now and then.
+    pub fn sweep(&self) {
+        self.claims.sweep();
+        self.marks.sweep();
+        self.limiter.sweep();
+    }
+}

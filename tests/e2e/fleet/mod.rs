@@ -1,0 +1,3 @@
+//! Three replicas behave as one proxy.
+
+mod children;

@@ -1,0 +1,1 @@
+//! Rates and concurrency, on one replica and on three.

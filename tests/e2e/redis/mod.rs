@@ -1,0 +1,1 @@
+//! Each way of running Redis, and each way of losing it.

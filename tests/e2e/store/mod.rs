@@ -1,0 +1,1 @@
+//! One contract for the in-process store and the one in Redis.
