@@ -1,6 +1,13 @@
-# A line that ends in "only NAME" is left out for every other workload.
+# A line that ends in "only NAME..." is left out for every other workload.
 workers: 1
 tls: { cert: tls.crt, key: tls.key } # only call-tls
+# With `deny`, a call that Redis has not decided is a wrong reply.
+redis: { url: "@REDIS@", on_outage: deny } # only call-redis
+seal_keys: [bG9hZC10ZXN0LXNlYWwta2V5LTAxMjM0NTY3ODlhYmM=] # only call-redis
+limits: # only call-limits call-redis
+  - { per: user, rate: 1000000/min } # only call-limits call-redis
+  - { per: tenant, rate: 1000000000/day } # only call-limits call-redis
+  - { per: upstream, concurrency: 1000 } # only call-limits call-redis
 auth:
   api_keys:
     - { user: load, groups: [load], key: "@KEY@" }

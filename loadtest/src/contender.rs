@@ -35,6 +35,8 @@ pub(crate) struct Setup<'a> {
     pub(crate) upstream: SocketAddr,
     pub(crate) workload: Workload,
     pub(crate) issuer: &'a Issuer,
+    /// Its URL, in the workload that has one.
+    pub(crate) redis: &'a str,
     pub(crate) tls: &'a Tls,
     pub(crate) cores: Cores,
     /// For the contender's files. It starts with only the certificate and its key.

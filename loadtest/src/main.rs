@@ -12,6 +12,7 @@ mod options;
 mod process;
 mod procfs;
 mod proxy;
+mod redis;
 mod report;
 mod request;
 mod rounds;

@@ -22,7 +22,7 @@ pub(crate) struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "call-1,call-1000,call-jwt,call-tls,list,text,rows"
+        default_value = "call-1,call-1000,call-jwt,call-tls,call-limits,call-redis,list,text,rows"
     )]
     pub(crate) workloads: Vec<Workload>,
 

@@ -22,6 +22,7 @@ pub(crate) async fn start(binary: &Path, setup: &Setup<'_>) -> Result<(Process, 
         .workload
         .own_lines(include_str!("../wyegate.yaml"))
         .replace("@KEY@", API_KEY)
+        .replace("@REDIS@", setup.redis)
         .replace("@ISSUER@", &setup.issuer.url)
         .replace("@URL@", &format!("http://{}{}", setup.upstream, setup.workload.catalog().path()));
     fs::write(&config_path, config)?;

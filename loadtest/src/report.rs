@@ -37,5 +37,5 @@ pub(crate) fn print_figures(figures: &[Figure]) {
 }
 
 fn print_row([first, second, third]: [&str; 3]) {
-    println!("{first:<35} {second:<28} {third}");
+    println!("{first:<40} {second:<28} {third}");
 }

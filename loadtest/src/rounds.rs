@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::process::{self, Process};
 use crate::tls::Tls;
 use crate::workload::Workload;
-use crate::{nginx, procfs, proxy, upstream};
+use crate::{nginx, procfs, proxy, redis, upstream};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -48,10 +48,15 @@ pub(crate) async fn run(options: &Options) -> Result<Samples> {
         for ((workload, contender), taken) in &mut turns {
             let directory = tempfile::tempdir()?;
             tls.write_to(directory.path())?;
+            let redis = match (*workload, *contender) {
+                (Workload::CallRedis, Contender::Proxy) => Some(redis::start().await?),
+                _ => None,
+            };
             let setup = Setup {
                 upstream,
                 workload: *workload,
                 issuer,
+                redis: redis.as_ref().map_or("", |(_, url)| url),
                 tls,
                 cores,
                 directory: directory.path(),

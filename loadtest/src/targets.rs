@@ -6,22 +6,33 @@ use crate::catalog::Catalog;
 use crate::contender::Contender::{Nginx, Proxy};
 use crate::rounds::{Sample, Samples};
 use crate::spread::Spread;
-use crate::workload::Workload;
+use crate::workload::Workload::{
+    self, CallAmongOne, CallAmongThousand, CallJwt, CallLimits, CallRedis,
+};
 
-/// A larger catalog should add nothing to a call. The tenth is an allowance for noise.
-const CATALOG_GROWTH: Target = Target::AtMost(1.1);
-
-/// A JWT is verified once, so a call with one should cost little more than with an API key.
-const JWT_COST: Target = Target::AtMost(1.1);
+/// A label, a workload, the workload that it is a multiple of, and the target for that.
+const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 4] = [
+    // A larger catalog should add nothing to a call. The tenth is an allowance for noise.
+    (
+        "Small call, 1,000 tools, × 1 tool",
+        CallAmongThousand,
+        CallAmongOne,
+        Some(Target::AtMost(1.1)),
+    ),
+    // A JWT is verified once, so a call with one should cost little more than with an API key.
+    ("Small call with a JWT, × API key", CallJwt, CallAmongThousand, Some(Target::AtMost(1.1))),
+    ("Small call with limits, × none", CallLimits, CallAmongThousand, None),
+    ("Redis limits, × in-process limits", CallRedis, CallLimits, Some(Target::AtMost(1.3))),
+];
 
 const IDLE_MEGABYTES: Target = Target::Under(20.0);
 
 /// The proxy's CPU time as a multiple of nginx's.
 fn cpu_target(workload: Workload) -> Option<Target> {
     match workload {
-        Workload::CallAmongOne | Workload::CallAmongThousand => Some(Target::AtMost(2.0)),
+        CallAmongOne | CallAmongThousand => Some(Target::AtMost(2.0)),
         Workload::List => Some(Target::AtMost(1.0)),
-        Workload::CallJwt | Workload::CallTls | Workload::Text | Workload::Rows => None,
+        _ => None,
     }
 }
 
@@ -63,8 +74,7 @@ pub(crate) fn figures(samples: &Samples) -> Vec<Figure> {
     let workloads = samples.keys().filter(|(_, contender)| *contender == Proxy);
     workloads
         .filter_map(|&(workload, _)| beside_nginx(samples, workload))
-        .chain(catalog_growth(samples))
-        .chain(jwt_cost(samples))
+        .chain(comparisons(samples))
         .chain(idle_memory(samples))
         .collect()
 }
@@ -77,23 +87,11 @@ fn beside_nginx(samples: &Samples, workload: Workload) -> Option<Figure> {
     })
 }
 
-fn catalog_growth(samples: &Samples) -> Option<Figure> {
-    let thousand = samples.get(&(Workload::CallAmongThousand, Proxy))?;
-    let one = samples.get(&(Workload::CallAmongOne, Proxy))?;
-    Some(Figure {
-        label: "Small call, 1,000 tools, × 1 tool".to_owned(),
-        value: cpu_multiple(thousand, one)?,
-        target: Some(CATALOG_GROWTH),
-    })
-}
-
-fn jwt_cost(samples: &Samples) -> Option<Figure> {
-    let jwt = samples.get(&(Workload::CallJwt, Proxy))?;
-    let key = samples.get(&(Workload::CallAmongThousand, Proxy))?;
-    Some(Figure {
-        label: "Small call with a JWT, × API key".to_owned(),
-        value: cpu_multiple(jwt, key)?,
-        target: Some(JWT_COST),
+fn comparisons(samples: &Samples) -> impl Iterator<Item = Figure> {
+    COMPARISONS.into_iter().filter_map(|(label, measured, baseline, target)| {
+        let value =
+            cpu_multiple(samples.get(&(measured, Proxy))?, samples.get(&(baseline, Proxy))?)?;
+        Some(Figure { label: label.to_owned(), value, target })
     })
 }
 

@@ -18,6 +18,10 @@ pub(crate) enum Workload {
     CallJwt,
     /// The same call as call-1000, over TLS.
     CallTls,
+    /// The same call as call-1000, under two rates and a concurrency limit.
+    CallLimits,
+    /// The same call as call-limits, with the limits in Redis.
+    CallRedis,
     /// A list of 1,000 tools.
     List,
     /// A call that returns 100 KB of text.
@@ -33,6 +37,8 @@ impl Workload {
             Self::CallAmongThousand => "Small call, 1,000 tools",
             Self::CallJwt => "Small call with a JWT",
             Self::CallTls => "Small call over TLS",
+            Self::CallLimits => "Small call with limits",
+            Self::CallRedis => "Small call with Redis limits",
             Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
@@ -49,7 +55,9 @@ impl Workload {
     /// A configuration without the lines that are marked `# only` for another workload.
     pub(crate) fn own_lines(self, config: &str) -> String {
         let is_own = |line: &&str| match line.split_once("# only ") {
-            Some((_, name)) => Self::from_str(name.trim_end(), false) == Ok(self),
+            Some((_, names)) => {
+                names.split_whitespace().any(|name| Self::from_str(name, false) == Ok(self))
+            }
             None => true,
         };
         config.split_inclusive('\n').filter(is_own).collect()
@@ -58,9 +66,12 @@ impl Workload {
     /// The tool to call, or `None` to list the tools.
     pub(crate) fn tool(self) -> Option<Tool> {
         match self {
-            Self::CallAmongOne | Self::CallAmongThousand | Self::CallJwt | Self::CallTls => {
-                Some(Tool::Small)
-            }
+            Self::CallAmongOne
+            | Self::CallAmongThousand
+            | Self::CallJwt
+            | Self::CallTls
+            | Self::CallLimits
+            | Self::CallRedis => Some(Tool::Small),
             Self::List => None,
             Self::Text => Some(Tool::Text),
             Self::Rows => Some(Tool::Rows),
