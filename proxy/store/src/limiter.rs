@@ -73,15 +73,64 @@ impl Limiter {
 
     /// Takes every charge or none, and returns when it is the call's turn.
     pub async fn admit(&self, tenant: &str, charges: &[Charge]) -> Result<Slots, NotAdmitted> {
+        let (delay, slots) = self.take(tenant, charges).await?;
+        if delay.is_zero() {
+            return Ok(slots);
+        }
+        // Or one caller who waits for a rate could keep everybody else from an idle upstream.
+        drop(slots);
+        Box::pin(self.take_slots_after(delay, tenant, charges)).await
+    }
+
+    /// Changes what has been taken from buckets, whether or not they have room.
+    pub async fn adjust(&self, tenant: &str, charges: impl IntoIterator<Item = Charge>) {
+        let charges: Vec<_> =
+            charges.into_iter().map(|charge| Charge { wait: Duration::MAX, ..charge }).collect();
+        if !charges.is_empty() {
+            _ = self.try_once(tenant, &charges).await;
+        }
+    }
+
+    async fn take_slots_after(
+        &self,
+        delay: Duration,
+        tenant: &str,
+        charges: &[Charge],
+    ) -> Result<Slots, NotAdmitted> {
+        sleep(delay).await;
+        let slots = charges
+            .iter()
+            .enumerate()
+            .filter(|(_, charge)| matches!(charge.amount, Amount::Slot(_)));
+        let (places, slots): (Vec<usize>, Vec<Charge>) = slots.unzip();
+        if slots.is_empty() {
+            return Ok(Slots::default());
+        }
+        let refused = match self.take(tenant, &slots).await {
+            Ok((_, slots)) => return Ok(slots),
+            Err(NotAdmitted::Over(index, wait)) => NotAdmitted::Over(places[index], wait),
+            Err(refused) => refused,
+        };
+        let refunds = charges.iter().filter_map(|&charge| match charge.amount {
+            Amount::Tokens(rate, cost) => {
+                Some(Charge { amount: Amount::Tokens(rate, -cost), ..charge })
+            }
+            Amount::Slot(_) => None,
+        });
+        self.adjust(tenant, refunds.collect::<Vec<_>>()).await;
+        Err(refused)
+    }
+
+    /// Waits for free slots, and returns with the time until the call's turn in its buckets.
+    async fn take(
+        &self,
+        tenant: &str,
+        charges: &[Charge],
+    ) -> Result<(Duration, Slots), NotAdmitted> {
         let (mut began, mut pause) = (None, SLOT_POLLS[0]);
         loop {
             let index = match self.try_once(tenant, charges).await? {
-                (Verdict::Admitted(delay), slots) => {
-                    if !delay.is_zero() {
-                        Box::pin(sleep(delay)).await;
-                    }
-                    return Ok(slots);
-                }
+                (Verdict::Admitted(delay), slots) => return Ok((delay, slots)),
                 (Verdict::Refused(index, wait), _) => match charges.get(index).map(|c| c.amount) {
                     Some(Amount::Tokens(..)) => return Err(NotAdmitted::Over(index, wait)),
                     Some(Amount::Slot(_)) => index,

@@ -123,7 +123,8 @@ impl Store {
     pub async fn mark(&self, key: Key<'_>, value: u8, ttl: Duration) -> Result<(), StoreError> {
         let is_new =
             self.marks.update(key, ttl, |before| (before != Some(FINAL)).then_some(value))?;
-        if let Some((_, mirror)) = self.shared.as_ref().filter(|_| is_new) {
+        // A final mark is shared again, since whoever repeats it may not have been heard.
+        if let Some((_, mirror)) = self.shared.as_ref().filter(|_| is_new || value == FINAL) {
             let Key { user, purpose, token } = key;
             mirror.share(&Mark { user: user.clone(), purpose, token, value, ttl }).await;
         }

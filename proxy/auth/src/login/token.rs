@@ -188,10 +188,20 @@ impl Login {
     }
 
     /// RFC 7009. Either kind of token ends its whole sign-in, and an unknown one is no error.
-    pub async fn revoke(&self, params: &Params, headers: &HeaderMap) -> Result<(), OAuthError> {
-        let (client, token) =
-            (self.authenticate_client(params, headers)?, params.require("token")?);
-        let ticket = self.open_refresh_token(token, &client);
+    pub async fn revoke(
+        self: &Arc<Self>,
+        params: &Params,
+        headers: &HeaderMap,
+    ) -> Result<(), OAuthError> {
+        let (login, client) = (self.clone(), self.authenticate_client(params, headers)?);
+        let token = params.require("token")?.to_owned();
+        // A task, or a client that hung up halfway would leave the token good on other replicas.
+        let revoked = tokio::spawn(async move { login.revoke_token(&token, &client).await });
+        revoked.await.map_err(OAuthError::unavailable)?
+    }
+
+    async fn revoke_token(&self, token: &str, client: &str) -> Result<(), OAuthError> {
+        let ticket = self.open_refresh_token(token, client);
         let Some(ticket) = ticket.or_else(|| Some(self.open_access_token(token)?.0)) else {
             return Ok(());
         };
@@ -200,10 +210,9 @@ impl Login {
             Ok(Some(_)) => self.end_sign_in(&ticket, "its client revoked it").await,
             // It may have made way for a newer one, or have been revoked and not yet written. If
             // Redis is away, the other replicas learn of the mark when it is back.
-            unread => {
+            Ok(None) | Err(_) => {
                 self.disown_tokens(&ticket).await?;
-                unread?;
-                Ok(self.context.store.flush().await?)
+                Ok(self.context.store.remove(&self.user(&ticket), ticket.sign_in).await?)
             }
         }
     }

@@ -70,16 +70,16 @@ pub(crate) async fn post(
     if matches!(payload, Payload::Batch(_)) && session.revision != Revision::V2025_03_26 {
         return Err(Rejection::Batch);
     }
-    let mut replies = Vec::new();
+    let mut requests = Vec::new();
     for message in payload.into_messages() {
         match message {
-            Message::Request(request) => {
-                replies.push(dispatch(session.clone(), Opened::new(request), accept))
-            }
+            Message::Request(request) => requests.push(Opened::new(request)),
             Message::Notification(notification) => note(&session, &notification).await,
             Message::Response(response) => session.answer(response.id, response.outcome).await?,
         }
     }
+    // Last, because no call may begin behind an HTTP error.
+    let replies = requests.into_iter().map(|request| dispatch(session.clone(), request, accept));
     Ok(accept.reply_to_batch(select_all(replies).boxed()).await)
 }
 
@@ -89,10 +89,10 @@ pub(crate) async fn end_session(
     visit: Visit,
     headers: &HeaderMap,
 ) -> Result<Response, Rejection> {
-    Session::open_for_get_or_delete(edge, visit, headers)?
-        .end()
-        .await
-        .map_err(Rejection::CannotEnd)?;
+    let session = Session::open_for_get_or_delete(edge, visit, headers)?;
+    // A task, because many clients exit without waiting for the answer.
+    let ended = tokio::spawn(async move { session.end().await }).await;
+    ended.map_err(|_| Rejection::StoreUnavailable)?.map_err(Rejection::CannotEnd)?;
     Ok(reply::empty(StatusCode::OK))
 }
 

@@ -54,13 +54,16 @@ impl Replica {
         self.accept::<follow::Wish, _>(gateway, follow::serve);
         self.accept::<news::News, _>(gateway, news::hear);
         tokio::spawn(news::tell_each_peer(self.clone()));
-        let replica = self.clone();
-        tokio::spawn(async move { replica.owners.renew_for_ever().await });
+        let (replica, farewells) = (self.clone(), self.fleet.bus().letters());
+        tokio::spawn(async move {
+            tokio::join!(replica.owners.renew_for_ever(), replica.owners.hear_farewells(farewells))
+        });
     }
 
     pub(crate) async fn hand_over(&self) {
         self.calls.close();
         self.owners.give_up_all().await;
+        self.owners.say_farewell().await;
     }
 
     /// Serves each pipe on a subject in a task of its own.

@@ -8,11 +8,12 @@ use std::time::Duration;
 use futures::future::join_all;
 use moka::sync::Cache;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use wyegate_config::OnOutage;
-use wyegate_store::{Fleet, LEASE_RENEWAL, Name, ReplicaId};
+use wyegate_store::{Fleet, LEASE_RENEWAL, Letters, Name, ReplicaId, Subject};
 use wyegate_upstream::{Failure, Owner, Upstream};
 
 use crate::{Refusal, Visit};
@@ -22,6 +23,8 @@ use crate::{Refusal, Visit};
 const PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(25);
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+/// After the others know that a replica is leaving, time for what they had just sent to arrive.
+const LAST_CALLS: Duration = Duration::from_millis(200);
 const MOST_KNOWN: u64 = 100_000;
 
 pub(super) struct Owners {
@@ -48,6 +51,16 @@ pub(crate) struct Held {
     pub(super) link: Link,
     /// Another replica has it now, or may take it.
     pub(super) lost: CancellationToken,
+    /// It was begun without Redis, and so gives way to a link that another replica had before.
+    is_stand_in: AtomicBool,
+}
+
+/// The sender has given up its links. A call sent to it now might never hear that it was declined.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Leaving;
+
+impl Subject for Leaving {
+    const NAME: &str = "leaving";
 }
 
 pub(super) enum Place {
@@ -119,14 +132,19 @@ impl Owners {
                 Ok(Place::There(replica))
             }
             Err(_) if self.fleet.on_outage() == OnOutage::Deny => Err(Refusal::StoreUnavailable),
-            // Without Redis the link is held on trust, and the next renewal decides.
-            _ => Ok(Place::Here(self.hold(link))),
+            holder => Ok(Place::Here(self.hold(link, holder.is_err()))),
         }
     }
 
-    fn hold(&self, link: &Link) -> Arc<Held> {
+    fn hold(&self, link: &Link, is_stand_in: bool) -> Arc<Held> {
         let (new, mut held) = (
-            || Arc::new(Held { link: link.clone(), lost: CancellationToken::new() }),
+            || {
+                Arc::new(Held {
+                    link: link.clone(),
+                    lost: CancellationToken::new(),
+                    is_stand_in: is_stand_in.into(),
+                })
+            },
             self.held.lock(),
         );
         if self.is_draining() {
@@ -139,18 +157,23 @@ impl Owners {
     pub(super) async fn renew_for_ever(&self) {
         let mut doubts = self.fleet.doubts();
         loop {
-            _ = timeout(LEASE_RENEWAL, doubts.changed()).await;
+            let was_up = self.fleet.is_up();
+            // Every other replica has then had the time to claim what it had.
+            let is_settled = timeout(LEASE_RENEWAL, doubts.changed()).await.is_err() && was_up;
             // An idle link's lease runs out by itself.
             self.let_go(|held| {
                 Arc::strong_count(held) == 1
                     && !held.link.upstream.is_linked(held.link.owner.as_ref())
             });
-            join_all(self.held().iter().map(|held| self.renew(&held.link))).await;
+            let mut due = self.held();
+            due.retain(|held| is_settled || !held.is_stand_in.load(Ordering::Relaxed));
+            join_all(due.iter().map(|held| self.renew(held))).await;
         }
     }
 
-    async fn renew(&self, link: &Link) {
+    async fn renew(&self, Held { link, is_stand_in, .. }: &Held) {
         let holder = self.fleet.take_lease(&link.tenant, link.name, None).await;
+        is_stand_in.fetch_and(holder.is_err(), Ordering::Relaxed);
         if self.is_draining() {
             _ = self.fleet.give_up_lease(&link.tenant, link.name).await;
         } else if holder.is_ok_and(|holder| holder != self.fleet.bus().me()) {
@@ -167,6 +190,17 @@ impl Owners {
             all.iter().map(|held| self.fleet.give_up_lease(&held.link.tenant, held.link.name)),
         )
         .await;
+    }
+
+    pub(super) async fn say_farewell(&self) {
+        self.fleet.bus().tell_all(&Leaving).await;
+        sleep(LAST_CALLS).await;
+    }
+
+    pub(super) async fn hear_farewells(&self, mut letters: Letters<Leaving>) {
+        while let Some(_letter) = letters.next().await {
+            self.elsewhere.invalidate_all();
+        }
     }
 
     fn let_go(&self, which: impl Fn(&Arc<Held>) -> bool) -> Vec<Arc<Held>> {

@@ -92,8 +92,8 @@ impl Records {
 
     /// Forgets a record. It stays forgotten in this process even if the file cannot be written.
     pub(crate) async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), StoreError> {
-        let change = self.table.lock().put(user, id, None);
-        self.save(change).await
+        self.table.lock().remove(user, id);
+        self.flush().await
     }
 
     /// Writes whatever an earlier failure has left unwritten.
@@ -133,6 +133,12 @@ impl Table {
         new: Option<Record>,
     ) -> Option<u64> {
         (self.get(user, id).as_ref() == expected).then(|| self.put(user, id, new))
+    }
+
+    fn remove(&mut self, user: &UserId, id: Nonce) {
+        if self.get(user, id).is_some() {
+            self.put(user, id, None);
+        }
     }
 
     /// Returns the number of this change.

@@ -3,10 +3,11 @@
 //! Each side fills in what the other lacks. So a mark made during an outage still arrives, and a
 //! revocation outlives Redis's data for as long as one replica runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
@@ -21,6 +22,8 @@ pub(crate) struct Mirror {
     fleet: Arc<Fleet>,
     marks: Arc<Marks>,
     is_stale: Notify,
+    /// The tokens whose marks here are newer than Redis's.
+    unwritten: Mutex<HashSet<Nonce>>,
     pub(crate) ended: broadcast::Sender<(UserId, Nonce)>,
     /// Cancelled after the first load, or the first failure to connect.
     pub(crate) tried: CancellationToken,
@@ -29,7 +32,7 @@ pub(crate) struct Mirror {
 #[derive(Deserialize, Serialize)]
 enum News<M> {
     Marked(M),
-    /// The sender has written marks that Redis lacked.
+    /// Redis may have marks of the sender's that it has not told of.
     Restored,
 }
 
@@ -39,8 +42,15 @@ impl<M> Subject for News<M> {
 
 impl Mirror {
     pub(crate) fn new(fleet: Arc<Fleet>, marks: Arc<Marks>) -> Arc<Self> {
-        let (is_stale, tried) = Default::default();
-        Arc::new(Self { fleet, marks, is_stale, ended: broadcast::Sender::new(4 * BATCH), tried })
+        let (is_stale, unwritten, tried) = Default::default();
+        Arc::new(Self {
+            fleet,
+            marks,
+            is_stale,
+            unwritten,
+            ended: broadcast::Sender::new(4 * BATCH),
+            tried,
+        })
     }
 
     pub(crate) fn start(self: &Arc<Self>, tenants: Vec<String>) {
@@ -53,24 +63,32 @@ impl Mirror {
                 }
             }
         });
-        let (mirror, mut doubts) = (self.clone(), self.fleet.doubts());
+        let (mirror, mut doubts, mut peers) =
+            (self.clone(), self.fleet.doubts(), self.fleet.bus().peers());
         tokio::spawn(async move {
             loop {
-                tokio::select! {
-                    _ = doubts.changed() => {}
-                    () = mirror.is_stale.notified() => {}
-                }
+                // A replica can lose its link, or die, between writing a mark and telling of it.
+                let mut has_news = tokio::select! {
+                    _ = doubts.changed() => true,
+                    _ = peers.changed(), if mirror.tried.is_cancelled() => false,
+                    () = mirror.is_stale.notified(), if mirror.tried.is_cancelled() => false,
+                };
                 for tenant in &tenants {
                     // If Redis has gone, its return brings this round again.
-                    _ = mirror.reconcile(tenant).await;
+                    has_news |= mirror.reconcile(tenant).await.unwrap_or(false);
                 }
                 mirror.tried.cancel();
+                if has_news {
+                    mirror.fleet.bus().tell_all(&News::<Mark>::Restored).await;
+                }
             }
         });
     }
 
     pub(crate) async fn share(&self, mark: &Mark) {
-        _ = self.write(mark.user.tenant(), &[mark]).await;
+        if self.write(mark.user.tenant(), &[mark]).await.is_err() {
+            self.unwritten.lock().insert(mark.token);
+        }
         self.fleet.bus().tell_all(&News::Marked(mark)).await;
     }
 
@@ -82,8 +100,15 @@ impl Mirror {
         }
     }
 
-    async fn reconcile(&self, tenant: &str) -> Result<(), StoreError> {
+    /// Says whether Redis lacked any mark.
+    async fn reconcile(&self, tenant: &str) -> Result<bool, StoreError> {
         let own = self.marks.of_tenant(tenant);
+        let newer: Vec<&Mark> =
+            own.iter().filter(|mark| self.unwritten.lock().contains(&mark.token)).collect();
+        for batch in newer.chunks(BATCH) {
+            self.write(tenant, batch).await?;
+            batch.iter().for_each(|mark| _ = self.unwritten.lock().remove(&mark.token));
+        }
         let mut lacking: HashMap<String, &Mark> =
             own.iter().map(|mark| (member(mark), mark)).collect();
         let (key, mut cursor) = (self.key(tenant), 0_u64);
@@ -109,10 +134,7 @@ impl Mirror {
         for batch in lacking.chunks(BATCH) {
             self.write(tenant, batch).await?;
         }
-        if !lacking.is_empty() {
-            self.fleet.bus().tell_all(&News::<Mark>::Restored).await;
-        }
-        Ok(())
+        Ok(!lacking.is_empty() || !newer.is_empty())
     }
 
     async fn write(&self, tenant: &str, marks: &[&Mark]) -> Result<(), StoreError> {
