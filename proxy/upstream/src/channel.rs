@@ -38,6 +38,12 @@ pub(crate) struct Channel {
     pub(crate) roots_given: Notify,
 }
 
+/// Random, because a retry must have a new id even if another replica sends it. It leaves room
+/// below 2^31, which is all that some servers can hold.
+fn first_id() -> u64 {
+    1 + wyegate_store::random().map_or(0, |bytes| u64::from(u32::from_be_bytes(bytes) >> 4))
+}
+
 impl Channel {
     pub(crate) fn open(
         news: Arc<News>,
@@ -53,7 +59,7 @@ impl Channel {
             inbox: Inbox::default(),
             closed,
             cause: OnceLock::new(),
-            next_id: AtomicU64::new(1),
+            next_id: AtomicU64::new(first_id()),
             errands,
             complaints: AtomicU64::new(0),
             lacks_roots: AtomicBool::new(false),

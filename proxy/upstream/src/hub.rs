@@ -144,6 +144,10 @@ impl Hub {
         Listening { hub: self.clone(), user: user.clone(), id }
     }
 
+    pub(crate) fn has_listeners(&self) -> bool {
+        !self.listeners.lock().is_empty()
+    }
+
     /// Tells the clients of a link's owner, or with none every client.
     pub(crate) fn tell(&self, owner: Option<&Owner>, from: UpstreamId, notice: &Notice) {
         let listeners = self.listeners.lock();

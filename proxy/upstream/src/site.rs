@@ -30,14 +30,16 @@ impl Site {
 
     /// Tells a link's owner, or with none everybody, that these lists have changed.
     pub(crate) fn tell_of_changes(&self, owner: Option<&Owner>, topics: Vec<Topic>) {
-        let (hub, id, owner, is_none) =
-            (self.hub.clone(), self.id, owner.cloned(), topics.is_empty());
+        if topics.is_empty() || !self.hub.has_listeners() {
+            return;
+        }
+        let (hub, id, owner) = (self.hub.clone(), self.id, owner.cloned());
         let tell = move || {
             topics
                 .into_iter()
                 .for_each(|topic| hub.tell(owner.as_ref(), id, &Notice::Changed(topic)))
         };
-        if is_none || !self.supervisor.has_peers() {
+        if !self.supervisor.has_peers() {
             return tell();
         }
         tokio::spawn(async {
