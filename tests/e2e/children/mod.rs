@@ -35,13 +35,13 @@ fn children_of(parent: u32) -> Vec<u32> {
 }
 
 /// The child of the upstream `up` that serves `client`.
-async fn pid_of(client: &Client) -> u32 {
+pub async fn pid_of(client: &Client) -> u32 {
     let result = client.call("up__whoami", json!({})).await;
     let pid = result["structuredContent"]["pid"].as_u64();
     pid.unwrap_or_else(|| panic!("no child answered: {result}")).try_into().unwrap()
 }
 
-async fn gone(pids: &[u32]) {
+pub async fn gone(pids: &[u32]) {
     eventually(&format!("{pids:?} to end"), async || !pids.iter().any(|&pid| is_running(pid)))
         .await;
 }
