@@ -1,1 +1,104 @@
 //! One contract for the in-process store and the one in Redis.
+
+mod claims;
+mod format;
+mod limiter;
+mod marks;
+mod model;
+mod records;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wyegate_config::{OnOutage, Redis, RedisLogin};
+use wyegate_policy::UserId;
+use wyegate_store::{Key, Nonce, Purpose, Sealer, Store};
+
+use crate::support::{RedisServer, eventually, within};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const MOMENT: Duration = Duration::from_millis(50);
+const TENANT: &str = "acme";
+
+/// One state, as two replicas see it. In-process, both are the same store.
+struct Pair {
+    here: Arc<Store>,
+    there: Arc<Store>,
+    redis: Option<RedisServer>,
+}
+
+impl Pair {
+    fn in_process(quota: usize) -> Self {
+        let store = Arc::new(Store::in_process(quota));
+        Self { here: store.clone(), there: store, redis: None }
+    }
+
+    async fn in_redis(quota: usize) -> Self {
+        let redis = RedisServer::start().await;
+        let (here, there) = (join(&redis, quota).await, join(&redis, quota).await);
+        let have_met = |store: &Store| store.fleet().unwrap().bus().size() == 2;
+        eventually("the two to meet", async || have_met(&here) && have_met(&there)).await;
+        Self { here, there, redis: Some(redis) }
+    }
+
+    /// Returns once whatever was stored for a [`MOMENT`] has expired by the store's own clock.
+    async fn outlive_a_moment(&self) {
+        let clock = user("clock");
+        assert_eq!(self.here.claim(key(&clock, 0), MOMENT).await, Ok(true));
+        eventually("an expiry", async || !self.here.is_claimed(key(&clock, 0)).await.unwrap())
+            .await;
+    }
+}
+
+async fn both(quota: usize) -> impl Iterator<Item = Pair> {
+    let pairs = [Pair::in_redis(quota).await, Pair::in_process(quota)];
+    // Shown if the test fails, where the last one is the store that failed.
+    pairs.into_iter().inspect(|pair| println!("in Redis: {}", pair.redis.is_some()))
+}
+
+async fn join(redis: &RedisServer, quota: usize) -> Arc<Store> {
+    let settings = Redis {
+        nodes: vec![(redis.address.ip().to_string(), redis.address.port())],
+        database: 0,
+        login: RedisLogin { username: None, password: None },
+        sentinel: None,
+        tls: None,
+        prefix: "wyegate".into(),
+        // So that neither a busy machine nor the local counters can stand in for Redis.
+        on_outage: OnOutage::Deny,
+        timeout: Duration::from_secs(60),
+        expected_replicas: 1,
+    };
+    let sealer = Arc::new(Sealer::new([&[7; 32]]).unwrap());
+    let store = Store::in_redis(quota, settings, sealer).unwrap();
+    store.start(vec![TENANT.into()]);
+    within("the store to join", store.tried()).await;
+    assert!(store.fleet().unwrap().is_up());
+    Arc::new(store)
+}
+
+fn user(name: &str) -> UserId {
+    UserId::new(TENANT, "issuer", name)
+}
+
+/// Different users, of whom some are the same once their parts are joined.
+fn lookalikes() -> [UserId; 7] {
+    [
+        (TENANT, "issuer", "ann"),
+        (TENANT, "issuer", "bob"),
+        (TENANT, "other", "ann"),
+        ("other", "issuer", "ann"),
+        (TENANT, "issuera", "nn"),
+        (TENANT, "issuer:", "}\n{ann"),
+        (TENANT, "issuer", ":}\n{ann"),
+    ]
+    .map(|(tenant, issuer, subject)| UserId::new(tenant, issuer, subject))
+}
+
+fn id(number: u8) -> Nonce {
+    Nonce([number; 12])
+}
+
+fn key(user: &UserId, token: u8) -> Key<'_> {
+    Key { user, purpose: Purpose::Session, token: id(token) }
+}

@@ -2,5 +2,4 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "tests fail by panic")]
 
-mod records;
 mod sealing;
