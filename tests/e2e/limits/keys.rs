@@ -1,0 +1,128 @@
+//! What limits put in Redis, and what they ask of it.
+
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::TcpStream;
+
+use super::{SIZES, Site, Size, Upstreams, limit_on_tool, once};
+use crate::flow::stage::finish;
+use crate::support::{Era, RedisServer, within};
+
+const HOSTILE: [&str; 9] = ["a", "A", "a:b", "a\nb", "a\r\nb", "a b", "{a}", "}:rate:{b", "*"];
+
+struct Monitor<'a>(&'a RedisServer, Lines<BufReader<TcpStream>>);
+
+impl<'a> Monitor<'a> {
+    async fn start(redis: &'a RedisServer) -> Self {
+        let mut socket = TcpStream::connect(redis.address).await.unwrap();
+        socket.write_all(b"MONITOR\r\n").await.unwrap();
+        let mut monitor = Self(redis, BufReader::new(socket).lines());
+        assert_eq!(monitor.line().await, "+OK");
+        monitor
+    }
+
+    async fn line(&mut self) -> String {
+        within("a command", self.1.next_line()).await.unwrap().unwrap()
+    }
+
+    /// The commands that replicas have sent since the last time, less their upkeep.
+    async fn commands(&mut self) -> Vec<String> {
+        self.0.cli(&["ECHO", "so far"]).await;
+        let mut commands = Vec::new();
+        loop {
+            let line = self.line().await;
+            match line.split('"').nth(1).unwrap() {
+                "ECHO" => return commands,
+                "PING" | "INFO" => {}
+                _ if line.contains(" lua] ") || line.contains("{.fleet}") => {}
+                command => commands.push(command.to_owned()),
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn admission_is_one_command_for_any_number_of_limits_and_none_for_none() {
+    let limits = ["user", "group", "tenant", "upstream", "tool"]
+        .map(|per| json!({ "per": per, "rate": "2/day", "upstreams": ["a"] }));
+    let mut limits = limits.to_vec();
+    // A refused call's slots are never renewed, which would be a command at a time of its own.
+    limits.push(json!({ "per": "user", "concurrency": 9, "users": ["bob"] }));
+    let site = Site::start(Size::Fleet, json!(limits)).await;
+    let (ann, bob) = (site.ann().header("x-groups", "x,y"), site.client(Era::Modern, "bob"));
+    // The first loads the script.
+    assert_eq!(limit_on_tool(&ann, "a__echo").await, None);
+    let mut monitor = Monitor::start(&site.fleet().redis).await;
+
+    for (client, tool, is_refused, commands) in [
+        (&ann, "b__echo", false, &[][..]),
+        (&ann, "a__echo", false, &["EVALSHA"]),
+        (&bob, "a__echo", true, &["EVALSHA"]),
+    ] {
+        assert_eq!(limit_on_tool(client, tool).await.is_some(), is_refused);
+        assert_eq!(monitor.commands().await, commands);
+    }
+}
+
+#[tokio::test]
+async fn ended_call_gives_its_slot_back_rather_than_let_it_run_out() {
+    let site = Site::start(Size::Fleet, json!([{ "per": "user", "concurrency": 1 }])).await;
+    let (waiting, call) = site.occupy(&site.ann()).await;
+    let mut monitor = Monitor::start(&site.fleet().redis).await;
+
+    finish(waiting, call).await;
+
+    within("a release", async { while !monitor.line().await.contains(r#""ZREM""#) {} }).await;
+    assert_eq!(site.fleet().redis.cli(&["KEYS", "*:slots:*"]).await, "");
+}
+
+/// Calls as each hostile user and each hostile tool twice. Only the first must pass.
+async fn call_with_hostile_names(size: Size, mut config: serde_json::Value) -> Site {
+    let up = Upstreams::start(Era::Modern);
+    up.quick.set_tools(&HOSTILE);
+    config["tenants"]["acme"] = up.tenant(&json!([
+        once(json!({ "per": "user", "upstreams": ["a"] })),
+        once(json!({ "per": "group", "upstreams": ["a"], "name": "{x}:\n" })),
+        once(json!({ "per": "tool", "upstreams": ["b"] })),
+        { "per": "user", "concurrency": 1, "upstreams": ["slow"] },
+    ]));
+    let site = Site::serve(size, config, up).await;
+    for is_refused in [false, true] {
+        for name in HOSTILE {
+            let encoded: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
+            let client = site.client(Era::Modern, &encoded).header("x-groups", &encoded);
+            for (path, tool) in [("/t/acme/mcp/a", "a"), ("/t/acme/mcp/b", name)] {
+                let limit = limit_on_tool(&client.clone().path(path), tool).await;
+                assert_eq!(limit.is_some(), is_refused, "{name:?} at {path}");
+            }
+        }
+    }
+    site
+}
+
+#[tokio::test]
+async fn hostile_names_share_no_counter() {
+    for size in SIZES {
+        call_with_hostile_names(size, json!({})).await;
+    }
+}
+
+#[tokio::test]
+async fn every_key_has_the_prefix_the_version_its_tenant_a_digest_and_an_end() {
+    let site = call_with_hostile_names(Size::Fleet, json!({ "redis": { "prefix": "x:y" } })).await;
+    let _held = site.occupy(&site.ann().path("/t/acme/mcp")).await;
+    let redis = &site.fleet().redis;
+
+    let mut kinds = Vec::new();
+    for key in redis.cli(&["KEYS", "*"]).await.lines() {
+        assert!(redis.cli(&["PTTL", key]).await.parse::<i64>().unwrap() > 0, "{key}");
+        if key != "x:y:1:{.fleet}:data:epoch" {
+            let (kind, name) = key.strip_prefix("x:y:1:{acme}:").unwrap().split_once(':').unwrap();
+            assert!(name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit()), "{key}");
+            kinds.push(kind.to_owned());
+        }
+    }
+
+    kinds.sort();
+    assert_eq!(kinds, [vec!["rate"; 3 * HOSTILE.len()], vec!["slots"]].concat());
+}

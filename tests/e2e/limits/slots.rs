@@ -1,0 +1,145 @@
+//! For how long a call holds its slot.
+
+use serde_json::{Value, json};
+
+use super::{SIZES, Site, Size, Upstreams};
+use crate::flow::stage::{SAMPLE, completion, finish, prompt};
+use crate::supervision::common::{assert_echoes, assert_refused, until_it_works};
+use crate::support::{Answer, Client, Era, Received};
+
+fn at_once(per: &str, most: u32) -> Value {
+    json!([{ "per": per, "concurrency": most }])
+}
+
+async fn assert_full(client: &Client) {
+    assert_refused(&client.call("a__echo", json!({})).await, "concurrency_limited", false);
+}
+
+#[tokio::test]
+async fn slot_is_held_until_its_call_is_answered_or_cancelled() {
+    for size in SIZES {
+        let site = Site::start(size, at_once("tenant", 1)).await;
+        for era in Era::BOTH {
+            let client = site.client(era, "bob").connect().await;
+
+            let (waiting, call) = site.occupy(&client).await;
+            assert_full(&site.ann()).await;
+            finish(waiting, call).await;
+
+            let (waiting, call) = site.occupy(&client).await;
+            assert_full(&site.ann()).await;
+            waiting.cancel().await;
+            call.cancelled().await;
+
+            until_it_works(&site.ann(), "a__echo").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn slot_is_freed_when_its_call_fails() {
+    let failures: [fn(&Received) -> Answer; 3] =
+        [|call| call.fail(-32000, "no"), |_| Answer::empty(500), |_| Answer::Disconnect];
+    for size in SIZES {
+        let site = Site::start(size, at_once("user", 1)).await;
+        for (number, failure) in failures.into_iter().enumerate() {
+            let client = site.client(Era::Modern, &format!("user-{number}"));
+            site.up.quick.once("tools/call", failure);
+
+            let response = client.tool_call("a__echo", json!({})).send().await.response().await;
+
+            assert!(response["error"].is_object() || response["result"]["isError"] == true);
+            until_it_works(&client, "a__echo").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn legacy_upstreams_call_holds_its_slot_while_it_waits_for_input() {
+    for size in SIZES {
+        let up = Upstreams::start(Era::Legacy);
+        let site = Site::serve(size, up.tenant(&at_once("tenant", 1)), up).await;
+        for era in Era::BOTH {
+            let (mut waiting, mut call) =
+                site.occupy(&site.client(era, "bob").connect().await).await;
+            call.ask(SAMPLE, prompt("hello")).await;
+            waiting.question().await;
+            assert_full(&site.ann()).await;
+
+            waiting.answer(completion("hi")).await;
+            call.answer().await;
+            assert_full(&site.ann()).await;
+
+            finish(waiting, call).await;
+            until_it_works(&site.ann(), "a__echo").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn slot_is_freed_when_a_request_for_input_times_out() {
+    for size in SIZES {
+        let up = Upstreams::start(Era::Legacy);
+        let mut config = up.tenant(&at_once("tenant", 1));
+        config["bounds"]["input_timeout"] = json!("100ms");
+        let site = Site::serve(size, config, up).await;
+        let (mut waiting, mut call) = site.occupy(&site.ann()).await;
+
+        call.ask(SAMPLE, prompt("hello")).await;
+        waiting.question().await;
+
+        until_it_works(&site.ann(), "a__echo").await;
+    }
+}
+
+async fn holds_a_slot_only_during_rounds(era: Era) {
+    let patient = json!([{ "per": "tenant", "concurrency": 1, "wait": "10s" }]);
+    for size in SIZES {
+        let site = Site::start(size, patient.clone()).await;
+        let bob = site.client(era, "bob").connect().await;
+        let (mut waiting, mut call) = site.occupy(&bob).await;
+        call.ask(SAMPLE, prompt("hello")).await;
+        waiting.question().await;
+        assert_echoes(&site.ann(), "a__echo").await;
+
+        let (between, its_call) = site.occupy(&site.ann()).await;
+        waiting.answer(completion("hi")).await;
+        bob.tool_names().await;
+        assert_eq!(site.up.slow.received("tools/call").len(), 2, "the next round took no slot");
+        finish(between, its_call).await;
+
+        call.answer().await;
+        finish(waiting, call).await;
+    }
+}
+
+#[tokio::test]
+async fn modern_clients_call_to_a_modern_upstream_holds_no_slot_between_rounds() {
+    holds_a_slot_only_during_rounds(Era::Modern).await;
+}
+
+#[tokio::test]
+async fn legacy_clients_call_to_a_modern_upstream_holds_no_slot_between_rounds() {
+    holds_a_slot_only_during_rounds(Era::Legacy).await;
+}
+
+#[tokio::test]
+async fn killed_replicas_slot_runs_out_while_an_older_call_keeps_its_own() {
+    let site = Site::start(Size::Fleet, at_once("tenant", 2)).await;
+    let (long, long_call) = site.occupy(&site.ann().at(&site.replicas()[0])).await;
+    let redis = &site.fleet().redis;
+    let slots = redis.cli(&["KEYS", "*:slots:*"]).await;
+    let long_lease = redis.cli(&["ZRANGE", &slots, "0", "-1"]).await;
+    let (_doomed, doomed_call) = site.occupy(&site.ann().at(&site.replicas()[1])).await;
+    assert_full(&site.ann()).await;
+
+    site.fleet().balancer.remove(&site.replicas()[1].address);
+    site.replicas()[1].kill();
+    doomed_call.cancelled().await;
+
+    // The lease that frees this slot is younger than the long call's first.
+    let _next = site.occupy(&site.ann()).await;
+    assert_full(&site.ann()).await;
+    assert_ne!(redis.cli(&["ZSCORE", &slots, &long_lease]).await, "");
+    finish(long, long_call).await;
+}
