@@ -1,5 +1,6 @@
 //! Tokens that work once.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -12,7 +13,7 @@ use super::{HOUR, MOMENT, both, key, lookalikes, user};
 async fn each_token_is_claimed_once_however_many_try() {
     for pair in both(1000).await {
         let mut rivals = JoinSet::new();
-        for store in [&pair.here, &pair.there].repeat(4).into_iter().cloned() {
+        for store in [&pair.here, &pair.there].into_iter().cycle().take(8).map(Arc::clone) {
             rivals.spawn(async move {
                 let (ann, mut won) = (user("ann"), Vec::new());
                 for token in 0..=u8::MAX {

@@ -1,5 +1,6 @@
 //! The records that sign-ins are kept in.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::task::JoinSet;
@@ -46,7 +47,7 @@ async fn no_change_is_lost_however_many_swap_at_once() {
     for pair in both(1).await {
         pair.here.swap(&user("ann"), id(1), None, record("", HOUR)).await.unwrap();
         let mut rivals = JoinSet::new();
-        for store in [&pair.here, &pair.there].repeat(4).into_iter().cloned() {
+        for store in [&pair.here, &pair.there].into_iter().cycle().take(8).map(Arc::clone) {
             rivals.spawn(async move {
                 let (ann, mut wins) = (user("ann"), 0);
                 while wins < 10 {
