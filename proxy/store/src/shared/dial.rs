@@ -71,14 +71,15 @@ impl<'a> Found<'a> {
         let ask = async |node| {
             let mut connection =
                 self.open(node, &sentinel.login, 0, AsyncConnectionConfig::new()).await?;
-            let mut question = redis::cmd("SENTINEL");
-            let mut facts: HashMap<String, String> =
-                question.arg("MASTER").arg(&sentinel.master).query_async(&mut connection).await?;
-            let mut read = || {
-                let epoch: u64 = facts.get("config-epoch")?.parse().ok()?;
-                Some((epoch, (facts.remove("ip")?, facts.get("port")?.parse().ok()?)))
-            };
-            read().ok_or_else(|| misconfigured("a Sentinel names no primary"))
+            // `MASTER` has the old address until every replica follows the new primary.
+            let mut questions = redis::pipe();
+            for question in ["MASTER", "GET-MASTER-ADDR-BY-NAME"] {
+                questions.cmd("SENTINEL").arg(question).arg(&sentinel.master);
+            }
+            let (facts, address): (HashMap<String, String>, Address) =
+                questions.query_async(&mut connection).await?;
+            let epoch = facts.get("config-epoch").and_then(|epoch| epoch.parse::<u64>().ok());
+            Ok((epoch, address))
         };
         let answers = futures::future::join_all(self.settings.nodes.iter().map(ask)).await;
         let newest =
