@@ -1,16 +1,19 @@
 //! The task that keeps a replica connected to Redis.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::try_join_all;
+use redis::cluster_routing::Slot;
 use redis::{RedisResult, Value};
 use secrecy::ExposeSecret;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::dial::Found;
-use super::{Link, millis};
+use super::{Link, Redis, millis};
 use crate::bus::Outbox;
 use crate::{Fleet, Nonce};
 
@@ -19,16 +22,22 @@ const RETRY_EVERY: Duration = Duration::from_millis(200);
 const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
 /// Longer than any outage after which it still matters whether the data is the same.
 const EPOCH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Enough hash tags to have one in every slot.
+const TAGS: u32 = 1 << 20;
 
 struct Tender<'a> {
     fleet: &'a Fleet,
-    epoch: Option<String>,
+    /// A key on each primary.
+    keys: Vec<String>,
+    /// What each of those held at the last heartbeat.
+    epochs: HashMap<String, String>,
     /// Why Redis is away, as it was last logged.
     logged: Option<String>,
 }
 
 pub(crate) async fn tend(fleet: &Fleet, mut outbox: Outbox) {
-    let (redis, mut tender) = (&fleet.redis, Tender { fleet, epoch: None, logged: None });
+    let redis = &fleet.redis;
+    let mut tender = Tender { fleet, keys: Vec::new(), epochs: HashMap::new(), logged: None };
     loop {
         let cause = match timeout(CONNECT_TIME.max(redis.settings.timeout), tender.connect()).await
         {
@@ -38,7 +47,7 @@ pub(crate) async fn tend(fleet: &Fleet, mut outbox: Outbox) {
             Ok(Err(error)) => error.to_string(),
             Err(_) => "it did not answer a new connection".to_owned(),
         };
-        if tender.epoch.is_none() {
+        if tender.epochs.is_empty() {
             redis.doubts.send_replace(());
         }
         tender.report(cause);
@@ -52,6 +61,10 @@ impl<'a> Tender<'a> {
     ) -> RedisResult<(Found<'a>, Arc<Link>, mpsc::Receiver<(String, Vec<u8>)>)> {
         let found = Found::find(&self.fleet.redis.settings).await?;
         let (link, received) = Link::open(&found, self.fleet.bus().channels()).await?;
+        self.keys = match found.is_cluster {
+            true => key_on_each_primary(&self.fleet.redis, &link).await?,
+            false => vec![self.fleet.redis.fleet_key("data", "epoch")],
+        };
         self.beat(&link).await?;
         Ok((found, Arc::new(link), received))
     }
@@ -98,9 +111,16 @@ impl<'a> Tender<'a> {
     async fn beat(&mut self, link: &Link) -> RedisResult<bool> {
         let new = Nonce::random().map_err(std::io::Error::other)?.to_string();
         let script = script!("heartbeat.lua");
-        let mut beat = script.on(&[self.fleet.redis.fleet_key("data", "epoch")]);
-        let epoch: String = script.run(link, beat.arg(new).arg(millis(EPOCH_TIME))).await?;
-        let is_lost = self.epoch.replace(epoch.clone()).is_some_and(|before| before != epoch);
+        let beats = self.keys.iter().map(async |key| {
+            let mut beat = script.on(std::slice::from_ref(key));
+            let epoch = script.run(link, beat.arg(&new).arg(millis(EPOCH_TIME))).await;
+            epoch.map(|epoch: String| (key.clone(), epoch))
+        });
+        let epochs: HashMap<_, _> = try_join_all(beats).await?.into_iter().collect();
+        let is_lost = epochs
+            .iter()
+            .any(|(key, now)| self.epochs.get(key).is_some_and(|before| before != now));
+        self.epochs = epochs;
         if is_lost {
             tracing::warn!("Redis has lost its data");
             self.fleet.losses.fetch_add(1, Ordering::Release);
@@ -131,6 +151,27 @@ impl<'a> Tender<'a> {
             self.logged = Some(cause);
         }
     }
+}
+
+/// The crate connects to a Cluster that lacks a primary, and leaves that one out of a `PING`.
+async fn key_on_each_primary(redis: &Redis, link: &Link) -> RedisResult<Vec<String>> {
+    let ranges: Vec<Vec<Value>> = link.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+    let (mut primaries, mut keys) = (Vec::new(), Vec::new());
+    for range in &ranges {
+        if let [Value::Int(first), Value::Int(last), primary, ..] = &range[..]
+            && !primaries.contains(&primary)
+        {
+            primaries.push(primary);
+            let slots: HashSet<_> = (*first..=*last).filter_map(|n| Slot::new(n as u16)).collect();
+            let mut candidates =
+                (0..TAGS).map(|n| redis.key(&format!(".fleet{n}"), "data", "epoch"));
+            keys.extend(candidates.find(|key| slots.contains(&Slot::for_key(key))));
+        }
+    }
+    if keys.is_empty() {
+        return Err(std::io::Error::other("the Cluster serves no slots").into());
+    }
+    Ok(keys)
 }
 
 async fn warn_of_eviction(link: &Link) {
