@@ -1,7 +1,7 @@
 //! Accepting a provider's tokens and issuing the proxy's own, against a mock OpenID provider.
 
 mod config;
-mod harness;
+pub mod harness;
 mod login;
 mod quirks;
 mod tokens;

@@ -1,1 +1,13 @@
 //! Each way of running Redis, and each way of losing it.
+
+mod cluster;
+mod features;
+mod loss;
+mod outage;
+mod outage_limits;
+mod rig;
+mod security;
+mod sentinel;
+mod servers;
+mod sign_in;
+mod standalone;

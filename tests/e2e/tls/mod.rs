@@ -4,7 +4,7 @@ mod client_certificates;
 mod files;
 mod handshake;
 mod outbound;
-mod pki;
+pub mod pki;
 mod renewal;
 mod secure;
 mod tenants;

@@ -1,0 +1,111 @@
+//! TLS, ACL users and passwords.
+
+use serde_json::json;
+
+use super::features::assert_all_work;
+use super::rig::{CONNECTED, Rig, UNAVAILABLE, assert_never_logged};
+use super::servers::{PASSWORD, Site, say};
+use super::standalone::lone;
+use crate::oauth::harness::with;
+use crate::support::RedisServer;
+
+async fn assert_works_as_the_documented_user(rig: &Rig, others: &[RedisServer]) {
+    assert_all_work(rig, "alice").await;
+    assert_never_logged(&rig.fleet.replicas, UNAVAILABLE);
+    assert_never_logged(&rig.fleet.replicas, "cannot tell whether Redis may evict keys");
+    assert!(say(&rig.fleet.redis, "CLIENT LIST").await.contains("user=wyegate"));
+    for server in others.iter().chain([&rig.fleet.redis]) {
+        assert_eq!(say(server, "ACL LOG").await, "");
+    }
+}
+
+#[tokio::test]
+async fn server_works_over_tls_with_the_documented_acl() {
+    let site = Site::secure();
+    let server = site.server().await;
+    let mut settings = site.settings(std::slice::from_ref(&server));
+    settings["url"] = json!(format!("{}/3", settings["url"].as_str().unwrap()));
+
+    assert_works_as_the_documented_user(&Rig::on(server, settings).await, &[]).await;
+}
+
+#[tokio::test]
+async fn sentinels_work_over_tls_with_the_documented_acl() {
+    let site = Site::secure();
+    let primary = site.server().await;
+    let (sentinels, settings) = site.sentinels(&primary, 1).await;
+
+    assert_works_as_the_documented_user(&Rig::on(primary, settings).await, &sentinels).await;
+}
+
+#[tokio::test]
+async fn cluster_works_over_tls_with_the_documented_acl() {
+    let site = Site::secure();
+    let mut nodes = site.cluster().await;
+    let settings = site.settings(&nodes[..1]);
+
+    assert_works_as_the_documented_user(&Rig::on(nodes.remove(0), settings).await, &nodes).await;
+}
+
+#[tokio::test]
+async fn certificate_that_either_side_does_not_trust_is_refused() {
+    let (site, other) = (Site::secure(), Site::secure());
+    let server = [site.server().await];
+    let foreign = other.settings(&server);
+
+    for (changes, cause) in [
+        (json!({ "ca_file": foreign["ca_file"] }), "UnknownIssuer"),
+        (json!({ "ca_file": null }), "UnknownIssuer"),
+        (json!({ "cert": foreign["cert"], "key": foreign["key"] }), ""),
+        (json!({ "cert": null, "key": null }), ""),
+    ] {
+        let proxy = lone(with(site.settings(&server), changes)).await;
+
+        let line = proxy.wait_for_log(UNAVAILABLE).await;
+        assert!(line.contains(cause), "{line}");
+        assert_never_logged(&[proxy], CONNECTED);
+    }
+}
+
+#[tokio::test]
+async fn client_certificate_is_read_again_at_each_connection() {
+    let (site, other) = (Site::secure(), Site::secure());
+    let server = [site.server().await];
+    let (good, bad) = (site.settings(&server), other.settings(&server));
+    let proxy = lone(with(good.clone(), json!({ "cert": bad["cert"], "key": bad["key"] }))).await;
+    proxy.wait_for_log(UNAVAILABLE).await;
+
+    for file in ["cert", "key"] {
+        std::fs::copy(good[file].as_str().unwrap(), bad[file].as_str().unwrap()).unwrap();
+    }
+
+    proxy.wait_for_log(CONNECTED).await;
+}
+
+#[tokio::test]
+async fn password_is_in_no_log_whether_right_or_wrong() {
+    let server = Site::OPEN.server().await;
+    // It quotes the arguments of the command that it does not know.
+    let old = RedisServer::with(|_| ["--rename-command", "HELLO", ""].map(Into::into).into()).await;
+    let (_sentinels, watched) = Site::OPEN.sentinels(&server, 1).await;
+    let in_url = |password, at: &RedisServer| json!({ "url": format!("redis://wyegate:{password}@{}", at.address) });
+    let beside =
+        |password| json!({ "url": server.url(), "username": "wyegate", "password": password });
+    let sentinel = json!({ "master": "main", "username": "nobody", "password": "s3cret" });
+
+    for (settings, outcome) in [
+        (in_url("s3cret%2Fof%40redis", &server), CONNECTED),
+        (in_url("s3cret%2Fwrong", &server), UNAVAILABLE),
+        (in_url("s3cret%2Fof%40redis", &old), UNAVAILABLE),
+        (beside(PASSWORD), CONNECTED),
+        (beside("s3cret-wrong"), UNAVAILABLE),
+        (with(watched, json!({ "sentinel": sentinel })), UNAVAILABLE),
+    ] {
+        let mut proxy = lone(settings).await;
+        proxy.wait_for_log(outcome).await;
+        proxy.terminate();
+        proxy.finish().await;
+
+        assert!(!proxy.logs().contains("s3cret"));
+    }
+}

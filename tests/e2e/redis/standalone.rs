@@ -1,0 +1,99 @@
+//! One healthy server, and what is kept in it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::features::assert_all_work;
+use super::rig::{CONNECTED, Rig, UNAVAILABLE, admitted, assert_never_logged, patient};
+use super::servers::{Site, ok, say};
+use crate::oauth::harness::SEAL_KEY;
+use crate::supervision::common::event;
+use crate::support::{Era, Mock, Proxy, RedisServer};
+
+const EVICTS: &str = "Redis may evict keys";
+
+/// A fleet of one, with nothing to serve.
+pub async fn lone(redis: Value) -> Proxy {
+    Proxy::start(config(redis)).await
+}
+
+fn config(redis: Value) -> Value {
+    let log = json!({ "level": "debug" });
+    json!({ "redis": patient(redis), "seal_keys": [SEAL_KEY], "log": log, "upstreams": {} })
+}
+
+#[tokio::test]
+async fn flushing_the_scripts_is_no_outage() {
+    let rig = Rig::start(json!({})).await;
+    assert_all_work(&rig, "alice").await;
+
+    ok(&rig.fleet.redis, "SCRIPT FLUSH").await;
+
+    assert_all_work(&rig, "bob").await;
+    assert_never_logged(&rig.fleet.replicas, UNAVAILABLE);
+}
+
+#[tokio::test]
+async fn only_a_redis_that_may_evict_keys_is_warned_of() {
+    let mut nodes = Site::OPEN.cluster().await;
+    let server = RedisServer::start().await;
+    let evicting = nodes.pop().unwrap();
+
+    for (entry, evicting) in [(&server, &server), (&nodes[0], &evicting)] {
+        let content = lone(json!({ "url": entry.url() })).await;
+        assert!(!content.logs().contains(EVICTS));
+
+        ok(evicting, "CONFIG SET maxmemory-policy volatile-lru").await;
+        let warned = lone(json!({ "url": entry.url() })).await;
+        assert!(warned.wait_for_log(EVICTS).await.contains("volatile-lru"));
+    }
+}
+
+#[tokio::test]
+async fn prefixes_and_databases_keep_fleets_apart() {
+    let (redis, mock) = (RedisServer::start().await, Mock::start(Era::Modern));
+    let mut running = Vec::new();
+
+    for (prefix, database, size, left) in
+        [("one", 0, 1, 5), ("two", 0, 1, 5), ("one", 1, 1, 5), ("one", 1, 2, 0)]
+    {
+        let mut config =
+            config(json!({ "url": format!("{}/{database}", redis.url()), "prefix": prefix }));
+        config["upstreams"] = json!({ "rated": { "url": mock.url() } });
+        config["limits"] = json!([{ "per": "tenant", "rate": "5/month" }]);
+        let proxy = Proxy::start(config).await;
+
+        assert_eq!(event(&proxy, CONNECTED).await["replicas"], size);
+        assert_eq!(admitted(&[proxy.client(Era::Modern)], 8).await, left);
+        running.push(proxy);
+    }
+}
+
+#[tokio::test]
+async fn every_key_is_documented_expires_and_holds_no_secret() {
+    let rig = Rig::start(json!({})).await;
+    let redis = &rig.fleet.redis;
+    assert_all_work(&rig, "alice").await;
+    let tokens = rig.app().await.sign_in().await;
+    let bob = rig.connect(Era::Legacy, "bob").await;
+    let _call = rig.call(&bob[0], "slots").await;
+
+    let mut kinds = BTreeSet::new();
+    for key in say(redis, "KEYS *").await.lines() {
+        assert_ne!(redis.cli(&["PTTL", key]).await, "-1", "{key}");
+        assert!(key.starts_with("wyegate:1:{") && !key.contains("alice"), "{key}");
+        kinds.insert(key.split(':').nth(3).unwrap().to_owned());
+    }
+    let documented = ["claims", "data", "marks", "owner", "rate", "records", "set", "slots"];
+    assert_eq!(Vec::from_iter(kinds), documented);
+
+    ok(redis, "CONFIG SET rdbcompression no").await;
+    ok(redis, "SAVE").await;
+    let dump = std::fs::read(redis.folder.path().join("dump.rdb")).unwrap();
+    let dump = String::from_utf8_lossy(&dump);
+    assert!(dump.contains(":records:"));
+    for secret in ["provider-", "engineering", "file:///a", &tokens.access, &tokens.refresh] {
+        assert!(!dump.contains(secret), "{secret}");
+    }
+}
