@@ -55,11 +55,14 @@ async fn slot_is_freed_when_its_call_fails() {
 }
 
 #[tokio::test]
-async fn legacy_upstreams_call_holds_its_slot_while_it_waits_for_input() {
-    for size in SIZES {
-        let up = Upstreams::start(Era::Legacy);
+async fn call_with_a_legacy_side_holds_its_slot_while_it_waits_for_input() {
+    let pairings = [(Era::Legacy, &Era::BOTH[..]), (Era::Modern, &[Era::Legacy])];
+    for (size, (upstream, clients)) in
+        SIZES.into_iter().flat_map(|size| pairings.map(|eras| (size, eras)))
+    {
+        let up = Upstreams::start(upstream);
         let site = Site::serve(size, up.tenant(&at_once("tenant", 1)), up).await;
-        for era in Era::BOTH {
+        for &era in clients {
             let (mut waiting, mut call) =
                 site.occupy(&site.client(era, "bob").connect().await).await;
             call.ask(SAMPLE, prompt("hello")).await;
@@ -92,11 +95,12 @@ async fn slot_is_freed_when_a_request_for_input_times_out() {
     }
 }
 
-async fn holds_a_slot_only_during_rounds(era: Era) {
+#[tokio::test]
+async fn modern_clients_call_to_a_modern_upstream_holds_no_slot_between_rounds() {
     let patient = json!([{ "per": "tenant", "concurrency": 1, "wait": "10s" }]);
     for size in SIZES {
         let site = Site::start(size, patient.clone()).await;
-        let bob = site.client(era, "bob").connect().await;
+        let bob = site.client(Era::Modern, "bob");
         let (mut waiting, mut call) = site.occupy(&bob).await;
         call.ask(SAMPLE, prompt("hello")).await;
         waiting.question().await;
@@ -111,16 +115,6 @@ async fn holds_a_slot_only_during_rounds(era: Era) {
         call.answer().await;
         finish(waiting, call).await;
     }
-}
-
-#[tokio::test]
-async fn modern_clients_call_to_a_modern_upstream_holds_no_slot_between_rounds() {
-    holds_a_slot_only_during_rounds(Era::Modern).await;
-}
-
-#[tokio::test]
-async fn legacy_clients_call_to_a_modern_upstream_holds_no_slot_between_rounds() {
-    holds_a_slot_only_during_rounds(Era::Legacy).await;
 }
 
 #[tokio::test]

@@ -138,7 +138,8 @@ async fn upstreams_ping_during_a_call_is_answered() {
         Answer::events([rpc::request(call.id(), "ping", json!({})), call.response(result())])
     });
 
-    assert_echoes(&serve(&mock).await, "ping").await;
+    let proxy = serve(&mock).await;
+    assert_echoes(&proxy, "ping").await;
 
     let id = mock.wait_for("tools/call").await.id().clone();
     assert_eq!(mock.wait_for("POST").await.json, rpc::result(&id, json!({})));

@@ -68,8 +68,10 @@ impl Records {
 
     /// The record that a new one of this user's would replace.
     pub(crate) fn next_to_go(&self, user: &UserId) -> Option<Nonce> {
-        let table = self.table.lock();
-        table.users.get(user).filter(|own| own.len() >= MOST_RECORDS)?.keys().next().copied()
+        let mut table = self.table.lock();
+        let own = table.users.get_mut(user)?;
+        drop_expired(own);
+        own.keys().next().copied().filter(|_| own.len() >= MOST_RECORDS)
     }
 
     /// Stores `new` if the record is still as `expected`, and says whether it was.
@@ -145,6 +147,7 @@ impl Table {
     fn put(&mut self, user: &UserId, id: Nonce, record: Option<Record>) -> u64 {
         let own = self.users.entry(user.clone()).or_default();
         own.shift_remove(&id);
+        drop_expired(own);
         if let Some(record) = record {
             if own.len() >= MOST_RECORDS {
                 own.shift_remove_index(0);
@@ -156,9 +159,8 @@ impl Table {
     }
 
     fn snapshot(&mut self) -> (Vec<Row>, u64) {
-        let now = SystemTime::now();
         self.users.retain(|_, own| {
-            own.retain(|_, record| record.expires > now);
+            drop_expired(own);
             !own.is_empty()
         });
         let rows = self.users.iter().flat_map(|(user, own)| {
@@ -166,4 +168,9 @@ impl Table {
         });
         (rows.collect(), self.changes)
     }
+}
+
+fn drop_expired(own: &mut IndexMap<Nonce, Record>) {
+    let now = SystemTime::now();
+    own.retain(|_, record| record.expires > now);
 }
