@@ -30,6 +30,10 @@ pub struct Bounds {
     pub children: usize,
     /// Time for a client to answer an upstream's request for input.
     pub input_timeout: Duration,
+    /// Live calls that wait for their modern clients to come back with input.
+    pub parked_calls: usize,
+    /// The same for one user.
+    pub parked_calls_per_user: usize,
     /// Time from a legacy session's start to its end.
     pub session_lifetime: Duration,
     /// Time from SIGTERM until the port closes, for a balancer to see that the proxy is unready.
@@ -55,6 +59,8 @@ impl Bounds {
             requests: reader.count(&file.requests)?.unwrap_or(20_000),
             children: reader.count(&file.children)?.unwrap_or(256),
             input_timeout: seconds(&file.input_timeout, 600)?,
+            parked_calls: reader.count(&file.parked_calls)?.unwrap_or(10_000),
+            parked_calls_per_user: reader.count(&file.parked_calls_per_user)?.unwrap_or(256),
             session_lifetime: seconds(&file.session_lifetime, 7 * 24 * 3600)?,
             shutdown_delay: reader
                 .delay(&file.shutdown_delay, Duration::from_secs(600))?

@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use crate::auth::file::Auth;
+use crate::input::{ElicitationFile as Elicitation, SamplingFile as Sampling};
 use crate::limits::LimitFile as Limit;
+use crate::model::ModelFile as Model;
 use crate::redis::RedisFile as Redis;
 
 /// One scalar and its position.
@@ -49,6 +51,7 @@ pub(crate) struct File {
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
+    pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
 }
@@ -90,6 +93,8 @@ pub(crate) struct Bounds {
     pub(crate) requests: Option<Value>,
     pub(crate) children: Option<Value>,
     pub(crate) input_timeout: Option<Value>,
+    pub(crate) parked_calls: Option<Value>,
+    pub(crate) parked_calls_per_user: Option<Value>,
     pub(crate) session_lifetime: Option<Value>,
     pub(crate) shutdown_delay: Option<Value>,
     pub(crate) shutdown_timeout: Option<Value>,
@@ -104,6 +109,7 @@ pub(crate) struct Tenant {
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
+    pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
 }
@@ -133,6 +139,8 @@ pub(crate) struct Upstream {
     pub(crate) isolation: Option<Value>,
     pub(crate) stateful: Option<Value>,
     pub(crate) roots: Option<Value>,
+    pub(crate) sampling: Sampling,
+    pub(crate) elicitation: Elicitation,
     pub(crate) timeout: Option<Value>,
     pub(crate) connect_timeout: Option<Value>,
     pub(crate) idle_timeout: Option<Value>,

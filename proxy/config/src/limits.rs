@@ -33,6 +33,7 @@ pub(crate) struct LimitFile {
     rate: Option<Value>,
     burst: Option<Value>,
     concurrency: Option<Value>,
+    sampling_tokens: Option<Value>,
     wait: Option<Value>,
     groups: Option<Spanned<Vec<Value>>>,
     users: Option<Spanned<Vec<Value>>>,
@@ -57,7 +58,9 @@ pub(crate) fn read(tenant: &file::Tenant, has_auth: bool, reader: &Reader) -> Ch
         }
         let measures = file.limits(&upstreams, reader)?;
         if measures.is_empty() {
-            return Err(reader.error(entry, "a limit needs `rate` or `concurrency`"));
+            return Err(
+                reader.error(entry, "a limit needs `rate`, `concurrency` or `sampling_tokens`")
+            );
         }
         // A repeat would charge one counter twice.
         limits.extend(measures.into_iter().filter(|limit| ids.insert(limit.id.clone())));
@@ -84,6 +87,9 @@ impl LimitFile {
                     ("rate", format!("{count}/{}+{burst}", period.as_millis()))
                 }
                 Measure::Concurrency(most) => ("concurrency", most.to_string()),
+                Measure::SamplingTokens(Rate { count, period, .. }) => {
+                    ("sampling", format!("{count}/{}", period.as_millis()))
+                }
             };
             // Part of the stored format. A named limit keeps its counters when its amounts change.
             let id = match &name {
@@ -111,6 +117,9 @@ impl LimitFile {
         }
         if let Some(most) = amount(&self.concurrency)? {
             measures.push((Measure::Concurrency(most), format!("{most} at once")));
+        }
+        if let Some(value) = &self.sampling_tokens {
+            measures.push((Measure::SamplingTokens(rate(value, reader)?), reader.text(value)?));
         }
         Ok(measures)
     }

@@ -6,7 +6,7 @@ use wyegate_policy::Limit;
 
 use crate::file::{self, File, Name};
 use crate::reader::{Checked, Reader};
-use crate::{Auth, Naming, Transport, Upstream, front, limits};
+use crate::{Auth, Model, Naming, Transport, Upstream, front, limits};
 
 /// The tenant whose keys stand at the top level.
 const TOP_LEVEL: &str = "default";
@@ -21,6 +21,8 @@ pub struct Tenant {
     pub auth: Option<Auth>,
     /// How its tools and prompts are named.
     pub naming: Naming,
+    /// The models that its upstreams may fall back on.
+    pub models: Vec<Model>,
     /// The enabled upstreams, in the order of the file.
     pub upstreams: Vec<Upstream>,
     /// What its callers may use up.
@@ -34,6 +36,7 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
         hosts: std::mem::take(&mut file.hosts),
         auth: file.auth.take(),
         naming: file.naming.take(),
+        models: std::mem::take(&mut file.models),
         upstreams: std::mem::take(&mut file.upstreams),
         limits: std::mem::take(&mut file.limits),
     };
@@ -51,6 +54,9 @@ pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>>
     {
         let rule = "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant";
         return Err(reader.error(&first.0, rule));
+    }
+    if let Some((Name(model), _)) = top.models.first() {
+        return Err(reader.error(model, "with `tenants`, put `models` under a tenant"));
     }
     if let Some(limit) = top.limits.first() {
         return Err(reader.error(limit, "with `tenants`, put `limits` under a tenant"));
@@ -118,11 +124,16 @@ impl Tenant {
             None => Naming::read(&file::Naming::default(), reader)?,
         };
 
+        reader.ensure_distinct(&file.models)?;
+        let models = file.models.iter().map(|(key, entry)| Model::read(key, entry, reader));
+        let models: Vec<_> = models.collect::<Checked<_>>()?;
+
         reader.ensure_distinct(&file.upstreams)?;
         let mut upstreams = Vec::new();
         let mut prefixes = HashMap::new();
         for (key, entry) in file.upstreams.iter() {
-            let Some(upstream) = Upstream::read(key, entry, auth.is_some(), reader)? else {
+            let Some(upstream) = Upstream::read(key, entry, auth.is_some(), &models, reader)?
+            else {
                 continue;
             };
             if matches!(upstream.transport, Transport::Program(_)) && !shared.commands_allowed {
@@ -143,6 +154,6 @@ impl Tenant {
             reader.warn(reader.file_error(format!("tenant `{name}` has no enabled upstream")));
         }
         let limits = limits::read(file, auth.is_some(), reader)?;
-        Ok(Self { name, hosts, auth, naming, upstreams, limits })
+        Ok(Self { name, hosts, auth, naming, models, upstreams, limits })
     }
 }

@@ -76,18 +76,7 @@ impl Remote {
         secrets: &mut Vec<String>,
         reader: &Reader,
     ) -> Checked<Self> {
-        let parsed = Url::parse(&reader.text_with_secrets(url, secrets)?).ok();
-        let parsed = parsed.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let parsed = parsed.and_then(|url| Some((url.as_str().parse().ok()?, url)));
-        let (uri, parsed) =
-            parsed.ok_or_else(|| reader.error(url, "expected an http:// or https:// URL"))?;
-        if parsed.authority().contains('@') {
-            return Err(reader.error(url, "put credentials in `headers`, not before the host"));
-        }
-        secrets.extend(url_secrets(&parsed));
-        if let Some(ca_file) = file.ca_file.as_ref().filter(|_| parsed.scheme() != "https") {
-            return Err(reader.error(ca_file, "`ca_file` does nothing for an http:// URL"));
-        }
+        let (parsed, uri) = web_address(url, &file.ca_file, secrets, reader)?;
         let transports = [
             ("auto", None),
             ("http", Some(RemoteTransport::Http)),
@@ -103,7 +92,33 @@ impl Remote {
     }
 }
 
-fn headers(file: &Named<Value>, secrets: &mut Vec<String>, reader: &Reader) -> Checked<HeaderMap> {
+/// An `http` or `https` URL with no user, and which `ca_file` is not idle beside.
+pub(crate) fn web_address(
+    url: &Value,
+    ca_file: &Option<Value>,
+    secrets: &mut Vec<String>,
+    reader: &Reader,
+) -> Checked<(Url, Uri)> {
+    let parsed = Url::parse(&reader.text_with_secrets(url, secrets)?).ok();
+    let parsed = parsed.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let parsed = parsed.and_then(|url| Some((url.as_str().parse().ok()?, url)));
+    let (uri, parsed) =
+        parsed.ok_or_else(|| reader.error(url, "expected an http:// or https:// URL"))?;
+    if parsed.authority().contains('@') {
+        return Err(reader.error(url, "put credentials in `headers`, not before the host"));
+    }
+    secrets.extend(url_secrets(&parsed));
+    if let Some(ca_file) = ca_file.as_ref().filter(|_| parsed.scheme() != "https") {
+        return Err(reader.error(ca_file, "`ca_file` does nothing for an http:// URL"));
+    }
+    Ok((parsed, uri))
+}
+
+pub(crate) fn headers(
+    file: &Named<Value>,
+    secrets: &mut Vec<String>,
+    reader: &Reader,
+) -> Checked<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (Name(key), value) in file.iter() {
         let name: HeaderName = reader.parsed(key, "a header name", |text| text.parse().ok())?;

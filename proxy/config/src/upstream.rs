@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 use wyegate_policy::Rules;
-use wyegate_wire::Era;
+use wyegate_wire::{Era, InputKind};
 
 use crate::file::{self, Name, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Naming, Program, Remote, RemoteTransport, Transport, rules};
+use crate::{
+    Elicitation, Fallback, Model, Naming, Program, Remote, RemoteTransport, Sampling, Transport,
+    rules,
+};
 
 /// The settings of an enabled upstream.
 pub struct Upstream {
@@ -26,6 +29,10 @@ pub struct Upstream {
     pub stateful: bool,
     /// Whether it may ask for a client's roots.
     pub roots: bool,
+    /// `None` if it may not ask for completions.
+    pub sampling: Option<Sampling>,
+    /// `None` if it may not ask the user.
+    pub elicitation: Option<Elicitation>,
     /// Time for a call.
     pub timeout: Duration,
     /// Time for a try: connection, handshake and catalog.
@@ -52,11 +59,42 @@ pub enum Isolation {
 }
 
 impl Upstream {
+    /// Whether it may ask for this kind of input at all.
+    pub fn may_ask_for(&self, kind: InputKind) -> bool {
+        match kind {
+            InputKind::Sampling => self.sampling.is_some(),
+            InputKind::Elicitation => self.elicitation.is_some(),
+            InputKind::Roots => self.roots,
+        }
+    }
+
+    /// Whether a client's answer of this kind may reach it.
+    pub fn takes_from_clients(&self, kind: InputKind) -> bool {
+        let is_models = kind == InputKind::Sampling
+            && self.fallback().is_some_and(|fallback| fallback.is_always);
+        self.may_ask_for(kind) && !is_models
+    }
+
+    /// The model that samples in a client's place.
+    pub fn fallback(&self) -> Option<Fallback> {
+        self.sampling.as_ref()?.fallback
+    }
+
+    /// Its own time for an answer of this kind.
+    pub fn input_timeout(&self, kind: InputKind) -> Option<Duration> {
+        match kind {
+            InputKind::Sampling => self.sampling.as_ref()?.timeout,
+            InputKind::Elicitation => self.elicitation.as_ref()?.timeout,
+            InputKind::Roots => None,
+        }
+    }
+
     /// `None` if it is disabled, in which case its variables need not be set.
     pub(crate) fn read(
         key: &Name,
         file: &file::Upstream,
         has_auth: bool,
+        models: &[Model],
         reader: &Reader,
     ) -> Checked<Option<Self>> {
         let name = reader.name(key)?;
@@ -95,6 +133,8 @@ impl Upstream {
             isolation,
             stateful: reader.flag(&file.stateful)?.unwrap_or(stateful),
             roots: reader.flag(&file.roots)?.unwrap_or(false),
+            sampling: Sampling::read(&file.sampling, models, reader)?,
+            elicitation: Elicitation::read(&file.elicitation, reader)?,
             timeout: reader.duration(&file.timeout)?.unwrap_or(Duration::from_secs(120)),
             connect_timeout: reader
                 .duration(&file.connect_timeout)?
@@ -123,6 +163,11 @@ impl Upstream {
                 legacy && shared && self.roots,
                 &file.roots,
                 "a shared legacy link cannot ask for roots",
+            ),
+            (
+                legacy && shared,
+                &file.sampling.fallback_model,
+                "a shared legacy link cannot ask for completions",
             ),
             (
                 remote && shared,

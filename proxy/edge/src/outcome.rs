@@ -1,15 +1,12 @@
 //! Words a refusal for its client. All of these travel inside HTTP 200, because real clients
 //! hang or drop the whole endpoint on an HTTP error.
 
-use std::time::Duration;
-
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
-use wyegate_gateway::{Excess, Refusal};
+use wyegate_gateway::{Excess, Refusal, Wait};
 use wyegate_upstream::Failure;
-use wyegate_wire::{CallKind, Code, Json, ListKind, Object, Outcome, RpcError, meta};
+use wyegate_wire::{CallKind, Capabilities, Code, Json, ListKind, Object, Outcome, RpcError, meta};
 
-const REFUSAL_KEY: &str = "wyegate/refusal";
 /// After which a call that did not run has a fair chance.
 const RETRY_AFTER_MS: u64 = 1000;
 
@@ -21,7 +18,7 @@ pub(crate) fn of_call(result: Result<Object, Refusal>, kind: CallKind) -> Outcom
             let result = Json::from(json!(CallToolResult::error(vec![ContentBlock::text(text)])));
             let mut result = result.object().unwrap_or_default();
             result.take("resultType");
-            Ok(result.with(meta::META, Object::new().with(REFUSAL_KEY, facts)))
+            Ok(result.with(meta::META, Object::new().with(meta::REFUSAL, facts)))
         }
         worded => Err(worded.into_error()),
     })
@@ -43,7 +40,7 @@ impl Worded {
         match self {
             Self::Error(error) => error,
             Self::Explained(text, facts) => RpcError::new(Code::INTERNAL_ERROR, text)
-                .with_data(Object::new().with(REFUSAL_KEY, facts)),
+                .with_data(Object::new().with(meta::REFUSAL, facts)),
         }
     }
 }
@@ -68,6 +65,17 @@ fn word(refusal: Refusal) -> Worded {
         Refusal::InvalidState => RpcError::invalid_params(
             "The requestState is not valid: it has expired, has been used, or is for another request",
         ),
+        Refusal::UnknownTask => RpcError::invalid_params("Task not found"),
+        Refusal::NeedsTasks => {
+            let required = Object::new()
+                .with("requiredCapabilities", Capabilities::default().with_tasks().to_json());
+            RpcError::new(
+                Code::MISSING_REQUIRED_CLIENT_CAPABILITY,
+                "The request must declare the tasks extension",
+            )
+            .with_data(required)
+        }
+        Refusal::Denied(denial) => return Worded::Explained(denial.to_string(), denial.facts()),
         Refusal::Internal(why) => RpcError::new(Code::INTERNAL_ERROR, why),
         Refusal::Limited { limit, excess, wait } => return limited(&limit, excess, wait),
         Refusal::StoreUnavailable => {
@@ -79,25 +87,15 @@ fn word(refusal: Refusal) -> Worded {
     })
 }
 
-fn limited(limit: &str, excess: Excess, wait: Duration) -> Worded {
+fn limited(limit: &str, excess: Excess, wait: Wait) -> Worded {
     let (reason, kind) = match excess {
         Excess::Rate => ("rate_limited", "rate"),
         Excess::Concurrency => ("concurrency_limited", "concurrency"),
     };
-    // Rounded up, so that a client that waits just so long is admitted.
-    let millis = u64::try_from(wait.as_micros().div_ceil(1000)).unwrap_or(u64::MAX).max(1);
-    let (count, unit) = match millis.div_ceil(1000) {
-        seconds @ ..=120 => (seconds, "second"),
-        seconds @ ..=7200 => (seconds.div_ceil(60), "minute"),
-        seconds => (seconds.div_ceil(3600), "hour"),
-    };
-    let plural = if count == 1 { "" } else { "s" };
-    let text = format!(
-        "The {kind} limit `{limit}` has been reached. The call did not run. Wait at least {count} {unit}{plural} before trying again."
-    );
+    let text = format!("The {kind} limit `{limit}` has been reached. The call did not run. {wait}");
     Worded::Explained(
         text,
-        json!({ "reason": reason, "limit": limit, "mayHaveRun": false, "retryAfterMs": millis }),
+        json!({ "reason": reason, "limit": limit, "mayHaveRun": false, "retryAfterMs": wait.millis() }),
     )
 }
 

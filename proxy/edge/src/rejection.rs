@@ -32,6 +32,10 @@ pub(crate) enum Rejection {
     StoreUnavailable,
     #[error("The call that asked this was on a replica that is gone")]
     AskerGone,
+    #[error("This session has been sent no request with this id")]
+    UnknownRequest,
+    #[error("The answer is not a result of {0}")]
+    WrongAnswer(&'static str),
     #[error("This path takes only {0}")]
     MethodNotAllowed(&'static str),
     #[error("Accept must admit {0}")]
@@ -86,6 +90,8 @@ impl Rejection {
             Self::BodyBroken
             | Self::Malformed(_)
             | Self::Batch
+            | Self::UnknownRequest
+            | Self::WrongAnswer(_)
             | Self::NoSession
             | Self::BadRevision => (StatusCode::BAD_REQUEST, None),
         };

@@ -2,13 +2,20 @@
 
 use http::HeaderMap;
 use wyegate_upstream::{Call, Client};
-use wyegate_wire::{
-    CallKind, Json, Message, Mirrors, Object, Request, RpcError, Text, meta, method,
-};
+use wyegate_wire::{CallKind, Json, Message, Object, Request, RpcError, Text, meta, method};
 
 /// The parameters that the proxy routes on, judges or rewrites.
-const PARAMS: [&str; 8] =
-    ["name", "uri", "ref", "arguments", meta::META, "task", "requestState", "inputResponses"];
+const PARAMS: [&str; 9] = [
+    "name",
+    "uri",
+    "ref",
+    "arguments",
+    meta::META,
+    "task",
+    "taskId",
+    "requestState",
+    "inputResponses",
+];
 /// The keys of `_meta` that concern only the hop between the client and the proxy.
 const OWN_HOP: [&str; 5] = [
     meta::PROTOCOL_VERSION,
@@ -54,14 +61,7 @@ impl Opened {
         let token = self.meta.get(meta::PROGRESS_TOKEN).filter(|token| token.is_token()).cloned();
         self.meta.retain(|key| !OWN_HOP.contains(&key));
         let client = Client { progress: token.is_some(), ..client };
-        let call = Call {
-            kind,
-            params: self.params,
-            meta: self.meta,
-            headers,
-            mirrors: Mirrors::default(),
-            client,
-        };
+        let call = Call { meta: self.meta, headers, ..Call::new(kind, self.params, client) };
         (call, ProgressToken(token))
     }
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use wyegate_store::Slots;
-use wyegate_upstream::Call;
+use wyegate_upstream::{Call, withhold_answers};
 use wyegate_wire::{CallKind, Era, ListKind, Object, Text};
 
 use crate::fleet::Held;
 use crate::rounds::{Resumed, State};
 use crate::route::Route;
 use crate::running::{Running, Work};
+use crate::task::Task;
 use crate::{Refusal, Relay, Visit};
 
 /// A call that has been routed, authorized and checked. It has not been charged to any limit.
@@ -20,6 +21,7 @@ pub(crate) struct Checked {
     pub(crate) era: Era,
     /// Where an earlier round left it.
     pub(crate) state: Option<State>,
+    pub(crate) task: Option<Box<Task>>,
 }
 
 impl Visit {
@@ -35,6 +37,10 @@ impl Visit {
     }
 
     pub(crate) async fn check(&self, mut call: Call, era: Era) -> Result<Checked, Refusal> {
+        if call.kind.is_of_task() {
+            let (route, task) = Box::pin(self.open_task(&call)).await?;
+            return Ok(Checked { route, call, era, state: None, task: Some(task.into()) });
+        }
         let (kind, asked) = aim(call.kind, &call.params)?;
         let route = self.route(kind, &asked).await?;
         if route.mirrors.is_ambiguous(&call.params) {
@@ -52,7 +58,7 @@ impl Visit {
         // Legacy tasks are not offered, and a server without them ignores the wish for one.
         call.params.take("task");
         let state = self.open_state(&route, &call)?;
-        Ok(Checked { route, call, era, state })
+        Ok(Checked { route, call, era, state, task: None })
     }
 
     /// Runs a call on this replica's link, which `held` keeps this replica's.
@@ -61,34 +67,45 @@ impl Visit {
         checked: Checked,
         held: Option<Arc<Held>>,
     ) -> Result<Relay, Refusal> {
-        let Checked { route, mut call, era, state } = checked;
+        let Checked { route, mut call, era, state, task } = checked;
         let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
+        withhold_answers(&mut call.params, upstream.settings());
+        task.iter().for_each(|task| task.address(&mut call));
         let resumed = match state {
             Some(state) => Box::pin(self.resume(state, &mut call)).await?,
             None => Resumed::Afresh(None),
         };
-        let (work, unanswered, state) = match resumed {
+        let (work, unanswered, sequel) = match resumed {
             Resumed::Parked(waiting) => (*waiting.work, waiting.requests, None),
-            Resumed::Afresh(state) => {
-                let slots = match method {
-                    _ if self.tenant.limits.is_empty() => Ok(Slots::default()),
-                    CallKind::Completion => Ok(Slots::default()),
-                    _ => Box::pin(self.admit(&permit, upstream, state.is_none())).await,
+            Resumed::Afresh(earlier) => {
+                let (sequel, inputs) = earlier.unzip();
+                let slots = match method.is_work() && !self.tenant.limits.is_empty() {
+                    true => Box::pin(self.admit(&permit, upstream, sequel.is_none())).await,
+                    false => Ok(Slots::default()),
                 };
                 let work =
                     slots.and_then(|slots| match upstream.call(&permit, self.session, call) {
-                        Ok(exchange) => Ok(Work { exchange, slots, _held: held }),
+                        Ok(exchange) => Ok(Work { exchange, slots, inputs, _held: held }),
                         Err(failure) => Err(Refusal::failed(upstream, failure)),
                     });
-                if work.is_err() {
-                    self.spare_state(state).await;
+                if let Some(sequel) = sequel.as_ref().filter(|_| work.is_err()) {
+                    Box::pin(self.spare_state(sequel)).await;
                 }
-                (work?, Vec::new(), state)
+                (work?, Vec::new(), sequel)
             }
         };
         Ok(Relay::here(
-            Running { visit: self.clone(), route, method, arguments, work, unanswered, state },
+            Running {
+                visit: self.clone(),
+                route,
+                method,
+                arguments,
+                work,
+                unanswered,
+                sequel,
+                task,
+            },
             era,
         ))
     }
@@ -111,6 +128,9 @@ fn aim(kind: CallKind, params: &Object) -> Result<(ListKind, Text), Refusal> {
         CallKind::Tool => named(ListKind::Tools, params, "name"),
         CallKind::Prompt => named(ListKind::Prompts, params, "name"),
         CallKind::Resource => named(ListKind::Resources, params, "uri"),
+        CallKind::GetTask | CallKind::UpdateTask | CallKind::CancelTask => {
+            Err(Refusal::UnknownTask)
+        }
         CallKind::Completion => {
             let reference = params.object("ref").ok_or_else(|| Refusal::needs("a `ref`"))?;
             let unambiguous = reference.ensure_unambiguous(&["type", "name", "uri"]);

@@ -1,7 +1,7 @@
 //! What an endpoint says of itself, in `initialize` and in `server/discover`.
 
 use wyegate_policy::Target;
-use wyegate_wire::{Capabilities, Json, meta};
+use wyegate_wire::{Capabilities, Era, Json, meta};
 
 use crate::Visit;
 use crate::namespace::Section;
@@ -23,9 +23,20 @@ pub struct Description {
     pub instructions: Option<Json>,
 }
 
+impl Section {
+    /// What the upstream offers a client of this era.
+    fn capabilities(&self, era: Era) -> Capabilities {
+        let server = self.catalog.server();
+        Capabilities::declared(
+            server.capabilities.clone(),
+            if era == Era::Modern { server.revision.era() } else { era },
+        )
+    }
+}
+
 impl Visit {
     /// Describes the proxy at `/mcp`, and the upstream itself at `/mcp/{upstream}`.
-    pub async fn describe(&self) -> Description {
+    pub async fn describe(&self, era: Era) -> Description {
         let view = self.settled_view().await;
         let mut sections = view
             .sections()
@@ -36,14 +47,21 @@ impl Visit {
             let server = section.catalog.server();
             return Description {
                 info: server.info.clone().unwrap_or_else(meta::own_info),
-                capabilities: Capabilities::declared(server.capabilities.clone()).to_json(),
+                capabilities: section.capabilities(era).to_json(),
                 instructions: server.instructions.as_deref().map(Json::from),
             };
         }
-        let chapters: Vec<String> = sections.filter_map(|section| self.chapter(section)).collect();
+        let sections: Vec<_> = sections.collect();
+        let chapters: Vec<String> =
+            sections.iter().filter_map(|section| self.chapter(section)).collect();
+        let mut capabilities =
+            Capabilities::declared(Json::literal(EVERYTHING).object().unwrap_or_default(), era);
+        if sections.iter().any(|section| section.capabilities(era).has_tasks()) {
+            capabilities = capabilities.with_tasks();
+        }
         Description {
             info: meta::own_info(),
-            capabilities: Json::literal(EVERYTHING),
+            capabilities: capabilities.to_json(),
             instructions: (!chapters.is_empty()).then(|| chapters.join("\n\n").as_str().into()),
         }
     }

@@ -12,9 +12,9 @@ use wyegate_config::{Bounds, Config};
 use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
 
-use crate::Tenant;
 use crate::fleet::Replica;
 use crate::parked::Parked;
+use crate::{Tenant, input};
 
 /// Ended sessions, and used request states, that are remembered for one user.
 const RECORDS_PER_USER: usize = 250_000;
@@ -49,7 +49,7 @@ pub enum StartError {
     /// TLS towards an upstream or a provider could not be set up.
     #[error("`{name}` cannot use its certificate authorities: {cause}")]
     Tls {
-        /// The upstream, or the provider's tenant.
+        /// The upstream or model, or the provider's tenant.
         name: String,
         /// What the TLS library said.
         cause: String,
@@ -80,14 +80,14 @@ impl Gateway {
             fleet: store.fleet().map(|fleet| Replica::new(fleet.clone(), supervisor.clone())),
             state: Arc::new(Context::new(sealer, store, config.outbound.clone())),
             supervisor,
-            parked: Parked::default(),
+            parked: Parked::new(&config.bounds),
         });
         let (mut tenants, mut by_host) = (IndexMap::new(), HashMap::new());
         let addresses: Vec<_> =
             config.tenants.iter().map(|tenant| config.addresses(tenant)).collect();
         for (settings, addresses) in config.tenants.drain(..).zip(addresses) {
             let hosts = settings.hosts.clone();
-            let tenant = Arc::new(Tenant::new(settings, addresses, &services)?);
+            let tenant = Arc::new(Tenant::new(settings, addresses, &config.outbound, &services)?);
             by_host.extend(hosts.into_iter().map(|host| (host, tenant.clone())));
             tenants.insert(tenant.name().to_owned(), tenant);
         }
@@ -103,6 +103,7 @@ impl Gateway {
     pub fn start(self: &Arc<Self>) {
         self.services.fleet.iter().for_each(|fleet| fleet.start(self));
         self.services.state.store.start(self.tenants.keys().cloned().collect());
+        self.tenants().filter(|tenant| !tenant.models.is_empty()).for_each(input::serve_strays);
         self.upstreams().for_each(Upstream::start);
         self.tenants().for_each(|tenant| tenant.authenticator().start());
         let services = Arc::downgrade(&self.services);

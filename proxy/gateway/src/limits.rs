@@ -1,10 +1,26 @@
 //! Charges a call to its tenant's limits.
 
-use wyegate_policy::{Limit, Measure, Permit};
+use wyegate_policy::{Caller, Limit, Measure, Permit, Target};
 use wyegate_store::{Amount, Charge, Name, NotAdmitted, Slots};
 use wyegate_upstream::Upstream;
 
-use crate::{Excess, Refusal, Visit};
+use crate::{Excess, Refusal, Tenant, Visit, Wait};
+
+impl Tenant {
+    /// Calls `charge` with each counter of `limit` that this use of an upstream counts on.
+    pub(crate) fn for_each_meter(
+        &self,
+        limit: &Limit,
+        caller: &Caller,
+        upstream: &Upstream,
+        target: Target,
+        mut charge: impl FnMut(Name),
+    ) {
+        limit.for_each_counter(caller, &upstream.settings().name, target, |[first, second]| {
+            charge(Name::of([self.name(), &limit.id, first, second]));
+        });
+    }
+}
 
 impl Visit {
     /// Takes what a round of a call costs, from all of its limits or from none. Rates count only
@@ -15,20 +31,20 @@ impl Visit {
         upstream: &Upstream,
         is_first_round: bool,
     ) -> Result<Slots, Refusal> {
-        let (tenant, upstream) = (self.tenant.name(), &upstream.settings().name);
+        let tenant = self.tenant.name();
         let (mut charges, mut limits) = (Vec::new(), Vec::new());
         for limit in &self.tenant.limits {
             let amount = match limit.measure {
                 Measure::Calls(rate) if is_first_round => Amount::Tokens(rate, 1),
-                Measure::Calls(_) => continue,
+                Measure::Calls(_) | Measure::SamplingTokens(_) => continue,
                 Measure::Concurrency(most) => Amount::Slot(most),
             };
-            limit.for_each_counter(
+            self.tenant.for_each_meter(
+                limit,
                 permit.caller(),
                 upstream,
                 permit.target(),
-                |[first, second]| {
-                    let meter = Name::of([tenant, &limit.id, first, second]);
+                |meter| {
                     charges.push(Charge { meter, amount, wait: limit.wait });
                     limits.push(limit);
                 },
@@ -44,15 +60,15 @@ impl Visit {
                 tracing::debug!(
                     tenant,
                     user = self.user().subject(),
-                    upstream,
+                    upstream = upstream.settings().name,
                     limit = name,
                     "call limited"
                 );
                 let excess = match measure {
-                    Measure::Calls(_) => Excess::Rate,
+                    Measure::Calls(_) | Measure::SamplingTokens(_) => Excess::Rate,
                     Measure::Concurrency(_) => Excess::Concurrency,
                 };
-                Refusal::Limited { limit: name.clone(), excess, wait }
+                Refusal::Limited { limit: name.clone(), excess, wait: Wait(wait) }
             }
         })
     }

@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use wyegate_config::Bounds;
 use wyegate_policy::UserId;
 use wyegate_store::Nonce;
 use wyegate_upstream::InputRequest;
 
 use crate::running::Work;
-
-/// A client that declines to answer just never comes back, so the oldest makes way for a new one.
-const MOST_PER_USER: usize = 256;
 
 /// A call, and the requests that it waits on.
 pub(crate) struct Waiting {
@@ -26,31 +25,54 @@ pub(crate) struct Waiting {
 }
 
 /// Each call is under the name of its `requestState`, and is cancelled when that expires.
-#[derive(Clone, Default)]
-pub(crate) struct Parked(Arc<Mutex<HashMap<UserId, IndexMap<Nonce, Place>>>>);
+#[derive(Clone)]
+pub(crate) struct Parked {
+    users: Arc<Mutex<HashMap<UserId, IndexMap<Nonce, Place>>>>,
+    room: Arc<Semaphore>,
+    most_per_user: usize,
+}
 
 struct Place {
     waiting: Waiting,
+    _room: OwnedSemaphorePermit,
     _expiry: AbortOnDropHandle<()>,
 }
 
 impl Parked {
-    pub(crate) fn put(&self, user: &UserId, token: Nonce, waiting: Waiting, lifetime: Duration) {
-        let mut users = self.0.lock();
-        let (parked, owner) = (self.clone(), user.clone());
-        let expiry = tokio::spawn(async move {
-            tokio::time::sleep(lifetime).await;
-            parked.take(&owner, token);
-        });
-        let own = users.entry(user.clone()).or_default();
-        if own.len() >= MOST_PER_USER {
+    pub(crate) fn new(bounds: &Bounds) -> Self {
+        Self {
+            users: Arc::default(),
+            room: Arc::new(Semaphore::new(bounds.parked_calls)),
+            most_per_user: bounds.parked_calls_per_user,
+        }
+    }
+
+    /// Says whether there was room. If not, the call is cancelled.
+    pub(crate) fn put(
+        &self,
+        user: &UserId,
+        token: Nonce,
+        waiting: Waiting,
+        lifetime: Duration,
+    ) -> bool {
+        let mut users = self.users.lock();
+        // A client that declines to answer just never comes back, so its user's oldest call makes
+        // way. Another user's never does.
+        if let Some(own) = users.get_mut(user).filter(|own| own.len() >= self.most_per_user) {
             own.shift_remove_index(0);
         }
-        own.insert(token, Place { waiting, _expiry: AbortOnDropHandle::new(expiry) });
+        let Ok(_room) = self.room.clone().try_acquire_owned() else { return false };
+        let (parked, owner) = (self.clone(), user.clone());
+        let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(lifetime).await;
+            parked.take(&owner, token);
+        }));
+        users.entry(user.clone()).or_default().insert(token, Place { waiting, _room, _expiry });
+        true
     }
 
     pub(crate) fn take(&self, user: &UserId, token: Nonce) -> Option<Waiting> {
-        let mut users = self.0.lock();
+        let mut users = self.users.lock();
         let own = users.get_mut(user)?;
         let place = own.shift_remove(&token)?;
         if own.is_empty() {

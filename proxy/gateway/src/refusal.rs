@@ -1,5 +1,6 @@
 //! Why a request has no result.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use wyegate_store::StoreError;
 use wyegate_upstream::{Failure, Upstream};
 use wyegate_wire::{ListKind, Text};
 
-use crate::MOST_SUBSCRIPTIONS;
+use crate::{Denial, MOST_SUBSCRIPTIONS};
 
 /// Why a request has no result. The edge words each for its client.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -28,10 +29,16 @@ pub enum Refusal {
         /// What there has been too much of.
         excess: Excess,
         /// After which there may be room.
-        wait: Duration,
+        wait: Wait,
     },
     /// The request needs Redis, which is away. It has not been acted on.
     StoreUnavailable,
+    /// The upstream asked for input that the proxy refused, and then gave no result.
+    Denied(Box<Denial>),
+    /// For this caller there is no task with this id.
+    UnknownTask,
+    /// The request is about a task, and does not declare the extension.
+    NeedsTasks,
     /// The proxy itself cannot go on.
     Internal(String),
     /// The upstream with this name gave no result.
@@ -45,6 +52,39 @@ pub enum Excess {
     Rate,
     /// Calls at once.
     Concurrency,
+}
+
+/// A time to wait. It is always rounded up, so that a client that waits just so long is admitted.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Wait(pub Duration);
+
+impl Wait {
+    /// As `retryAfterMs`.
+    pub fn millis(self) -> u64 {
+        u64::try_from(self.0.as_micros().div_ceil(1000)).unwrap_or(u64::MAX).max(1)
+    }
+}
+
+/// As a sentence of advice.
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, unit) = match self.millis().div_ceil(1000) {
+            seconds @ ..=120 => (seconds, "second"),
+            seconds @ ..=7200 => (seconds.div_ceil(60), "minute"),
+            seconds => (seconds.div_ceil(3600), "hour"),
+        };
+        write!(
+            f,
+            "Wait at least {count} {unit}{} before trying again.",
+            if count == 1 { "" } else { "s" }
+        )
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(Box::new(denial))
+    }
 }
 
 impl From<StoreError> for Refusal {

@@ -7,7 +7,7 @@ use crate::Refusal;
 use crate::fleet::Forwarded;
 use crate::running::Running;
 
-/// What happens next in a call. `Suspended` and `Finished` are its end.
+/// What happens next in a call. `Deferred` and `Finished` are its end.
 #[derive(Debug)]
 pub enum Event {
     /// The parameters of a progress notification. The client's own token is still to be set.
@@ -18,8 +18,8 @@ pub enum Event {
     NeedsInput(NeedsInput),
     /// The input with this key is no longer wanted.
     Withdrawn(Text),
-    /// For a modern client: the members of its `input_required` result.
-    Suspended(Object),
+    /// For a modern client: a result of the type `input_required` or `task`.
+    Deferred(Object),
     /// The result.
     Finished(Result<Object, Refusal>),
 }
@@ -58,6 +58,6 @@ impl Relay {
         };
         Box::pin(running.suspend(needs))
             .await
-            .map_or_else(|refusal| Event::Finished(Err(refusal)), Event::Suspended)
+            .map_or_else(|refusal| Event::Finished(Err(refusal)), Event::Deferred)
     }
 }

@@ -12,6 +12,7 @@ use crate::{Refusal, Visit};
 pub(crate) const LONGEST_URI: usize = 8192;
 
 /// Where a name or URI leads.
+#[derive(Clone)]
 pub(crate) struct Route {
     pub(crate) section: Arc<Section>,
     pub(crate) kind: ListKind,

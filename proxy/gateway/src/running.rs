@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use wyegate_store::{Nonce, Slots};
+use wyegate_store::Slots;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
 use wyegate_wire::{CallKind, Code, Json, Object, RpcError, meta};
 
 use crate::fleet::Held;
+use crate::input::{Asker, Inputs};
+use crate::rounds::Sequel;
 use crate::route::Route;
+use crate::task::Task;
 use crate::{Event, Refusal, Visit};
 
 /// An exchange, and what it occupies for as long as the upstream is at work on it.
 pub(crate) struct Work {
     pub(crate) exchange: Exchange,
     pub(crate) slots: Slots,
+    /// From its first request for input on.
+    pub(crate) inputs: Option<Box<Inputs>>,
     pub(crate) _held: Option<Arc<Held>>,
 }
 
@@ -26,8 +31,10 @@ pub(crate) struct Running {
     pub(crate) work: Work,
     /// What a client left unanswered when it came back to a parked call.
     pub(crate) unanswered: Vec<InputRequest>,
-    /// The `requestState` that this round has used up.
-    pub(crate) state: Option<Nonce>,
+    /// Until this round is known to have run, or not to.
+    pub(crate) sequel: Option<Box<Sequel>>,
+    /// The task that the request is about.
+    pub(crate) task: Option<Box<Task>>,
 }
 
 impl Running {
@@ -36,26 +43,59 @@ impl Running {
             let requests = std::mem::take(&mut self.unanswered);
             return Event::NeedsInput(NeedsInput { requests, rest: Object::new() });
         }
-        match self.work.exchange.next().await {
-            upstream::Event::Progress(params) => Event::Progress(params),
-            upstream::Event::Log(params) => Event::Log(params),
-            upstream::Event::NeedsInput(needs) => Event::NeedsInput(needs),
-            upstream::Event::Withdrawn(key) => Event::Withdrawn(key),
-            upstream::Event::Done(result) => {
-                self.work.slots.free().await;
-                Event::Finished(Ok(self.publish(result)))
+        loop {
+            let event = self.work.exchange.next().await;
+            if self.sequel.is_some() {
+                Box::pin(self.conclude_sequel(&event)).await;
             }
-            upstream::Event::Failed(failure) => {
-                self.work.slots.free().await;
-                self.visit.spare_state(self.state.filter(|_| !failure.may_have_run())).await;
-                Event::Finished(self.explain(failure))
-            }
+            let finished = match event {
+                upstream::Event::Progress(params) => return Event::Progress(params),
+                upstream::Event::Log(params) => return Event::Log(params),
+                upstream::Event::Withdrawn(key) => return Event::Withdrawn(key),
+                upstream::Event::NeedsInput(needs) => {
+                    let (asker, inputs) = (
+                        Asker::in_call(&self.visit, &self.route),
+                        self.work.inputs.get_or_insert_default(),
+                    );
+                    match Box::pin(inputs.mediate(asker, &mut self.work.exchange, needs)).await {
+                        Some(needs) => return Event::NeedsInput(needs),
+                        None => continue,
+                    }
+                }
+                upstream::Event::Task(task) => Box::pin(self.begin_task(task)).await,
+                upstream::Event::Done(result) if self.method == CallKind::GetTask => {
+                    Event::Finished(Box::pin(self.show_task(result)).await)
+                }
+                upstream::Event::Done(result) => Event::Finished(Ok(self.conclude(result))),
+                upstream::Event::Failed(failure) => Event::Finished(self.explain(failure)),
+            };
+            self.work.slots.free().await;
+            return finished;
         }
     }
 
-    /// Maps the URIs in a result, wherever the protocol places one.
-    fn publish(&self, mut result: Object) -> Object {
+    async fn conclude_sequel(&mut self, event: &upstream::Event) {
+        let Some(sequel) = self.sequel.take() else { return };
+        match event {
+            upstream::Event::Failed(failure) if !failure.may_have_run() => {
+                self.visit.spare_state(&sequel).await
+            }
+            _ => sequel.settle(&Asker::in_call(&self.visit, &self.route)).await,
+        }
+    }
+
+    fn conclude(&self, mut result: Object) -> Object {
         self.log(None);
+        if let Some(denial) = self.work.inputs.as_ref().and_then(|inputs| inputs.denial())
+            && result.get("isError").is_some_and(Json::is_true)
+        {
+            denial.annotate(&mut result);
+        }
+        self.publish(result, self.method)
+    }
+
+    /// Maps the URIs in a result, wherever the protocol places one.
+    pub(crate) fn publish(&self, mut result: Object, method: CallKind) -> Object {
         if self.visit.endpoint.is_merged()
             && let Some(meta) =
                 result.object(meta::META).filter(|meta| meta.get(meta::SERVER_INFO).is_some())
@@ -66,7 +106,7 @@ impl Running {
             return result;
         }
         self.route.section.map_app_pointers(&mut result);
-        match self.method {
+        match method {
             CallKind::Tool => map_items(&mut result, "content", |block| self.map_block(block)),
             CallKind::Prompt => map_items(&mut result, "messages", |message| {
                 map_member(message, "content", |block| self.map_block(block))
@@ -74,7 +114,10 @@ impl Running {
             CallKind::Resource => {
                 map_items(&mut result, "contents", |contents| self.map_uri(contents))
             }
-            CallKind::Completion => {}
+            CallKind::Completion
+            | CallKind::GetTask
+            | CallKind::UpdateTask
+            | CallKind::CancelTask => {}
         }
         result
     }
@@ -99,6 +142,11 @@ impl Running {
 
     fn explain(&self, failure: Failure) -> Result<Object, Refusal> {
         self.log(Some(&failure));
+        if let Some(denial) = self.work.inputs.as_ref().and_then(|inputs| inputs.denial())
+            && matches!(failure, Failure::Error(_) | Failure::NoInput(_))
+        {
+            return Err(denial.into());
+        }
         let failure = match (failure, self.method) {
             // The endpoint offers completions, whether or not this upstream does.
             (Failure::Error(error), CallKind::Completion)

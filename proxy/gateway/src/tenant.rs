@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use wyegate_auth::{Authenticator, Identity};
-use wyegate_config::Addresses;
+use wyegate_config::{Addresses, Outbound};
+use wyegate_model::Model;
 use wyegate_policy::{Limit, Policy, Target, UpstreamId, UserId};
 use wyegate_store::Nonce;
 use wyegate_upstream::{Hub, Tenancy, Upstream};
@@ -20,6 +21,7 @@ pub struct Tenant {
     authenticator: Authenticator,
     pub(crate) policy: Policy,
     pub(crate) limits: Vec<Limit>,
+    pub(crate) models: Vec<Model>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) services: Arc<Services>,
     pub(crate) created: Instant,
@@ -31,6 +33,7 @@ impl Tenant {
     pub(crate) fn new(
         settings: wyegate_config::Tenant,
         addresses: Addresses,
+        outbound: &Outbound,
         services: &Arc<Services>,
     ) -> Result<Self, StartError> {
         let authenticator =
@@ -58,12 +61,18 @@ impl Tenant {
             single.insert(name, (upstream.id(), Arc::new(endpoint)));
             upstreams.push(upstream);
         }
+        let models = settings.models.into_iter().map(|model| {
+            let name = model.name.clone();
+            Model::new(model, outbound)
+                .map_err(|error| StartError::Tls { name, cause: error.to_string() })
+        });
         Ok(Self {
             name: settings.name,
             addresses,
             authenticator,
             policy,
             limits: settings.limits,
+            models: models.collect::<Result<_, _>>()?,
             hub,
             services: services.clone(),
             created: Instant::now(),

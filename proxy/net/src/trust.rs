@@ -12,6 +12,20 @@ use crate::TlsError;
 pub struct Trust(pub(crate) Arc<RootCertStore>);
 
 impl Trust {
+    /// For a configured server: its `own` authorities or else the system's, and the common ones.
+    pub fn towards(
+        url: &url::Url,
+        own: Option<&[CertificateDer<'static>]>,
+        outbound: &wyegate_config::Outbound,
+    ) -> Result<Self, rustls::Error> {
+        let trust = match own {
+            Some(own) => Self::none().and(own)?,
+            None if url.scheme() == "https" => Self::system(),
+            None => Self::none(),
+        };
+        trust.and(&outbound.authorities)
+    }
+
     /// No authority at all.
     pub fn none() -> Self {
         Self(Arc::new(RootCertStore::empty()))

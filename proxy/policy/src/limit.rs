@@ -44,6 +44,8 @@ pub enum Measure {
     Calls(Rate),
     /// Calls at once.
     Concurrency(u64),
+    /// Tokens of sampling over time.
+    SamplingTokens(Rate),
 }
 
 /// A token bucket.

@@ -36,6 +36,13 @@ impl Name {
     }
 }
 
+/// For what is claimed like a token, and is not one.
+impl From<Name> for Nonce {
+    fn from(Name(name): Name) -> Self {
+        Self(std::array::from_fn(|index| name[index]))
+    }
+}
+
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))

@@ -49,6 +49,8 @@ pub enum Purpose {
     StateFile,
     /// The id of a request that is relayed to a legacy client.
     Ask,
+    /// The id of a task.
+    Task,
     /// A value in Redis.
     Stored,
     /// A message between replicas.
@@ -70,6 +72,7 @@ impl Purpose {
             Self::RefreshToken => "refresh-token/1",
             Self::StateFile => "state-file/1",
             Self::Ask => "ask/1",
+            Self::Task => "task/1",
             Self::Stored => "stored/1",
             Self::Bus => "bus/1",
         }

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use wyegate_wire::{CallKind, Capabilities, Json, Level, Mirrors, Object};
+use wyegate_wire::{CallKind, Capabilities, InputKind, Json, Level, Mirrors, Object};
 
 /// What a client asks of one upstream.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -20,6 +20,9 @@ pub struct Call {
     /// The arguments that the tool wants in headers too.
     #[serde(skip)]
     pub mirrors: Mirrors,
+    /// How often it has stopped for input in earlier requests of its client's.
+    #[serde(skip)]
+    pub earlier_rounds: u32,
     /// Who is waiting.
     pub client: Client,
 }
@@ -50,6 +53,22 @@ pub enum Logs {
     Unasked,
     /// Those at least this severe.
     From(Level),
+}
+
+impl Call {
+    /// A call with no `_meta` and no headers.
+    pub fn new(kind: CallKind, params: Object, client: Client) -> Self {
+        let (meta, headers, mirrors, earlier_rounds) = Default::default();
+        Self { kind, params, meta, headers, mirrors, earlier_rounds, client }
+    }
+}
+
+impl Client {
+    /// Whether it is still there, and has declared everything that this request needs.
+    pub fn can_answer(&self, kind: InputKind, params: &Object) -> bool {
+        self.gone.as_ref().is_none_or(|gone| !gone.is_cancelled())
+            && self.capabilities.can_answer(kind, params)
+    }
 }
 
 impl Logs {

@@ -11,17 +11,21 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use wyegate_wire::{Code, InputKind, Json, Message, Object, Payload, Request, RpcError, method};
+use wyegate_wire::{
+    Code, InputKind, Json, Message, Object, Payload, Request, RpcError, Text, method,
+};
 
-use crate::Failure;
 use crate::inbox::Inbox;
 use crate::news::News;
 use crate::transport::{Inbound, Transport};
+use crate::{Failure, InputRequest, Stray};
 
 /// Time for a message that nobody waits on to go out.
 const ERRAND_TIME: Duration = Duration::from_secs(5);
 /// Unreadable lines logged for one channel. A banner takes a few; a flood would take the disk.
 const MOST_COMPLAINTS: u64 = 20;
+/// Completions at once outside any call.
+const MOST_STRAYS: usize = 4;
 
 pub(crate) struct Channel {
     pub(crate) news: Arc<News>,
@@ -32,6 +36,7 @@ pub(crate) struct Channel {
     cause: OnceLock<Failure>,
     next_id: AtomicU64,
     errands: Arc<Semaphore>,
+    strays: Arc<Semaphore>,
     complaints: AtomicU64,
     /// The upstream was told that there are no roots, only because no client was there to ask.
     pub(crate) lacks_roots: AtomicBool,
@@ -61,6 +66,7 @@ impl Channel {
             cause: OnceLock::new(),
             next_id: AtomicU64::new(first_id()),
             errands,
+            strays: Arc::new(Semaphore::new(MOST_STRAYS)),
             complaints: AtomicU64::new(0),
             lacks_roots: AtomicBool::new(false),
             roots_given: Notify::new(),
@@ -138,13 +144,39 @@ impl Channel {
                 }
             }
             Message::Request(request) => {
-                let unclaimed = match InputKind::of(&request.method) {
-                    Some(kind) => self.inbox.ask(kind, request, on),
-                    None => Some(request),
+                let Some(kind) = InputKind::of(&request.method) else {
+                    return self.answer_for_nobody(request);
                 };
-                unclaimed.into_iter().for_each(|request| self.answer_for_nobody(request));
+                let has_fallback =
+                    kind == InputKind::Sampling && self.news.site.settings.fallback().is_some();
+                match self.inbox.ask(kind, request, on, has_fallback) {
+                    Some(request) if has_fallback && on.is_none() => {
+                        self.leave_to_fallback(request)
+                    }
+                    Some(request) => self.answer_for_nobody(request),
+                    None => {}
+                }
             }
         }
+    }
+
+    /// Passes on a request for a completion that belongs to no call, as the link's user's.
+    fn leave_to_fallback(self: &Arc<Self>, request: Request) {
+        let (site, caller) = (&self.news.site, self.news.last_caller.lock().clone());
+        let Some((caller, place)) = caller.zip(self.strays.clone().try_acquire_owned().ok()) else {
+            return self.answer_for_nobody(request);
+        };
+        let (asked, answer) =
+            InputRequest::new(Text::default(), InputKind::Sampling, request.params.clone());
+        site.hub.post_stray(Stray { upstream: site.id, caller, request: asked });
+        let channel = self.clone();
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+            match answer.await {
+                Ok(outcome) => _ = channel.send_later(&Message::response(request.id, outcome)),
+                Err(_) => channel.answer_for_nobody(request),
+            }
+            drop(place);
+        }));
     }
 
     /// Answers a request that no client will.

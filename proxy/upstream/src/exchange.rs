@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout_at};
-use wyegate_policy::UserId;
+use wyegate_policy::{Caller, UserId};
 use wyegate_store::Nonce;
-use wyegate_wire::{CallKind, Code, Era, InputKind, Json, Object, Outcome, Request, Text};
+use wyegate_wire::{
+    CallKind, Code, Era, InputKind, Json, Object, Outcome, Request, RpcError, Text,
+};
 
 use crate::flight::{Flight, Step};
 use crate::input::{Asked, Awaited};
 use crate::link::Lease;
 use crate::progress::Progress;
-use crate::{Call, Client, Failure, NeedsInput, Upstream, fetch, round};
+use crate::{Call, Client, Failure, InputRequest, NeedsInput, Upstream, fetch, round};
 
 /// How often one call may stop for input.
 const MOST_ROUNDS: u32 = 100;
 
-/// What happens next in a call. `Done` and `Failed` are its end.
+/// What happens next in a call. `Done`, `Task` and `Failed` are its end.
 #[derive(Debug)]
 pub enum Event {
     /// The parameters of a progress notification, with the proxy's token in them.
@@ -31,14 +33,23 @@ pub enum Event {
     Withdrawn(Text),
     /// The result, without `resultType`.
     Done(Object),
+    /// A task that the upstream has begun in place of a result, likewise.
+    Task(Object),
     /// There will be no result.
     Failed(Failure),
 }
 
 /// What is left of a call while its client goes to find input.
 pub enum Suspended {
-    /// A modern upstream keeps nothing. Call it again with this `requestState`.
-    State(Option<Json>),
+    /// A modern upstream keeps nothing, and is to be called again.
+    Between {
+        /// With this `requestState`.
+        state: Option<Json>,
+        /// With these answers, beside the client's.
+        answers: Object,
+        /// As its `earlier_rounds`.
+        rounds: u32,
+    },
     /// A legacy upstream is still in the middle of the call, so the exchange must be kept.
     Live(Box<Exchange>),
 }
@@ -47,12 +58,16 @@ pub enum Suspended {
 pub struct Exchange {
     upstream: Arc<Upstream>,
     user: UserId,
+    /// The same with their groups, if the link must remember them.
+    caller: Option<Box<Caller>>,
     session: Option<Nonce>,
     call: Call,
     /// `None` before each round.
     flight: Option<(Flight, Era)>,
     link: Option<Lease>,
     awaited: Awaited,
+    /// The answers so far to a modern upstream's round.
+    responses: Vec<(Text, Json)>,
     progress: Progress,
     deadline: Instant,
     rounds: u32,
@@ -63,23 +78,22 @@ pub struct Exchange {
 impl Exchange {
     pub(crate) fn new(
         upstream: Arc<Upstream>,
-        user: UserId,
+        caller: &Caller,
         session: Option<Nonce>,
-        mut call: Call,
+        call: Call,
         place: OwnedSemaphorePermit,
     ) -> Self {
-        if !upstream.settings().roots {
-            round::withhold_roots(&mut call.params);
-        }
         Self {
             deadline: Instant::now() + upstream.settings().timeout,
+            user: caller.user.clone(),
+            caller: upstream.settings().fallback().map(|_| Box::new(caller.clone())),
             upstream,
-            user,
             session,
             call,
             flight: None,
             link: None,
             awaited: Awaited::default(),
+            responses: Vec::new(),
             progress: Progress::default(),
             rounds: 0,
             resent: false,
@@ -112,24 +126,47 @@ impl Exchange {
     }
 
     /// Sets the call aside after [`Event::NeedsInput`].
-    pub fn suspend(mut self) -> Suspended {
+    /// It also returns how long the client has for its answers.
+    pub fn suspend(mut self) -> (Suspended, Duration) {
         let Some((flight, _)) = &self.flight else {
-            return Suspended::State(self.call.params.take("requestState"));
+            let (state, answers) = (self.call.params.take("requestState"), self.awaited.answered());
+            let rounds = self.call.earlier_rounds + self.rounds;
+            return (Suspended::Between { state, answers, rounds }, self.patience());
         };
         flight.set_parked(true);
-        Suspended::Live(Box::new(self))
+        // It is never sent again, and these would keep the client's whole request in memory.
+        (self.call.params, self.call.meta, self.call.headers) = Default::default();
+        self.call.client = Client { progress: self.call.client.progress, ..Client::default() };
+        let patience = self.patience();
+        (Suspended::Live(Box::new(self)), patience)
     }
 
-    /// Takes up a suspended call for a new request, which may want other logs.
+    /// What its client can be asked, of what the operator allows.
+    pub fn client(&self) -> &Client {
+        &self.call.client
+    }
+
+    /// Time until it gives up waiting.
+    pub fn patience(&self) -> Duration {
+        self.awaited.most_urgent().map_or(self.upstream.site.bounds().input_timeout, |asked| {
+            asked.deadline - Instant::now()
+        })
+    }
+
+    /// Takes up a suspended call for a new request, which may offer and want other things.
     pub fn resume(&mut self, client: &Client) {
         self.call.client.logs = client.logs;
+        self.call.client.capabilities = self.upstream.site.allowed(client.capabilities.clone());
         self.flight.iter().for_each(|(flight, _)| flight.set_parked(false));
     }
 
     async fn step(&mut self) -> Result<Option<Event>, Failure> {
         let Some((flight, era)) = &mut self.flight else {
-            if self.rounds > 0 {
-                Box::pin(self.gather_answers()).await?;
+            if !self.awaited.is_empty() {
+                return Box::pin(self.gather_answer()).await.map(|()| None);
+            }
+            if self.rounds > 0 && self.call.params.get("inputResponses").is_none() {
+                Box::pin(sleep(Duration::from_millis(50) * self.rounds.min(20))).await;
             }
             self.send().await?;
             return Ok(None);
@@ -176,6 +213,12 @@ impl Exchange {
             }
             connection = link.connection().await?;
         }
+        if connection.era() == Era::Legacy && self.call.kind.is_of_task() {
+            return Err(Failure::Error(RpcError::invalid_params("Task not found")));
+        }
+        if let Some(caller) = self.caller.take().filter(|_| link.news.owner.is_some()) {
+            *link.news.last_caller.lock() = Some(*caller);
+        }
         self.flight = Some((connection.call(&self.call).await, connection.era()));
         Ok(())
     }
@@ -191,7 +234,10 @@ impl Exchange {
             // Relayed, these would tell the client that its own request was at fault.
             return Err(Failure::Malformed("it refused the proxy's revision or headers".into()));
         }
-        if !matches!(failure, Failure::SessionLost | Failure::StaleHeaders)
+        // A legacy upstream that has asked for something has read the request.
+        let has_asked = self.rounds > 0 && matches!(self.flight, Some((_, Era::Legacy)));
+        if has_asked
+            || !matches!(failure, Failure::SessionLost | Failure::StaleHeaders)
             || std::mem::replace(&mut self.resent, true)
         {
             return Err(failure);
@@ -221,10 +267,18 @@ impl Exchange {
             None | Some("complete") if result.get("isError").is_some_and(Json::is_true) => {
                 Ok(Event::Done(self.upstream.site.redactor.object(result)))
             }
+            None | Some("complete") if self.call.kind == CallKind::GetTask => {
+                Ok(Event::Done(self.upstream.site.redactor.task(result)))
+            }
             None | Some("complete") => Ok(Event::Done(result)),
-            Some("input_required")
-                if era == Era::Modern && self.call.kind != CallKind::Completion =>
+            Some("task")
+                if era == Era::Modern
+                    && self.call.kind == CallKind::Tool
+                    && self.call.client.capabilities.has_tasks() =>
             {
+                Ok(Event::Task(self.upstream.site.redactor.task(result)))
+            }
+            Some("input_required") if era == Era::Modern && self.call.kind.is_work() => {
                 self.end_round(result)
             }
             Some(_) => {
@@ -237,8 +291,10 @@ impl Exchange {
     fn end_round(&mut self, mut result: Object) -> Result<Event, Failure> {
         self.count_round()?;
         let asked = round::read(&mut result, &mut self.call)?;
-        let requests: Vec<_> =
-            asked.into_iter().map(|(asked, params)| self.awaited.add(asked, params)).collect();
+        let requests: Vec<_> = asked
+            .into_iter()
+            .map(|(key, kind, params)| self.await_answer(key, kind, Json::NULL, params))
+            .collect();
         self.progress.next_round();
         // A round that asks nothing is only a poll, and must not buy the upstream more time.
         if !requests.is_empty() {
@@ -247,22 +303,17 @@ impl Exchange {
         Ok(Event::NeedsInput(NeedsInput { requests, rest: result }))
     }
 
-    /// Puts a round's answers into the parameters of the next.
-    async fn gather_answers(&mut self) -> Result<(), Failure> {
+    /// Waits for one answer, and puts a round's last into the parameters of the next with the rest.
+    async fn gather_answer(&mut self) -> Result<(), Failure> {
+        let (asked, outcome) = self.awaited.next().await;
+        // The modern era has no way to hand a server an error.
+        let refused = |error| {
+            Failure::NoInput(format!("the client refused {}: {error}", asked.kind.method()))
+        };
+        self.responses.push((asked.key.clone(), outcome.map_err(refused)?.to_json()));
         if self.awaited.is_empty() {
-            sleep(Duration::from_millis(50) * self.rounds.min(20)).await;
-            return Ok(());
+            self.call.params.set("inputResponses", self.responses.drain(..).collect::<Object>());
         }
-        let mut responses = Vec::new();
-        while !self.awaited.is_empty() {
-            let (asked, outcome) = self.awaited.next().await;
-            // The modern era has no way to hand a server an error.
-            let refused = |error| {
-                Failure::NoInput(format!("the client refused {}: {error}", asked.kind.method()))
-            };
-            responses.push((asked.key.clone(), outcome.map_err(refused)?.to_json()));
-        }
-        self.call.params.set("inputResponses", responses.into_iter().collect::<Object>());
         self.restart_clock();
         Ok(())
     }
@@ -270,14 +321,21 @@ impl Exchange {
     /// A legacy upstream has sent a request.
     fn relay(&mut self, kind: InputKind, request: Request) -> Result<Event, Failure> {
         self.count_round()?;
-        let asked = Asked {
-            key: format!("{}-{}", kind.capability(), self.rounds).into(),
-            kind,
-            id: request.id,
-        };
-        let requests = vec![self.awaited.add(asked, request.params)];
+        let key = format!("{}-{}", kind.capability(), self.rounds).into();
+        let requests = vec![self.await_answer(key, kind, request.id, request.params)];
         self.restart_clock();
         Ok(Event::NeedsInput(NeedsInput { requests, rest: Object::new() }))
+    }
+
+    fn await_answer(
+        &mut self,
+        key: Text,
+        kind: InputKind,
+        id: Json,
+        params: Object,
+    ) -> InputRequest {
+        let deadline = Instant::now() + self.upstream.site.input_timeout(kind);
+        self.awaited.add(Asked { key, kind, id, deadline }, params)
     }
 
     fn pass_answer(&mut self, asked: Asked, outcome: Outcome) {
@@ -289,7 +347,7 @@ impl Exchange {
 
     fn count_round(&mut self) -> Result<(), Failure> {
         self.rounds += 1;
-        if self.rounds > MOST_ROUNDS {
+        if self.call.earlier_rounds + self.rounds > MOST_ROUNDS {
             return Err(Failure::NoInput(format!(
                 "it asked more than {MOST_ROUNDS} times in one call"
             )));
@@ -299,21 +357,20 @@ impl Exchange {
 
     /// The upstream's time does not run while it waits for a person.
     fn restart_clock(&mut self) {
-        let site = &self.upstream.site;
-        let time = if self.awaited.is_empty() {
-            site.settings.timeout
-        } else {
-            site.bounds().input_timeout
-        };
-        self.deadline = Instant::now() + time;
+        let own = || Instant::now() + self.upstream.settings().timeout;
+        self.deadline = self.awaited.most_urgent().map_or_else(own, |asked| asked.deadline);
     }
 
     fn lateness(&self) -> Failure {
         let site = &self.upstream.site;
-        if !self.awaited.is_empty() {
-            let time = site.bounds().input_timeout;
+        if let Some(&Asked { kind, .. }) = self.awaited.most_urgent() {
+            let key = match site.settings.input_timeout(kind) {
+                Some(_) => format!("{}.timeout", kind.capability()),
+                None => "bounds.input_timeout".into(),
+            };
             return Failure::NoInput(format!(
-                "the client did not answer within {time:?} (bounds.input_timeout)"
+                "no answer came within {:?} ({key})",
+                site.input_timeout(kind)
             ));
         }
         let late = Failure::TimedOut(site.settings.timeout);

@@ -1,15 +1,18 @@
 //! Where one tenant's upstreams meet its clients outside calls.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
 use wyegate_policy::{UpstreamId, UserId};
 use wyegate_store::Nonce;
 
-use crate::{Catalog, Mailbox, Notice};
+use crate::{Catalog, Mailbox, Notice, Stray};
+
+const QUEUED_STRAYS: usize = 1024;
 
 /// The one user, or the one session of a user, that a link belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -48,6 +51,7 @@ pub struct Hub {
     version: AtomicU64,
     next_listener: AtomicU64,
     listeners: Mutex<HashMap<UserId, HashMap<u64, Listener>>>,
+    strays: OnceLock<mpsc::Sender<Stray>>,
     personal: RwLock<HashMap<UserId, PersonalCatalogs>>,
 }
 
@@ -126,6 +130,17 @@ impl Hub {
         if own.is_empty() {
             personal.remove(&owner.user);
         }
+    }
+
+    /// The requests for completions that belong to no call. Only the first to ask gets any.
+    pub fn strays(&self) -> mpsc::Receiver<Stray> {
+        let (sender, strays) = mpsc::channel(QUEUED_STRAYS);
+        _ = self.strays.set(sender);
+        strays
+    }
+
+    pub(crate) fn post_stray(&self, stray: Stray) {
+        _ = self.strays.get().map(|strays| strays.try_send(stray).is_ok());
     }
 
     /// Posts to `mailbox` the tenant's list changes, and whatever this client's own links say.

@@ -5,7 +5,9 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use wyegate_wire::{Capabilities, InputKind, Json, Message, Notification, Request, meta, method};
+use wyegate_wire::{
+    Capabilities, InputKind, Json, Message, Notification, Object, Request, meta, method,
+};
 
 use crate::Failure;
 
@@ -33,8 +35,8 @@ pub(crate) enum Role {
     Errand,
     /// The cancellation by which a modern upstream may end it.
     Listen,
-    /// Logs, and the requests for input that its client can answer.
-    Call { offered: Capabilities, gone: Option<CancellationToken> },
+    /// Logs, and requests for input unless `offered` is `None`.
+    Call { offered: Option<Capabilities>, gone: Option<CancellationToken> },
     /// None: its response has come, though it may not have been read.
     Finished,
 }
@@ -138,26 +140,31 @@ impl Inbox {
         None
     }
 
-    /// Gives a request to the call `on` whose stream it came, or else to the oldest call that
-    /// can answer it. Returns it if there is none.
+    /// Gives a request to the call `on` whose stream it came, or else to the oldest of the calls
+    /// that are best placed for it. Returns it if there is none.
     pub(crate) fn ask(
         &self,
         kind: InputKind,
         request: Request,
         on: Option<u64>,
+        has_fallback: bool,
     ) -> Option<Request> {
         let mut state = self.0.lock();
         let candidates =
             state.slots.range_mut(on.map_or(0..=u64::MAX, |id| id..=id)).map(|(_, slot)| slot);
-        let able = candidates.filter(|slot| {
-            slot.offered().is_some_and(|offered| offered.can_answer(kind, &request.params))
-                && slot.asks.len() < MOST_ASKS
-                && slot.queue.len() < 2 * MOST_QUEUED
+        let ranked = candidates.filter_map(|slot| {
+            let rank = match (slot.can_answer(kind, &request.params)?, slot.is_parked) {
+                (true, false) => 0,
+                (false, false) if has_fallback => 1,
+                (true, true) => 2,
+                // It is refused there, and the call can then tell its client why.
+                (false, false) if kind != InputKind::Roots => 3,
+                (false, _) => return None,
+            };
+            // A call that already waits for an answer is less likely to be the one that asks.
+            Some(((rank, !slot.asks.is_empty()), slot))
         });
-        // A call that already waits for an answer is less likely to be the one that asks.
-        let Some(slot) = able.min_by_key(|slot| (slot.is_parked, !slot.asks.is_empty())) else {
-            return Some(request);
-        };
+        let Some((_, slot)) = ranked.min_by_key(|&(rank, _)| rank) else { return Some(request) };
         slot.asks.push(Ask { request: request.clone(), linked: on.is_some() });
         slot.push(Ok(Message::Request(request)), 0);
         None
@@ -193,10 +200,12 @@ impl Slot {
         matches!(self.role, Role::Call { .. }) && !self.is_parked
     }
 
-    /// What its client can be asked, if it has one that is still there.
-    fn offered(&self) -> Option<&Capabilities> {
-        let Role::Call { offered, gone } = &self.role else { return None };
-        gone.as_ref().is_none_or(|gone| !gone.is_cancelled()).then_some(offered)
+    /// Whether its client is there and can answer. `None` if it cannot take a request at all.
+    fn can_answer(&self, kind: InputKind, params: &Object) -> Option<bool> {
+        let Role::Call { offered: Some(offered), gone } = &self.role else { return None };
+        let is_there = gone.as_ref().is_none_or(|gone| !gone.is_cancelled());
+        let has_room = self.asks.len() < MOST_ASKS && self.queue.len() < 2 * MOST_QUEUED;
+        has_room.then(|| is_there && offered.can_answer(kind, params))
     }
 
     fn push(&mut self, item: Result<Message, Failure>, bytes: usize) {

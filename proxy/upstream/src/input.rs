@@ -5,6 +5,8 @@ use std::task::Poll;
 
 use futures::FutureExt;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
+use wyegate_policy::{Caller, UpstreamId};
 use wyegate_wire::{Code, InputKind, Json, Object, Outcome, RpcError, Text};
 
 /// What an upstream wants before it goes on with a call.
@@ -28,11 +30,26 @@ pub struct InputRequest {
     reply: oneshot::Sender<Outcome>,
 }
 
+/// A request that came while its user had no call in progress.
+pub struct Stray {
+    /// Who asks.
+    pub upstream: UpstreamId,
+    /// The link's user.
+    pub caller: Caller,
+    /// What for.
+    pub request: InputRequest,
+}
+
 impl InputRequest {
     /// A request, and where its answer arrives.
     pub fn new(key: Text, kind: InputKind, params: Object) -> (Self, oneshot::Receiver<Outcome>) {
         let (reply, answer) = oneshot::channel();
         (Self { key, kind, params, reply }, answer)
+    }
+
+    /// Resolves when no answer is wanted any more.
+    pub async fn abandoned(&mut self) {
+        self.reply.closed().await;
     }
 
     /// Gives the exchange its answer, which it acts on when it is next polled.
@@ -50,11 +67,28 @@ pub(crate) struct Asked {
     pub(crate) kind: InputKind,
     /// A legacy upstream's id for it.
     pub(crate) id: Json,
+    pub(crate) deadline: Instant,
 }
 
 impl Awaited {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The request whose time runs out first.
+    pub(crate) fn most_urgent(&self) -> Option<&Asked> {
+        self.0.iter().map(|(asked, _)| asked).min_by_key(|asked| asked.deadline)
+    }
+
+    /// Takes the answers that have come.
+    pub(crate) fn answered(&mut self) -> Object {
+        let mut answers = Vec::new();
+        self.0.retain_mut(|(asked, answer)| {
+            let Ok(outcome) = answer.try_recv() else { return true };
+            answers.extend(outcome.ok().map(|result| (asked.key.clone(), result.into())));
+            false
+        });
+        answers.into_iter().collect()
     }
 
     pub(crate) fn add(&mut self, asked: Asked, params: Object) -> InputRequest {

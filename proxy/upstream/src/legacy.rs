@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
-use wyegate_wire::{Capabilities, Era, InputKind, Message, Object, Revision, meta, method};
+use wyegate_wire::{Era, InputKind, Message, Object, Revision, meta, method};
 
 use crate::backoff::Backoff;
 use crate::channel::Channel;
@@ -23,7 +23,7 @@ pub(crate) const COURTESY: Duration = Duration::from_secs(1);
 pub(crate) async fn initialize(channel: &Arc<Channel>) -> Result<Server, Failure> {
     let params = Object::new()
         .with("protocolVersion", Revision::LATEST_LEGACY.name())
-        .with("capabilities", channel.news.site.declared_to_legacy().to_json())
+        .with("capabilities", channel.news.site.declared_to_legacy())
         .with("clientInfo", meta::own_info());
     let result = errand(channel, method::INITIALIZE, params).result().await?;
     let revision = result.text("protocolVersion").and_then(|name| Revision::named(&name));
@@ -67,12 +67,9 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
         params.set(meta::META, meta);
     }
     // On a shared link nothing says whose call a request for input belongs to.
-    let offered = match channel.news.owner {
-        Some(_) => call.client.capabilities.clone(),
-        None => Capabilities::default(),
-    };
-    let brings_roots =
-        offered.has(InputKind::Roots) && channel.lacks_roots.swap(false, Ordering::Relaxed);
+    let offered = channel.news.owner.as_ref().map(|_| call.client.capabilities.clone());
+    let brings_roots = offered.as_ref().is_some_and(|offered| offered.has(InputKind::Roots))
+        && channel.lacks_roots.swap(false, Ordering::Relaxed);
     let mut flight = fly(
         channel,
         id,

@@ -46,7 +46,7 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
         era: Era::Modern,
         role,
     };
-    Flight::new(channel, stamp(request, Object::new(), &client))
+    Flight::new(channel, stamp(request, Object::new(), &client, channel))
 }
 
 /// One round of a client's call.
@@ -64,16 +64,16 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
         headers,
         era: Era::Modern,
         // A modern server asks for input in its result, never by a request.
-        role: Role::Call { offered: Capabilities::default(), gone: None },
+        role: Role::Call { offered: None, gone: None },
     };
-    Flight::new(channel, stamp(request, call.meta.clone(), &call.client))
+    Flight::new(channel, stamp(request, call.meta.clone(), &call.client, channel))
 }
 
 /// Adds what makes a request self-contained.
-fn stamp(mut request: Outgoing, mut meta: Object, client: &Client) -> Outgoing {
+fn stamp(mut request: Outgoing, mut meta: Object, client: &Client, channel: &Channel) -> Outgoing {
     meta.set(meta::PROTOCOL_VERSION, VERSION.clone());
     meta.set(meta::CLIENT_INFO, client.info.clone().unwrap_or_else(meta::own_info));
-    meta.set(meta::CLIENT_CAPABILITIES, client.capabilities.to_json());
+    meta.set(meta::CLIENT_CAPABILITIES, channel.news.site.declared(&client.capabilities));
     if let Logs::From(level) = client.logs {
         meta.set(meta::LOG_LEVEL, level);
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use wyegate_policy::Caller;
 use wyegate_wire::{Notification, Topic, method};
 
 use crate::Notice;
@@ -18,6 +19,8 @@ pub(crate) struct News {
     /// `None` if the link is shared, so that nothing unlinked on it can be given to anyone.
     pub(crate) owner: Option<Owner>,
     pub(crate) subscribers: Subscribers,
+    /// The owner, with the groups of their last call. Kept only where there is a fallback model.
+    pub(crate) last_caller: Mutex<Option<Caller>>,
     chores: Mutex<Chores>,
     has_chores: Notify,
 }
@@ -41,6 +44,7 @@ impl News {
             site,
             owner,
             subscribers: Subscribers::default(),
+            last_caller: Mutex::default(),
             chores: Mutex::default(),
             has_chores: Notify::new(),
         }

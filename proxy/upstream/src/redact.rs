@@ -63,6 +63,22 @@ impl Redactor {
             .collect()
     }
 
+    /// A task, whose successful result is no more searched than a call's.
+    pub(crate) fn task(&self, mut task: Object) -> Object {
+        let failed = |result: &Json| {
+            result.mentions("isError")
+                && result
+                    .object()
+                    .is_some_and(|result| result.get("isError").is_some_and(Json::is_true))
+        };
+        for key in ["statusMessage", "error", "result"] {
+            if let Some(value) = task.get(key).filter(|value| key != "result" || failed(value)) {
+                task.set(key, value.map_strings(|text| self.changed(text)));
+            }
+        }
+        task
+    }
+
     pub(crate) fn failure(&self, failure: Failure) -> Failure {
         let error = |error: RpcError| RpcError(self.object(error.0));
         match failure {

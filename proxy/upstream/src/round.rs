@@ -1,56 +1,73 @@
 //! The modern era's round trip for input, on the upstream's side.
 
-use wyegate_wire::{InputKind, Json, Object};
+use wyegate_wire::{InputKind, Json, Object, Text};
 
-use crate::input::Asked;
 use crate::{Call, Failure};
 
 const MOST_REQUESTS: usize = 32;
 
 /// Takes the requests out of an `input_required` result, and readies `call` for the next round.
-pub(crate) fn read(result: &mut Object, call: &mut Call) -> Result<Vec<(Asked, Object)>, Failure> {
-    let malformed = || Failure::Malformed("its `input_required` is not well formed".into());
-    let requests =
-        result.take("inputRequests").map(|requests| requests.object().ok_or_else(malformed));
-    let (requests, state) =
-        (requests.transpose()?.unwrap_or_default(), result.take("requestState"));
+pub(crate) fn read(
+    result: &mut Object,
+    call: &mut Call,
+) -> Result<Vec<(Text, InputKind, Object)>, Failure> {
+    let (requests, state) = (read_requests(result)?, result.take("requestState"));
     if requests.is_empty() && state.is_none() {
         return Err(malformed());
     }
+    call.params.take("inputResponses");
+    call.params.set_or_remove("requestState", state);
+    Ok(requests)
+}
+
+/// Takes the `inputRequests` out of a result or a task: the key, kind and parameters of each.
+pub fn read_requests(holder: &mut Object) -> Result<Vec<(Text, InputKind, Object)>, Failure> {
+    let requests =
+        holder.take("inputRequests").map(|requests| requests.object().ok_or_else(malformed));
+    let requests = requests.transpose()?.unwrap_or_default();
     if requests.iter().count() > MOST_REQUESTS {
         return Err(Failure::Malformed(format!(
             "it asks for more than {MOST_REQUESTS} inputs at once"
         )));
     }
-    call.params.take("inputResponses");
-    call.params.set_or_remove("requestState", state);
-
-    let mut asked = Vec::new();
-    for (key, request) in requests.iter() {
-        let request = request.object().ok_or_else(malformed)?;
-        let kind =
-            request.text("method").and_then(|name| InputKind::of(&name)).ok_or_else(malformed)?;
-        let params = request.object("params").unwrap_or_default();
-        if !call.client.capabilities.can_answer(kind, &params) {
-            return Err(Failure::NoInput(format!(
-                "{} is not on offer in this call",
-                kind.method()
-            )));
-        }
-        asked.push((Asked { key: key.clone(), kind, id: Json::NULL }, params));
-    }
-    Ok(asked)
+    let read = |(key, request): (&Text, &Json)| {
+        let request = request
+            .object()
+            .filter(|_| requests.iter().filter(|(other, _)| *other == key).count() == 1)?;
+        Some((
+            key.clone(),
+            InputKind::of(&request.text("method")?)?,
+            request.object("params").unwrap_or_default(),
+        ))
+    };
+    requests.iter().map(read).collect::<Option<_>>().ok_or_else(malformed)
 }
 
-/// A client can volunteer answers to what was never asked, and roots widen a server's reach.
-pub(crate) fn withhold_roots(params: &mut Object) {
+fn malformed() -> Failure {
+    Failure::Malformed("its `input_required` is not well formed".into())
+}
+
+/// Drops the answers of kinds that the upstream is not to get from clients. A client can volunteer
+/// answers to what was never asked, and roots widen a server's reach.
+pub fn withhold_answers(params: &mut Object, settings: &wyegate_config::Upstream) {
     let Some(responses) = params.get("inputResponses") else { return };
-    let has_roots = |response: Object| {
-        response.ensure_unambiguous(&["roots"]).is_err() || response.get("roots").is_some()
+    let is_withheld = |response: &Object, kind| {
+        let marker = match kind {
+            InputKind::Sampling => "role",
+            InputKind::Elicitation => "action",
+            InputKind::Roots => "roots",
+        };
+        !settings.takes_from_clients(kind)
+            && (response.ensure_unambiguous(&[marker]).is_err() || response.get(marker).is_some())
     };
     let is_harmless = |response: &Json| {
-        !response.is_object() || response.object().is_some_and(|opened| !has_roots(opened))
+        let is_clean =
+            |opened: Object| !InputKind::ALL.into_iter().any(|kind| is_withheld(&opened, kind));
+        !response.is_object() || response.object().is_some_and(is_clean)
     };
+    if InputKind::ALL.into_iter().all(|kind| settings.takes_from_clients(kind)) {
+        return;
+    }
     let kept = responses.object().map(|responses| {
         let kept = responses.iter().filter(|(_, response)| is_harmless(response));
         kept.map(|(key, response)| (key.clone(), response.clone())).collect::<Object>().into()

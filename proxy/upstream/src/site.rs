@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use wyegate_config::{Bounds, Isolation};
 use wyegate_policy::UpstreamId;
-use wyegate_wire::{Capabilities, InputKind, Topic};
+use wyegate_wire::{Capabilities, InputKind, Json, Topic};
 
 use crate::redact::Redactor;
 use crate::{Hub, Notice, Owner, Supervisor};
@@ -48,19 +48,34 @@ impl Site {
         });
     }
 
-    /// A client's capabilities, less those that the operator has not enabled for this upstream.
+    /// A client's capabilities, less the inputs that the operator does not let it give this upstream.
     pub(crate) fn allowed(&self, mut capabilities: Capabilities) -> Capabilities {
-        if !self.settings.roots {
-            capabilities.remove(InputKind::Roots);
+        for kind in
+            InputKind::ALL.into_iter().filter(|&kind| !self.settings.takes_from_clients(kind))
+        {
+            capabilities.remove(kind);
         }
         capabilities
     }
 
+    /// What the upstream is told of a client with these allowed capabilities.
+    pub(crate) fn declared(&self, allowed: &Capabilities) -> Json {
+        match self.settings.fallback() {
+            Some(_) => allowed.clone().with_sampling().to_json(),
+            None => allowed.to_json(),
+        }
+    }
+
+    /// Time for an answer.
+    pub(crate) fn input_timeout(&self, kind: InputKind) -> Duration {
+        self.settings.input_timeout(kind).unwrap_or(self.bounds().input_timeout)
+    }
+
     /// What a legacy handshake declares. It outlasts any one client, so it cannot follow theirs.
-    pub(crate) fn declared_to_legacy(&self) -> Capabilities {
+    pub(crate) fn declared_to_legacy(&self) -> Json {
         match self.settings.isolation {
-            Some(Isolation::Shared) => Capabilities::default(),
-            _ => self.allowed(Capabilities::all_inputs()),
+            Some(Isolation::Shared) => Json::EMPTY_OBJECT,
+            _ => self.declared(&self.allowed(Capabilities::all_inputs())),
         }
     }
 }

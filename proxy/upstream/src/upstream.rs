@@ -139,6 +139,8 @@ impl Upstream {
     ) -> Result<Exchange, Failure> {
         let target = self.target(permit)?;
         match call.kind.key() {
+            // The permit is for the tool that began the task.
+            Some(_) if call.kind.is_of_task() => {}
             Some(key) => call.params.set(key, target),
             None => {
                 let key = if matches!(permit.target(), Target::Prompt(_)) { "name" } else { "uri" };
@@ -151,7 +153,7 @@ impl Upstream {
         let place = place.map_err(|_| {
             Failure::Busy("it has as many calls in progress as it may (max_calls)".into())
         })?;
-        Ok(Exchange::new(self.clone(), permit.caller().user.clone(), session, call, place))
+        Ok(Exchange::new(self.clone(), permit.caller(), session, call, place))
     }
 
     /// Subscribes `mailbox` to the permit's resource, which its client knows as `spelling`.

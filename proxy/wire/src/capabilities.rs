@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Object, method};
+use crate::{Era, Json, Object, method};
 
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// A kind of input that a server can ask for in the middle of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum InputKind {
     /// A model completion.
     Sampling,
@@ -18,7 +19,8 @@ pub enum InputKind {
 }
 
 impl InputKind {
-    const ALL: [Self; 3] = [Self::Sampling, Self::Elicitation, Self::Roots];
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::Sampling, Self::Elicitation, Self::Roots];
 
     /// The kind of input that `method` asks for.
     pub fn of(method: &str) -> Option<Self> {
@@ -31,6 +33,19 @@ impl InputKind {
             Self::Sampling => method::SAMPLE,
             Self::Elicitation => method::ELICIT,
             Self::Roots => method::LIST_ROOTS,
+        }
+    }
+
+    /// Whether `result` has the member that every answer of this kind has.
+    pub fn is_answered_by(self, result: &Object) -> bool {
+        match self {
+            Self::Sampling => {
+                result.get("content").is_some_and(|content| content.raw().starts_with(['{', '[']))
+            }
+            Self::Elicitation => {
+                matches!(result.text("action").as_deref(), Some("accept" | "decline" | "cancel"))
+            }
+            Self::Roots => result.get("roots").is_some_and(|roots| roots.raw().starts_with('[')),
         }
     }
 
@@ -49,16 +64,37 @@ impl InputKind {
 pub struct Capabilities(Object);
 
 impl Capabilities {
-    /// What a client declared, less what the proxy cannot relay.
-    pub fn declared(mut declared: Object) -> Self {
-        // A task's id would name neither its upstream nor its owner.
+    /// What a client or a server declared, less what the proxy cannot relay in that `era`.
+    pub fn declared(mut declared: Object, era: Era) -> Self {
+        // The tasks of 2025-11-25 are another protocol than the extension.
         declared.take("tasks");
-        if let Some(extensions) = declared.get("extensions") {
+        if let Some(extensions) = declared.get("extensions").filter(|_| era == Era::Legacy) {
             let mut extensions = extensions.object().unwrap_or_default();
             extensions.take(TASKS_EXTENSION);
             declared.set("extensions", extensions);
         }
         Self(declared)
+    }
+
+    /// The same, with the tasks extension as the only one.
+    #[must_use]
+    pub fn with_tasks(self) -> Self {
+        Self(self.0.with("extensions", Object::new().with(TASKS_EXTENSION, Json::EMPTY_OBJECT)))
+    }
+
+    /// Whether they include the tasks extension.
+    pub fn has_tasks(&self) -> bool {
+        self.0
+            .object("extensions")
+            .is_some_and(|extensions| extensions.get(TASKS_EXTENSION).is_some())
+    }
+
+    /// The same, with sampling and its tools.
+    #[must_use]
+    pub fn with_sampling(self) -> Self {
+        let sampling =
+            self.0.object("sampling").unwrap_or_default().with("tools", Json::EMPTY_OBJECT);
+        Self(self.0.with("sampling", sampling))
     }
 
     /// Every kind of input that the proxy can relay.

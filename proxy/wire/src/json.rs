@@ -84,6 +84,12 @@ impl Json {
         memchr::memmem::find(self.bytes(), needle.as_bytes()).is_some()
     }
 
+    /// The same value in memory of its own, so that it does not keep a whole message alive.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self(self.raw().into())
+    }
+
     /// The content of a string.
     pub fn text(&self) -> Option<Text> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;

@@ -122,12 +122,26 @@ pub enum CallKind {
     Resource,
     /// `completion/complete`
     Completion,
+    /// `tasks/get`
+    GetTask,
+    /// `tasks/update`
+    UpdateTask,
+    /// `tasks/cancel`
+    CancelTask,
 }
 
 impl CallKind {
     /// The kind of call that `method` makes.
     pub fn of(method: &str) -> Option<Self> {
-        let all = [Self::Tool, Self::Prompt, Self::Resource, Self::Completion];
+        let all = [
+            Self::Tool,
+            Self::Prompt,
+            Self::Resource,
+            Self::Completion,
+            Self::GetTask,
+            Self::UpdateTask,
+            Self::CancelTask,
+        ];
         all.into_iter().find(|kind| kind.method() == method)
     }
 
@@ -138,6 +152,9 @@ impl CallKind {
             Self::Prompt => method::GET_PROMPT,
             Self::Resource => method::READ_RESOURCE,
             Self::Completion => method::COMPLETE,
+            Self::GetTask => method::GET_TASK,
+            Self::UpdateTask => method::UPDATE_TASK,
+            Self::CancelTask => method::CANCEL_TASK,
         }
     }
 
@@ -147,6 +164,17 @@ impl CallKind {
             Self::Tool | Self::Prompt => Some("name"),
             Self::Resource => Some("uri"),
             Self::Completion => None,
+            Self::GetTask | Self::UpdateTask | Self::CancelTask => Some("taskId"),
         }
+    }
+
+    /// Whether it is one of the three that do work: they count against limits, and may ask for input.
+    pub fn is_work(self) -> bool {
+        matches!(self, Self::Tool | Self::Prompt | Self::Resource)
+    }
+
+    /// Whether it is about a task, which only the modern era has.
+    pub fn is_of_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
     }
 }

@@ -20,6 +20,10 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 /// The listen request that a notification belongs to.
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+/// The upstream that a relayed request is from.
+pub const UPSTREAM: &str = "wyegate/upstream";
+/// The facts of a refusal.
+pub const REFUSAL: &str = "wyegate/refusal";
 /// Asks for progress, and names the request in each report of it.
 pub const PROGRESS_TOKEN: &str = "progressToken";
 

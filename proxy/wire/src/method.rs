@@ -26,6 +26,14 @@ pub const GET_PROMPT: &str = model::GetPromptRequestMethod::VALUE;
 pub const READ_RESOURCE: &str = model::ReadResourceRequestMethod::VALUE;
 /// `completion/complete`
 pub const COMPLETE: &str = model::CompleteRequestMethod::VALUE;
+/// `tasks/get`
+pub const GET_TASK: &str = model::GetTaskMethod::VALUE;
+/// `tasks/update`
+pub const UPDATE_TASK: &str = model::UpdateTaskMethod::VALUE;
+/// `tasks/cancel`
+pub const CANCEL_TASK: &str = model::CancelTaskMethod::VALUE;
+/// `notifications/tasks`
+pub const TASK_CHANGED: &str = model::TaskStatusNotificationMethod::VALUE;
 /// `resources/subscribe`
 pub const SUBSCRIBE: &str = model::SubscribeRequestMethod::VALUE;
 /// `resources/unsubscribe`

@@ -161,12 +161,8 @@ async fn volunteered_roots_are_withheld_even_beside_a_key_with_a_lone_surrogate(
 }
 
 #[tokio::test]
-async fn tasks_are_not_declared_even_beside_a_key_with_a_lone_surrogate() {
-    const TASKS: &str = "io.modelcontextprotocol/tasks";
-    for declared in [
-        json!({ "tasks": {}, "extensions": { TASKS: {} } }),
-        json!({ "extensions": { "ODD": {}, TASKS: {} } }),
-    ] {
+async fn tasks_of_the_legacy_era_are_not_declared_even_beside_a_key_with_a_lone_surrogate() {
+    for declared in [json!({ "tasks": {} }), json!({ "ODD": {}, "tasks": {} })] {
         let meta = json!({ "io.modelcontextprotocol/clientCapabilities": declared });
         let relayed = relayed_with_odd_key(json!({ "name": "up__echo", "_meta": meta })).await;
         assert!(!relayed.contains("tasks"), "{relayed}");

@@ -66,7 +66,9 @@ async fn sampling_passes_unchanged_in_both_directions() {
 
             let (asked, answered) = tokio::join!(call(&client, era), ask(&mock, upstream_era));
 
-            assert_eq!(asked, question(), "{era:?} to {upstream_era:?}");
+            let mut signed = question();
+            signed["_meta"]["wyegate/upstream"] = json!("up");
+            assert_eq!(asked, signed, "{era:?} to {upstream_era:?}");
             assert_eq!(answered, answer(), "{era:?} to {upstream_era:?}");
         }
     }

@@ -1,14 +1,15 @@
 //! The ids of requests to a client, and the way of its answers to the call that asked.
 //!
-//! In a fleet an id is a token that is sealed to its session. Its payload is the asking replica.
+//! An id is a token that is sealed to its session. Its payload is the JSON array of the kind of
+//! request and the asking replica, which is `null` outside a fleet.
 
 use serde::{Deserialize, Serialize};
 use wyegate_store::{Broken, Pipe, Purpose, ReplicaId, Subject};
 use wyegate_upstream::InputRequest;
-use wyegate_wire::{Json, Outcome};
+use wyegate_wire::{InputKind, Json, Outcome, RpcError};
 
 use super::LiveSessions;
-use super::live::{SessionKey, next_number};
+use super::live::SessionKey;
 use super::session::Session;
 use crate::rejection::Rejection;
 
@@ -27,26 +28,50 @@ impl Subject for Answer {
 impl Session {
     /// Keeps a request until the client answers it, and returns the id to send it under.
     pub(super) fn ask(&self, request: InputRequest) -> Option<Json> {
-        let id = match self.visit.store().fleet() {
-            None => format!("wyegate-{}", next_number()),
-            Some(fleet) => {
-                let (me, lifetime) =
-                    (fleet.bus().me().to_string(), self.expires - tokio::time::Instant::now());
-                self.visit
-                    .seal(Purpose::Ask, &self.name.to_string(), me.as_bytes(), lifetime)
-                    .ok()?
-                    .token
-            }
-        };
-        let id = Json::from(id.as_str());
+        let asker = (request.kind, self.visit.store().fleet().map(|fleet| fleet.bus().me()));
+        let (payload, lifetime) =
+            (serde_json::to_vec(&asker).ok()?, self.expires - tokio::time::Instant::now());
+        let id = Json::from(
+            self.visit
+                .seal(Purpose::Ask, &self.name.to_string(), &payload, lifetime)
+                .ok()?
+                .token
+                .as_str(),
+        );
         self.live.ask(id.clone(), request);
         Some(id)
     }
 
+    /// A late or repeated answer is dropped without an error: it is no fault of the client's, and
+    /// some clients give up their session on one.
     pub(super) async fn answer(&self, id: Json, outcome: Outcome) -> Result<(), Rejection> {
-        let elsewhere = self.visit.store().fleet().and_then(|fleet| {
-            Some((fleet, self.asker(&id).filter(|asker| *asker != fleet.bus().me())?))
-        });
+        let (kind, asker) = self.open_id(&id).ok_or(Rejection::UnknownRequest)?;
+        if outcome.as_ref().is_ok_and(|result| !kind.is_answered_by(result)) {
+            // The client will not answer again, so the call must not go on waiting.
+            let wrong = RpcError::invalid_params(format!(
+                "The client's answer is not a result of {}",
+                kind.method()
+            ));
+            return self
+                .deliver(asker, id, Err(wrong))
+                .await
+                .and(Err(Rejection::WrongAnswer(kind.method())));
+        }
+        self.deliver(asker, id, outcome).await
+    }
+
+    async fn deliver(
+        &self,
+        asker: Option<ReplicaId>,
+        id: Json,
+        outcome: Outcome,
+    ) -> Result<(), Rejection> {
+        let elsewhere = self
+            .visit
+            .store()
+            .fleet()
+            .zip(asker)
+            .filter(|(fleet, asker)| *asker != fleet.bus().me());
         let Some((fleet, asker)) = elsewhere else {
             self.live.answer(&id, outcome);
             return Ok(());
@@ -59,10 +84,10 @@ impl Session {
         })
     }
 
-    fn asker(&self, id: &Json) -> Option<ReplicaId> {
+    fn open_id(&self, id: &Json) -> Option<(InputKind, Option<ReplicaId>)> {
         let opened =
             self.visit.open(Purpose::Ask, &self.name.to_string(), id.text()?.as_bytes())?;
-        ReplicaId::parse(str::from_utf8(&opened.payload).ok()?)
+        serde_json::from_slice(&opened.payload).ok()
     }
 }
 

@@ -92,8 +92,8 @@ impl Call {
                 }
                 Some(Event::Withdrawn(key)) => self.withdraw(|asked| *asked == key),
                 Some(Event::Finished(result)) => self.finish(Some(result)),
-                // A cancelled request gets no response, and only a modern client's is suspended.
-                None | Some(Event::Suspended(_)) => self.finish(None),
+                // A cancelled request gets no response, and only a modern client's is deferred.
+                None | Some(Event::Deferred(_)) => self.finish(None),
             }
         }
     }

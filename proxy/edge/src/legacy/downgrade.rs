@@ -12,7 +12,7 @@ pub(super) fn result(mut result: Object, kind: CallKind, revision: Revision) -> 
             let content = link_as_text(message.object("content")?)?;
             Some(message.with("content", content))
         }),
-        CallKind::Resource | CallKind::Completion => {}
+        _ => {}
     }
     result
 }

@@ -99,8 +99,7 @@ impl Live {
     pub(super) fn cancel_now_or_soon(self: &Arc<Self>, id: &Json) -> bool {
         let mut state = self.state.lock();
         if state.early.len() < MOST_EARLY && id.raw().len() <= LONGEST_EARLY {
-            // Copied, or it would keep the whole request in memory.
-            state.early.extend(Json::parse(id.raw()));
+            state.early.push(id.detached());
             let (live, id) = (self.clone(), state.early.last().cloned());
             tokio::spawn(async move {
                 tokio::time::sleep(EARLY_TIME).await;
@@ -177,7 +176,7 @@ impl Live {
     }
 }
 
-pub(super) fn next_number() -> u64 {
+fn next_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }

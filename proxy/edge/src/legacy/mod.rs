@@ -33,7 +33,7 @@ pub(crate) async fn initialize(visit: &Visit, request: Opened, accept: Accept) -
         Ok(begun) => begun,
         Err(error) => return accept.one(StatusCode::OK, Message::response(request.id, Err(error))),
     };
-    let description = visit.describe().await;
+    let description = visit.describe(Era::Legacy).await;
     let mut result = Object::new()
         .with("protocolVersion", revision.name())
         .with("capabilities", description.capabilities)
@@ -97,7 +97,8 @@ pub(crate) async fn end_session(
 }
 
 fn dispatch(session: Session, request: Opened, accept: Accept) -> Messages {
-    match CallKind::of(&request.method).filter(|_| request.flaw.is_none()) {
+    match CallKind::of(&request.method).filter(|kind| request.flaw.is_none() && !kind.is_of_task())
+    {
         Some(kind) => call::messages(session, kind, request, accept),
         None => {
             async move { Message::response(request.id.clone(), answer(&session, request).await) }

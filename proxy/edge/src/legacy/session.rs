@@ -40,7 +40,7 @@ impl Session {
         let revision = revision.unwrap_or(Revision::LATEST_LEGACY);
 
         let mut capabilities =
-            Capabilities::declared(params.object("capabilities").unwrap_or_default());
+            Capabilities::declared(params.object("capabilities").unwrap_or_default(), Era::Legacy);
         if capabilities.to_json().raw().len() > MOST_CAPABILITY_BYTES {
             capabilities = capabilities.essentials();
         }
@@ -121,5 +121,8 @@ impl Session {
 
 fn decode(payload: &[u8]) -> Option<(Revision, Capabilities)> {
     let (revision, capabilities) = str::from_utf8(payload).ok()?.split_once(' ')?;
-    Some((Revision::named(revision)?, Capabilities::declared(Json::parse(capabilities)?.object()?)))
+    Some((
+        Revision::named(revision)?,
+        Capabilities::declared(Json::parse(capabilities)?.object()?, Era::Legacy),
+    ))
 }

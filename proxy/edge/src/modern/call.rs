@@ -47,12 +47,7 @@ impl Round {
                 },
                 Event::Log(params) => return Some(Message::notification(method::LOG, params)),
                 Event::NeedsInput(_) | Event::Withdrawn(_) => continue,
-                Event::Suspended(result) => {
-                    break Message::response(
-                        self.id.clone(),
-                        Ok(result.with("resultType", "input_required")),
-                    );
-                }
+                Event::Deferred(result) => break Message::response(self.id.clone(), Ok(result)),
                 Event::Finished(result) => {
                     let result = if self.kind == CallKind::Resource {
                         result.map(with_cache_hints)

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName};
 use wyegate_upstream::{Client, Logs};
-use wyegate_wire::{CallKind, Capabilities, Code, Object, Revision, RpcError, header, meta};
+use wyegate_wire::{CallKind, Capabilities, Code, Era, Object, Revision, RpcError, header, meta};
 
 use crate::request::Opened;
 
@@ -42,7 +42,7 @@ pub(super) fn check(headers: &HeaderMap, request: &Opened) -> Result<Client, Rpc
     };
     let info = request.meta.get(meta::CLIENT_INFO).cloned();
     Ok(Client {
-        capabilities: Capabilities::declared(capabilities),
+        capabilities: Capabilities::declared(capabilities, Era::Modern),
         info,
         logs,
         ..Client::default()

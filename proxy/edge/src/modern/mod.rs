@@ -42,10 +42,12 @@ pub(crate) async fn respond(
             .map(uncacheable)
             .map_err(outcome::error),
         (_, method::DISCOVER) => Ok(uncacheable(Box::pin(discover(&visit)).await)),
-        (_, method::LISTEN) => match Box::pin(listen::open(edge, visit, request, accept)).await {
-            Ok(response) => return response,
-            Err(error) => Err(error),
-        },
+        (_, method::LISTEN) => {
+            match Box::pin(listen::open(edge, visit, request, client, accept)).await {
+                Ok(response) => return response,
+                Err(error) => Err(error),
+            }
+        }
         _ => {
             return accept.one(
                 StatusCode::NOT_FOUND,
@@ -53,11 +55,12 @@ pub(crate) async fn respond(
             );
         }
     };
-    accept.one(StatusCode::OK, complete(id, outcome))
+    let response = complete(id, outcome);
+    accept.one(status(&response), response)
 }
 
 async fn discover(visit: &Visit) -> Object {
-    let description = visit.describe().await;
+    let description = visit.describe(Era::Modern).await;
     let mut result = Object::new()
         .with("supportedVersions", supported_versions())
         .with("capabilities", description.capabilities)

@@ -45,7 +45,7 @@ pub(super) enum Report {
     Log(Object),
     NeedsInput(Vec<(Text, InputKind, Object)>),
     Withdrawn(Text),
-    Suspended(Object),
+    Deferred(Object),
     Finished(Result<Object, Refusal>),
 }
 
@@ -131,7 +131,7 @@ impl Forwarded {
                 Event::NeedsInput(NeedsInput { requests: requests.collect(), rest: Object::new() })
             }
             Ok(Report::Withdrawn(key)) => Event::Withdrawn(key),
-            Ok(Report::Suspended(result)) => Event::Suspended(result),
+            Ok(Report::Deferred(result)) => Event::Deferred(result),
             Ok(Report::Finished(result)) => Event::Finished(result),
             Ok(Report::Declined) | Err(Broken) => Event::Finished(Err(lost(&self.upstream))),
         }

@@ -72,7 +72,7 @@ async fn report(mut relay: Relay, pipe: &Pipe, asked: &Asked) -> Result<(), Brok
                 report
             }
             Event::Withdrawn(key) => Report::Withdrawn(key),
-            Event::Suspended(result) => return pipe.send(&Report::Suspended(result)).await,
+            Event::Deferred(result) => return pipe.send(&Report::Deferred(result)).await,
             Event::Finished(result) => return pipe.send(&Report::Finished(result)).await,
         };
         pipe.send(&report).await?;

@@ -27,12 +27,11 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn new(settings: &wyegate_config::Remote, site: &Site) -> Result<Self, TlsError> {
-        let trust = match &settings.authorities {
-            Some(authorities) => Trust::none().and(authorities)?,
-            None if settings.url.scheme() == "https" => Trust::system(),
-            None => Trust::none(),
-        };
-        let trust = trust.and(&site.supervisor.outbound.authorities)?;
+        let trust = Trust::towards(
+            &settings.url,
+            settings.authorities.as_deref(),
+            &site.supervisor.outbound,
+        )?;
         let mut headers = settings.headers.clone();
 
         headers.entry(USER_AGENT).or_insert(wyegate_net::AGENT);

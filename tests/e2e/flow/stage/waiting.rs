@@ -38,15 +38,16 @@ impl Waiting {
     }
 
     /// The next message, which must be a request for input, with its `method` and `params`.
+    /// The upstream's name, which the proxy adds, is taken out again.
     pub async fn question(&mut self) -> Value {
         self.asked = self.next().await;
         if self.is_legacy() {
             assert!(self.asked["id"].is_string() || self.asked["id"].is_number(), "{}", self.asked);
             assert!(self.asked["method"].is_string(), "no request: {}", self.asked);
-            return self.asked.clone();
+            return unsigned(self.asked.clone());
         }
         assert_eq!(self.asked["result"]["resultType"], "input_required", "{}", self.asked);
-        self.asked["result"]["inputRequests"][self.key()].clone()
+        unsigned(self.asked["result"]["inputRequests"][self.key()].clone())
     }
 
     /// Answers the latest question as the client's era does.
@@ -80,4 +81,17 @@ impl Waiting {
     fn is_legacy(&self) -> bool {
         self.client.session.is_some()
     }
+}
+
+fn unsigned(mut request: Value) -> Value {
+    let params = request["params"].as_object_mut().unwrap();
+    let Some(Value::Object(meta)) = params.get_mut("_meta") else { return request };
+    let Some(Value::String(upstream)) = meta.remove("wyegate/upstream") else { return request };
+    if meta.is_empty() {
+        params.remove("_meta");
+    }
+    if let Some(Value::String(message)) = params.get_mut("message") {
+        *message = message.strip_prefix(&format!("[{upstream}] ")).unwrap().to_owned();
+    }
+    request
 }

@@ -1,0 +1,132 @@
+//! Charges sampling to `max_rpm` and to the tenant's `sampling_tokens` limits.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use wyegate_model::blocks;
+use wyegate_policy::{Limit, Measure, Rate};
+use wyegate_store::{Amount, Charge, Name, NotAdmitted};
+use wyegate_wire::{Json, Object};
+
+use super::Asker;
+use super::denial::Why;
+use crate::Wait;
+
+const BYTES_PER_TOKEN: usize = 4;
+/// What an image or a sound counts for, whatever its size.
+const MEDIA_TOKENS: usize = 1000;
+
+/// The tokens that are set aside for one request.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub(crate) struct Reservation {
+    input: u64,
+    output: u64,
+}
+
+impl Reservation {
+    /// For a request whose `maxTokens` has been capped.
+    pub(super) fn of(params: &Object) -> Self {
+        let messages = params.get("messages").and_then(Json::items).unwrap_or_default();
+        let bytes = ["systemPrompt", "messages", "tools"]
+            .into_iter()
+            .filter_map(|key| params.get(key))
+            .map(|json| json.raw().len());
+        let input = estimate(
+            bytes.sum(),
+            messages.iter().filter_map(Json::object).flat_map(|message| blocks(&message)),
+        );
+        Self { input, output: params.get("maxTokens").and_then(Json::decode).unwrap_or(0) }
+    }
+
+    pub(super) fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+
+    /// What a request is taken to have used, by the size of its answer.
+    pub(crate) fn used_by(self, result: &Object) -> u64 {
+        let bytes = result.get("content").map_or(0, |content| content.raw().len());
+        self.input + estimate(bytes, blocks(result).into_iter()).min(self.output)
+    }
+}
+
+/// The tokens in JSON of so many `bytes`, which holds these `blocks`.
+fn estimate(bytes: usize, outer: impl Iterator<Item = Object>) -> u64 {
+    // A tool's result holds blocks in turn.
+    let all = outer.flat_map(|block| blocks(&block).into_iter().chain([block]));
+    let media =
+        all.filter(|block| matches!(block.text("type").as_deref(), Some("image" | "audio")));
+    let (count, data) = media.fold((0, 0), |(count, data), block| {
+        (count + 1, data + block.get("data").map_or(0, |data| data.raw().len()))
+    });
+    (bytes.saturating_sub(data).div_ceil(BYTES_PER_TOKEN) + count * MEDIA_TOKENS) as u64
+}
+
+impl Asker {
+    pub(super) fn has_budget(&self) -> bool {
+        !self.budgets(0).is_empty()
+    }
+
+    /// Takes so many requests and tokens from every limit, or from none.
+    pub(super) async fn reserve(&self, requests: usize, tokens: u64) -> Result<(), Why> {
+        let (limits, mut charges): (Vec<_>, Vec<_>) =
+            self.budgets(tokens.try_into().unwrap_or(i64::MAX)).into_iter().unzip();
+        let is_too_small = |limit: &&&Limit| matches!(limit.measure, Measure::SamplingTokens(rate) if rate.burst < tokens);
+        if let Some(limit) = limits.iter().find(is_too_small) {
+            return Err(Why::OverBudget(limit.name.clone(), tokens, None));
+        }
+        let (settings, [tenant, issuer, subject]) =
+            (self.upstream.settings(), self.visit.user().parts());
+        let most = settings.sampling.as_ref().and_then(|sampling| sampling.max_rpm);
+        charges.extend(most.map(|count| Charge {
+            meter: Name::of([tenant, "max_rpm", &settings.name, issuer, subject]),
+            amount: Amount::Tokens(
+                Rate { count, period: Duration::from_secs(60), burst: count },
+                requests as i64,
+            ),
+            wait: Duration::ZERO,
+        }));
+        if charges.is_empty() {
+            return Ok(());
+        }
+        match self.visit.store().limiter().admit(tenant, &charges).await {
+            Ok(_) => Ok(()),
+            Err(NotAdmitted::Unavailable) => {
+                Err(Why::Unavailable("its budget is in a Redis that is unavailable".into()))
+            }
+            Err(NotAdmitted::Over(index, wait)) => Err(match limits.get(index) {
+                Some(limit) => Why::OverBudget(limit.name.clone(), tokens, Some(Wait(wait))),
+                None => Why::TooOften(most.unwrap_or_default(), Wait(wait)),
+            }),
+        }
+    }
+
+    /// Turns a reservation into a charge of the tokens `used`.
+    pub(crate) async fn settle(&self, reservation: Reservation, used: u64) {
+        // A server's count is believed only so far that it cannot close a budget for ever.
+        let [used, reserved] = [used.min(u32::MAX.into()), reservation.total()]
+            .map(|tokens| i64::try_from(tokens).unwrap_or(i64::MAX));
+        let charges: Vec<_> =
+            self.budgets(used - reserved).into_iter().map(|(_, charge)| charge).collect();
+        self.visit.store().limiter().adjust(self.visit.tenant.name(), charges).await;
+    }
+
+    fn budgets(&self, tokens: i64) -> Vec<(&Limit, Charge)> {
+        let (tenant, mut budgets) = (&self.visit.tenant, Vec::new());
+        for limit in &tenant.limits {
+            let Measure::SamplingTokens(rate) = limit.measure else { continue };
+            tenant.for_each_meter(
+                limit,
+                &self.visit.identity.caller,
+                &self.upstream,
+                self.target(),
+                |meter| {
+                    budgets.push((
+                        limit,
+                        Charge { meter, amount: Amount::Tokens(rate, tokens), wait: limit.wait },
+                    ));
+                },
+            );
+        }
+        budgets
+    }
+}

@@ -1,0 +1,181 @@
+//! Holds one request to its upstream's settings, and decides who answers it.
+
+use wyegate_config::Sampling;
+use wyegate_model::blocks;
+use wyegate_upstream::{Client, InputRequest};
+use wyegate_wire::{InputKind, Json, Object, meta};
+
+use super::denial::Why;
+use super::{Asker, Reservation};
+
+/// The parameters that are judged or rewritten.
+const JUDGED: [&str; 9] = [
+    "maxTokens",
+    "messages",
+    "systemPrompt",
+    "tools",
+    "includeContext",
+    "modelPreferences",
+    "message",
+    "mode",
+    meta::META,
+];
+
+/// A request that may go on.
+pub(crate) struct Granted {
+    pub(crate) answerer: Answerer,
+    /// `None` unless a budget covers it.
+    pub(crate) reservation: Option<Reservation>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Answerer {
+    Client,
+    /// The tenant's model at this place.
+    Model(usize),
+}
+
+impl Asker {
+    /// Rewrites the request as its answerer is to get it.
+    pub(super) fn vet(
+        &self,
+        request: &mut InputRequest,
+        client: &Client,
+        tool_rounds: &mut usize,
+    ) -> Result<Answerer, Why> {
+        let (settings, kind, params) =
+            (self.upstream.settings(), request.kind, &mut request.params);
+        if !settings.may_ask_for(kind) {
+            return Err(Why::NotOnOffer(format!("{} is turned off for it", kind.capability())));
+        }
+        params
+            .ensure_unambiguous(&JUDGED)
+            .map_err(|ambiguous| Why::Unfit(ambiguous.to_string()))?;
+        let answerer = match settings.fallback().filter(|_| kind == InputKind::Sampling) {
+            Some(fallback) if fallback.is_always || !client.can_answer(kind, params) => {
+                Answerer::Model(fallback.model)
+            }
+            _ if client.can_answer(kind, params) => Answerer::Client,
+            _ if kind == InputKind::Sampling => {
+                return Err(Why::NotOnOffer(
+                    "the client cannot answer it, and there is no fallback model".into(),
+                ));
+            }
+            _ => return Err(Why::NotOnOffer("the client cannot answer it".into())),
+        };
+        if let Some(sampling) = settings.sampling.as_ref().filter(|_| kind == InputKind::Sampling) {
+            check_size(params, sampling)?;
+            check_tool_rounds(params, sampling, tool_rounds)?;
+            narrow_hints(params, &sampling.allowed_models)?;
+            self.confine_context(params);
+            cap_tokens(params, sampling.max_tokens_cap, self.has_budget());
+        }
+        self.sign(kind, params);
+        Ok(answerer)
+    }
+
+    /// To a client of `/mcp`, "this server" is every upstream.
+    fn confine_context(&self, params: &mut Object) {
+        let widest = if self.visit.endpoint.is_merged() { "none" } else { "thisServer" };
+        if params
+            .get("includeContext")
+            .is_some_and(|asked| asked.text().is_none_or(|asked| asked != "none"))
+        {
+            params.set("includeContext", widest);
+        }
+    }
+
+    /// Names the upstream, where the client would otherwise know only of the proxy.
+    fn sign(&self, kind: InputKind, params: &mut Object) {
+        let (settings, endpoint) = (self.upstream.settings(), &self.visit.endpoint);
+        let stands_alone =
+            !endpoint.is_merged() || (endpoint.upstreams.len() == 1 && settings.prefix.is_empty());
+        if stands_alone {
+            return;
+        }
+        params.set(
+            meta::META,
+            params
+                .object(meta::META)
+                .unwrap_or_default()
+                .with(meta::UPSTREAM, settings.name.as_str()),
+        );
+        if kind == InputKind::Elicitation {
+            let message =
+                format!("[{}] {}", settings.name, params.text("message").unwrap_or_default());
+            params.set("message", message.as_str());
+        }
+    }
+}
+
+fn check_size(params: &Object, sampling: &Sampling) -> Result<(), Why> {
+    let most = sampling.max_prompt_size;
+    (params.size() <= most)
+        .then_some(())
+        .ok_or_else(|| Why::Unfit(format!("it is over {most} bytes (sampling.max_prompt_size)")))
+}
+
+/// The rounds so far are the call's earlier requests with tools, or the results in this prompt: a
+/// server can cut a conversation short, or carry it over from another call.
+fn check_tool_rounds(params: &Object, sampling: &Sampling, earlier: &mut usize) -> Result<(), Why> {
+    let Some(most) = sampling.max_tool_rounds.filter(|_| params.get("tools").is_some()) else {
+        return Ok(());
+    };
+    let is_result = |block: &Object| block.text("type").is_some_and(|kind| kind == "tool_result");
+    let messages = params.get("messages").and_then(Json::items).unwrap_or_default();
+    let in_prompt = messages
+        .iter()
+        .filter_map(Json::object)
+        .filter(|message| blocks(message).iter().any(is_result))
+        .count();
+    if most == 0 || in_prompt.max(*earlier) > most {
+        return Err(Why::Unfit(format!(
+            "it may have {most} rounds of tool use (sampling.max_tool_rounds)"
+        )));
+    }
+    *earlier += 1;
+    Ok(())
+}
+
+/// A hint is a part of a model's name, so each becomes the allowed models that it fits.
+fn narrow_hints(params: &mut Object, allowed: &[String]) -> Result<(), Why> {
+    if allowed.is_empty() {
+        return Ok(());
+    }
+    let preferences = params.object("modelPreferences").unwrap_or_default();
+    preferences
+        .ensure_unambiguous(&["hints"])
+        .map_err(|ambiguous| Why::Unfit(ambiguous.to_string()))?;
+    let hints = preferences.get("hints").and_then(Json::items).unwrap_or_default();
+    let hints: Vec<_> = hints.iter().filter_map(|hint| hint.object()?.text("name")).collect();
+    let rank = |model: &String| {
+        if hints.is_empty() {
+            Some(0)
+        } else {
+            hints.iter().position(|hint| model.contains(hint.as_str()))
+        }
+    };
+    let mut fitting: Vec<_> =
+        allowed.iter().filter_map(|model| Some((rank(model)?, model))).collect();
+    if fitting.is_empty() {
+        return Err(Why::Unfit(
+            "it asks for none of the models that it may (sampling.allowed_models)".into(),
+        ));
+    }
+    fitting.sort_by_key(|&(rank, _)| rank);
+    let hints: Vec<_> = fitting
+        .into_iter()
+        .map(|(_, model)| Object::new().with("name", model.as_str()).into())
+        .collect();
+    params.set("modelPreferences", preferences.with("hints", Json::array(&hints)));
+    Ok(())
+}
+
+/// To some model servers, a missing or negative number means no limit.
+fn cap_tokens(params: &mut Object, cap: Option<u64>, has_budget: bool) {
+    let asked = params.get("maxTokens").and_then(Json::decode::<f64>).filter(|asked| *asked >= 1.0);
+    if cap.is_some() || has_budget {
+        let tokens = asked.map_or(cap.unwrap_or(Sampling::USUAL_CAP), |asked| asked as u64);
+        params.set("maxTokens", tokens.min(cap.unwrap_or(u64::MAX)));
+    }
+}

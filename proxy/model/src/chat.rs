@@ -1,0 +1,234 @@
+//! The parameters and the result of `sampling/createMessage`, and what both dialects share.
+
+use wyegate_wire::{Json, Object, Text};
+
+use crate::ModelError;
+
+/// What a model is asked.
+pub struct Prompt {
+    pub(crate) turns: Vec<Turn>,
+    /// In the form that both dialects have.
+    pub(crate) tools: Option<Json>,
+    pub(crate) tool_choice: Option<Text>,
+    pub(crate) max_tokens: Option<Json>,
+    pub(crate) temperature: Option<Json>,
+    pub(crate) stop: Option<Json>,
+}
+
+/// One message, with the role that both dialects give it.
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub(crate) role: &'static str,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) tool_uses: Vec<ToolUse>,
+    /// The use that a `tool` message is the result of.
+    pub(crate) result_of: Option<Text>,
+}
+
+pub(crate) enum Part {
+    Text(Text),
+    /// Its media type, and its base64.
+    Image(Text, Text),
+}
+
+pub(crate) struct ToolUse {
+    pub(crate) id: Text,
+    pub(crate) name: Text,
+    pub(crate) input: Json,
+}
+
+/// What a model has answered.
+pub struct Completion {
+    pub(crate) model: Option<Text>,
+    pub(crate) text: Text,
+    pub(crate) tool_uses: Vec<ToolUse>,
+    pub(crate) is_cut_short: bool,
+    /// The tokens of prompt and answer together, if the server says.
+    pub tokens: Option<u64>,
+}
+
+/// The blocks of a message or a tool's result, whose `content` is one block or a list of them.
+pub fn blocks(holder: &Object) -> Vec<Object> {
+    let blocks = holder
+        .get("content")
+        .map(|content| content.items().unwrap_or_else(|| vec![content.clone()]));
+    blocks.iter().flatten().map(|block| block.object().unwrap_or_default()).collect()
+}
+
+impl Prompt {
+    /// Reads the parameters of a request.
+    pub fn read(params: &Object) -> Result<Self, ModelError> {
+        let system = params.text("systemPrompt").map(|text| Turn {
+            role: "system",
+            parts: vec![Part::Text(text)],
+            ..Turn::default()
+        });
+        let mut turns = Vec::from_iter(system);
+        for message in params
+            .get("messages")
+            .and_then(Json::items)
+            .ok_or(ModelError::Unfit("it has no `messages`"))?
+        {
+            add_message(&mut turns, &message.object().unwrap_or_default())?;
+        }
+        let tools = params.get("tools").and_then(Json::items).filter(|tools| !tools.is_empty());
+        Ok(Self {
+            turns,
+            tools: tools.map(|tools| Json::array(&tools.iter().map(function).collect::<Vec<_>>())),
+            tool_choice: params.object("toolChoice").and_then(|choice| choice.text("mode")),
+            max_tokens: params.get("maxTokens").cloned(),
+            temperature: params.get("temperature").cloned(),
+            stop: params.get("stopSequences").filter(|stop| stop.is_longer_than(0)).cloned(),
+        })
+    }
+}
+
+fn add_message(turns: &mut Vec<Turn>, message: &Object) -> Result<(), ModelError> {
+    let mut turn = match message.text("role").as_deref() {
+        Some("user") => Turn { role: "user", ..Turn::default() },
+        Some("assistant") => Turn { role: "assistant", ..Turn::default() },
+        _ => return Err(ModelError::Unfit("a `role` is neither `user` nor `assistant`")),
+    };
+    for block in blocks(message) {
+        match block.text("type").as_deref() {
+            Some("tool_use") => turn.tool_uses.push(ToolUse {
+                id: member(&block, "id")?,
+                name: member(&block, "name")?,
+                input: block.get("input").cloned().unwrap_or(Json::EMPTY_OBJECT),
+            }),
+            Some("tool_result") => {
+                let parts = result_parts(&block)?.into_iter();
+                // A `tool` message holds only text, so its images follow in the user's.
+                let (parts, images): (Vec<_>, Vec<_>) =
+                    parts.partition(|part| matches!(part, Part::Text(_)));
+                turns.push(Turn {
+                    role: "tool",
+                    parts,
+                    result_of: Some(member(&block, "toolUseId")?),
+                    ..Turn::default()
+                });
+                turn.parts.extend(images);
+            }
+            _ => turn.parts.push(part(&block)?),
+        }
+    }
+    if !turn.parts.is_empty() || !turn.tool_uses.is_empty() {
+        turns.push(turn);
+    }
+    Ok(())
+}
+
+fn result_parts(result: &Object) -> Result<Vec<Part>, ModelError> {
+    let as_text = |json: &Json| Part::Text(json.raw().into());
+    let read = |block: &Object| match block.text("type").as_deref() {
+        Some("resource" | "resource_link") => Ok(as_text(&block.to_json())),
+        _ => part(block),
+    };
+    let mut parts = blocks(result).iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    if parts.is_empty() {
+        parts.extend(result.get("structuredContent").map(as_text));
+    }
+    if result.get("isError").is_some_and(Json::is_true) {
+        parts.insert(0, Part::Text("The tool failed.".into()));
+    }
+    Ok(parts)
+}
+
+fn part(block: &Object) -> Result<Part, ModelError> {
+    match block.text("type").as_deref() {
+        Some("text") => Ok(Part::Text(member(block, "text")?)),
+        Some("image") => Ok(Part::Image(member(block, "mimeType")?, member(block, "data")?)),
+        _ => Err(ModelError::Unfit("it holds something other than text, images and tool use")),
+    }
+}
+
+fn member(block: &Object, key: &str) -> Result<Text, ModelError> {
+    block.text(key).ok_or(ModelError::Unfit("a content block is incomplete"))
+}
+
+fn function(tool: &Json) -> Json {
+    let (tool, mut function) = (tool.object().unwrap_or_default(), Object::new());
+    for (theirs, own) in
+        [("name", "name"), ("description", "description"), ("parameters", "inputSchema")]
+    {
+        function.set_or_remove(theirs, tool.get(own).cloned());
+    }
+    Object::new().with("type", "function").with("function", function).into()
+}
+
+impl Turn {
+    /// Its text parts, as one.
+    pub(crate) fn text(&self) -> Json {
+        let texts = self.parts.iter().filter_map(|part| {
+            if let Part::Text(text) = part { Some(text.as_str()) } else { None }
+        });
+        texts.collect::<Vec<_>>().join("\n").as_str().into()
+    }
+
+    /// Its `tool_calls`, with each input as the dialect has it.
+    pub(crate) fn tool_calls(&self, arguments: impl Fn(&Json) -> Json) -> Option<Json> {
+        let call = |ToolUse { id, name, input }: &ToolUse| {
+            let function =
+                Object::new().with("name", name.as_str()).with("arguments", arguments(input));
+            Object::new()
+                .with("id", id.as_str())
+                .with("type", "function")
+                .with("function", function)
+                .into()
+        };
+        (!self.tool_uses.is_empty())
+            .then(|| Json::array(&self.tool_uses.iter().map(call).collect::<Vec<_>>()))
+    }
+}
+
+impl Completion {
+    /// Reads an assistant's `message`, in either dialect.
+    pub(crate) fn read(reply: &Object, message: &Object, prompt: &Prompt) -> Option<Self> {
+        let tool_use = |(index, call): (usize, &Json)| {
+            let call = call.object()?;
+            let function = call.object("function")?;
+            let input = function.get("arguments").cloned().unwrap_or(Json::EMPTY_OBJECT);
+            let input = match input.text() {
+                Some(text) if text.trim().is_empty() => Json::EMPTY_OBJECT,
+                Some(text) => Json::parse(&text)?,
+                None => input,
+            };
+            // Older Ollamas give none, and it must differ from those earlier in the conversation.
+            let id = call.text("id").filter(|id| !id.is_empty());
+            let id = id.unwrap_or_else(|| format!("call_{}_{index}", prompt.turns.len()).into());
+            input.is_object().then_some(ToolUse { id, name: function.text("name")?, input })
+        };
+        let calls =
+            message.get("tool_calls").and_then(Json::items).filter(|_| prompt.tools.is_some());
+        Some(Self {
+            model: reply.text("model"),
+            text: message.text("content").unwrap_or_default(),
+            tool_uses: calls.iter().flatten().enumerate().map(tool_use).collect::<Option<_>>()?,
+            is_cut_short: false,
+            tokens: None,
+        })
+    }
+
+    /// The result of the request.
+    pub fn to_result(&self) -> Object {
+        let text = Object::new().with("type", "text").with("text", self.text.as_str()).to_json();
+        let uses = self.tool_uses.iter().map(|ToolUse { id, name, input }| {
+            let block = Object::new().with("type", "tool_use").with("id", id.as_str());
+            block.with("name", name.as_str()).with("input", input.clone()).to_json()
+        });
+        // Without tools, servers of older revisions take only a single block.
+        let (content, stop) = if self.tool_uses.is_empty() {
+            (text, if self.is_cut_short { "maxTokens" } else { "endTurn" })
+        } else {
+            let blocks: Vec<_> =
+                (!self.text.is_empty()).then_some(text).into_iter().chain(uses).collect();
+            (Json::array(&blocks), "toolUse")
+        };
+        let model = self.model.as_deref().unwrap_or_default();
+        Object::new()
+            .with("role", "assistant")
+            .with("content", content)
+            .with("model", model)
+            .with("stopReason", stop)
+    }
+}

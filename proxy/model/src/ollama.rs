@@ -1,0 +1,51 @@
+//! Ollama's own chat API.
+
+use std::collections::HashMap;
+
+use wyegate_wire::{Json, Object, Text};
+
+use crate::chat::{Part, Turn};
+use crate::{Completion, Prompt};
+
+pub(crate) fn request(prompt: &Prompt) -> Object {
+    let uses = prompt.turns.iter().flat_map(|turn| &turn.tool_uses);
+    let tool_names = uses.map(|used| (&used.id, &used.name)).collect();
+    let messages: Vec<Json> = prompt.turns.iter().map(|turn| message(turn, &tool_names)).collect();
+    let mut options = Object::new();
+    options.set_or_remove("num_predict", prompt.max_tokens.clone());
+    options.set_or_remove("temperature", prompt.temperature.clone());
+    options.set_or_remove("stop", prompt.stop.clone());
+    let mut body = Object::new().with("messages", Json::array(&messages)).with("options", options);
+    // It has no `tool_choice`: tools can be withheld, but not insisted on.
+    body.set_or_remove(
+        "tools",
+        prompt.tools.clone().filter(|_| prompt.tool_choice.as_deref() != Some("none")),
+    );
+    body
+}
+
+fn message(turn: &Turn, tool_names: &HashMap<&Text, &Text>) -> Json {
+    let images = turn.parts.iter().filter_map(|part| {
+        if let Part::Image(_, data) = part { Some(data.as_str().into()) } else { None }
+    });
+    let images: Vec<Json> = images.collect();
+    let mut message = Object::new().with("role", turn.role).with("content", turn.text());
+    message.set_or_remove("images", (!images.is_empty()).then(|| Json::array(&images)));
+    message.set_or_remove("tool_calls", turn.tool_calls(Json::clone));
+    if let Some(id) = &turn.result_of {
+        message.set("tool_call_id", id.as_str());
+        message.set_or_remove("tool_name", tool_names.get(id).map(|name| name.as_str().into()));
+    }
+    message.into()
+}
+
+pub(crate) fn completion(reply: &Object, prompt: &Prompt) -> Option<Completion> {
+    let count = |key| reply.get(key)?.decode::<u64>();
+    Some(Completion {
+        is_cut_short: reply.text("done_reason").is_some_and(|reason| reason == "length"),
+        // A count of zero is left out.
+        tokens: count("eval_count")
+            .map(|output| output.saturating_add(count("prompt_eval_count").unwrap_or(0))),
+        ..Completion::read(reply, &reply.object("message")?, prompt)?
+    })
+}

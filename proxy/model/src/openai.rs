@@ -1,0 +1,56 @@
+//! OpenAI's chat completions, as vLLM, llama.cpp and many others serve them.
+
+use wyegate_wire::{Json, Object};
+
+use crate::chat::{Part, Turn};
+use crate::{Completion, Prompt};
+
+pub(crate) fn request(prompt: &Prompt) -> Object {
+    let messages: Vec<Json> = prompt.turns.iter().map(message).collect();
+    let mut body = Object::new().with("messages", Json::array(&messages));
+    body.set_or_remove("max_tokens", prompt.max_tokens.clone());
+    body.set_or_remove("temperature", prompt.temperature.clone());
+    body.set_or_remove("stop", prompt.stop.clone());
+    if let Some(tools) = &prompt.tools {
+        body.set("tools", tools.clone());
+        body.set_or_remove("tool_choice", prompt.tool_choice.as_deref().map(Json::from));
+    }
+    body
+}
+
+fn message(turn: &Turn) -> Json {
+    let part = |part: &Part| match part {
+        Part::Text(text) => {
+            Object::new().with("type", "text").with("text", text.as_str()).to_json()
+        }
+        Part::Image(media_type, data) => {
+            let url =
+                Object::new().with("url", format!("data:{media_type};base64,{data}").as_str());
+            Object::new().with("type", "image_url").with("image_url", url).to_json()
+        }
+    };
+    // Servers of models without vision take no list of parts.
+    let has_images = turn.parts.iter().any(|part| matches!(part, Part::Image(..)));
+    let content = if has_images {
+        Json::array(&turn.parts.iter().map(part).collect::<Vec<_>>())
+    } else {
+        turn.text()
+    };
+    let mut message = Object::new().with("role", turn.role).with("content", content);
+    message.set_or_remove("tool_calls", turn.tool_calls(|input| input.raw().into()));
+    message.set_or_remove("tool_call_id", turn.result_of.as_deref().map(Json::from));
+    message.into()
+}
+
+pub(crate) fn completion(reply: &Object, prompt: &Prompt) -> Option<Completion> {
+    let choice = reply.get("choices")?.items()?.first()?.object()?;
+    let count = |key| reply.object("usage")?.get(key)?.decode::<u64>();
+    let sum = count("prompt_tokens")
+        .zip(count("completion_tokens"))
+        .map(|(input, output)| input.saturating_add(output));
+    Some(Completion {
+        is_cut_short: choice.text("finish_reason").is_some_and(|reason| reason == "length"),
+        tokens: sum.or_else(|| count("total_tokens")),
+        ..Completion::read(reply, &choice.object("message")?, prompt)?
+    })
+}

@@ -1,0 +1,1 @@
+//! The terms on which an upstream gets input: settings, budgets and parked calls.

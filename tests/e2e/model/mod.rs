@@ -1,0 +1,1 @@
+//! The fallback model, in both dialects.
