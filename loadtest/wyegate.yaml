@@ -1,5 +1,6 @@
 # A line that ends in "only NAME..." is left out for every other workload.
 workers: 1
+bounds: { parked_calls_per_user: 4000 }
 tls: { cert: tls.crt, key: tls.key } # only call-tls
 # With `deny`, a call that Redis has not decided is a wrong reply.
 redis: { url: "@REDIS@", on_outage: deny } # only call-redis

@@ -9,6 +9,7 @@ mod http;
 mod issuer;
 mod nginx;
 mod options;
+mod parked;
 mod process;
 mod procfs;
 mod proxy;
@@ -27,6 +28,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::options::Options;
@@ -41,15 +43,18 @@ async fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let options = Options::parse();
+    // The upstream holds a connection for each parked call.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
     // A signal drops the rounds, and with them the process being measured.
-    let samples = tokio::select! {
+    let (samples, parked) = tokio::select! {
         biased;
         stopped = stop_signal() => { stopped?; bail!("interrupted") }
         samples = rounds::run(&options) => samples?,
     };
 
-    let figures = targets::figures(&samples);
+    let figures = targets::figures(&samples, parked);
     report::print_costs(&samples);
     report::print_figures(&figures);
     Ok(if figures.iter().any(Figure::is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -38,6 +38,10 @@ pub(crate) struct Options {
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     pub(crate) duration: Duration,
 
+    /// How many calls to park at once, to measure their memory. 0 leaves that out.
+    #[arg(long, default_value = "2000", value_parser = clap::value_parser!(u32).range(..=4000))]
+    pub(crate) parked: u32,
+
     /// Cargo's sign that a bench is to be measured.
     #[arg(long = "bench", hide = true)]
     _bench: bool,

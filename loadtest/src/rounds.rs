@@ -14,9 +14,10 @@ use crate::options::Options;
 use crate::process::{self, Process};
 use crate::tls::Tls;
 use crate::workload::Workload;
-use crate::{nginx, procfs, proxy, redis, upstream};
+use crate::{nginx, parked, procfs, proxy, redis, upstream};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+const PARKING_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Long enough to open the upstream connections, to grow the buffers and to verify a JWT.
 const WARM_UP: Duration = Duration::from_millis(300);
@@ -32,8 +33,9 @@ pub(crate) struct Sample {
 /// One sample a round, for each workload and contender that ran.
 pub(crate) type Samples = BTreeMap<(Workload, Contender), Vec<Sample>>;
 
-/// Runs every round, and stops at the first wrong reply.
-pub(crate) async fn run(options: &Options) -> Result<Samples> {
+/// Runs every round, and stops at the first wrong reply. It also returns the kilobytes of a parked
+/// call, if that is measured.
+pub(crate) async fn run(options: &Options) -> Result<(Samples, Option<f64>)> {
     let cores = Cores::claim()?;
     let upstream = upstream::start().await?;
     let (issuer, tls) = (&Issuer::start().await?, &Tls::new()?);
@@ -72,7 +74,16 @@ pub(crate) async fn run(options: &Options) -> Result<Samples> {
         // So that a machine that drifts faster or slower favours nobody.
         turns.reverse();
     }
-    Ok(samples)
+    if options.parked == 0 || !options.contenders.contains(&Contender::Proxy) {
+        return Ok((samples, None));
+    }
+    let (upstream, directory) = (parked::start_upstream().await?, tempfile::tempdir()?);
+    let setup = Setup { upstream, workload: Workload::CallAmongOne, issuer, redis: "", tls, cores, directory: directory.path() };
+    let parked = async {
+        let (process, endpoint) = start(Contender::Proxy, &setup, options).await?;
+        parked::measure(options.parked, &process, &endpoint).await
+    };
+    Ok((samples, Some(timeout(PARKING_TIMEOUT, parked).await.context("a parked call got no reply")??)))
 }
 
 /// Uses a new process each time, so that no workload inherits another's heap.

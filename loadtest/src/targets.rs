@@ -26,6 +26,7 @@ const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 4] = [
 ];
 
 const IDLE_MEGABYTES: Target = Target::Under(20.0);
+const PARKED_KILOBYTES: Target = Target::Under(64.0);
 
 /// The proxy's CPU time as a multiple of nginx's.
 fn cpu_target(workload: Workload) -> Option<Target> {
@@ -70,12 +71,13 @@ impl Figure {
 }
 
 /// Every figure that these samples are enough for.
-pub(crate) fn figures(samples: &Samples) -> Vec<Figure> {
+pub(crate) fn figures(samples: &Samples, parked_kilobytes: Option<f64>) -> Vec<Figure> {
     let workloads = samples.keys().filter(|(_, contender)| *contender == Proxy);
     workloads
         .filter_map(|&(workload, _)| beside_nginx(samples, workload))
         .chain(comparisons(samples))
         .chain(idle_memory(samples))
+        .chain(Spread::of(parked_kilobytes.into_iter()).map(|value| Figure { label: "A parked call, KB".to_owned(), value, target: Some(PARKED_KILOBYTES) }))
         .collect()
 }
 

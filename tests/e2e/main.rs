@@ -18,6 +18,7 @@ mod limits;
 mod model;
 mod namespace;
 mod oauth;
+mod real_model;
 mod real_oauth;
 mod redis;
 mod sdks;
