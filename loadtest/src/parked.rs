@@ -39,7 +39,8 @@ pub(crate) async fn measure(count: u32, proxy: &Process, endpoint: &Endpoint) ->
 }
 
 async fn finish(client: &mut Connection, endpoint: &Endpoint, asked: &Value) -> Result<()> {
-    let requests = asked["inputRequests"].as_object().with_context(|| format!("not parked: {asked}"))?;
+    let requests =
+        asked["inputRequests"].as_object().with_context(|| format!("not parked: {asked}"))?;
     let (key, request) = requests.iter().next().context("no request")?;
     let content = json!({ "type": "text", "text": request["params"]["systemPrompt"] });
     let answer = json!({ "role": "assistant", "model": "m", "content": content });
@@ -56,7 +57,8 @@ async fn call(client: &mut Connection, endpoint: &Endpoint, mut params: Value) -
         "io.modelcontextprotocol/protocolVersion": PROTOCOL_VERSION,
         "io.modelcontextprotocol/clientCapabilities": { "sampling": {} },
     });
-    let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
+    let body =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
     let request = format!(
         "POST {path} HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {API_KEY}\r\n\
          MCP-Protocol-Version: {PROTOCOL_VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: {name}\r\n\
@@ -69,7 +71,8 @@ async fn call(client: &mut Connection, endpoint: &Endpoint, mut params: Value) -
 
 /// Serves one tool, which asks for a completion of a 1 KB prompt and returns it.
 pub(crate) async fn start_upstream() -> Result<SocketAddr> {
-    let (listener, waiting) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, Waiting::default());
+    let (listener, waiting) =
+        (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, Waiting::default());
     let address = listener.local_addr()?;
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
@@ -82,20 +85,33 @@ pub(crate) async fn start_upstream() -> Result<SocketAddr> {
 async fn serve(stream: TcpStream, waiting: Waiting) -> Result<()> {
     let mut connection = Connection::new(stream)?;
     loop {
-        let mut message: Value = serde_json::from_slice(&connection.receive().await?.body).unwrap_or_default();
+        let mut message: Value =
+            serde_json::from_slice(&connection.receive().await?.body).unwrap_or_default();
         let id = message["id"].take();
         let response = |result| json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string();
         let (status, body) = match message["method"].as_str() {
-            Some("initialize") => (200, response(json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} } }))),
-            Some("tools/list") => (200, response(json!({ "tools": [{ "name": "ask", "inputSchema": {} }] }))),
+            Some("initialize") => (
+                200,
+                response(
+                    json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} } }),
+                ),
+            ),
+            Some("tools/list") => {
+                (200, response(json!({ "tools": [{ "name": "ask", "inputSchema": {} }] })))
+            }
             Some("tools/call") => return sample(connection, id, waiting).await,
             Some("notifications/initialized") => (202, String::new()),
             _ => match waiting.lock().await.remove(id.as_str().unwrap_or_default()) {
-                Some(call) => (call.send(message["result"].take()).map_or(410, |()| 202), String::new()),
+                Some(call) => {
+                    (call.send(message["result"].take()).map_or(410, |()| 202), String::new())
+                }
                 None => (405, String::new()),
             },
         };
-        let reply = format!("HTTP/1.1 {status} \r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let reply = format!(
+            "HTTP/1.1 {status} \r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
         connection.send(reply.as_bytes()).await?;
     }
 }
@@ -103,11 +119,13 @@ async fn serve(stream: TcpStream, waiting: Waiting) -> Result<()> {
 async fn sample(mut connection: Connection, id: Value, waiting: Waiting) -> Result<()> {
     let (name, (sender, answer)) = (format!("for-{id}"), oneshot::channel());
     waiting.lock().await.insert(name.clone(), sender);
-    let message = json!({ "role": "user", "content": { "type": "text", "text": "word ".repeat(200) } });
+    let message =
+        json!({ "role": "user", "content": { "type": "text", "text": "word ".repeat(200) } });
     let params = json!({ "systemPrompt": name, "messages": [message], "maxTokens": 100 });
     let request = json!({ "jsonrpc": "2.0", "id": name, "method": "sampling/createMessage", "params": params });
     let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
     connection.send(format!("{head}data: {request}\n\n").as_bytes()).await?;
-    let response = json!({ "jsonrpc": "2.0", "id": id, "result": { "content": [answer.await?["content"]] } });
+    let response =
+        json!({ "jsonrpc": "2.0", "id": id, "result": { "content": [answer.await?["content"]] } });
     connection.send(format!("data: {response}\n\n").as_bytes()).await
 }

@@ -78,12 +78,23 @@ pub(crate) async fn run(options: &Options) -> Result<(Samples, Option<f64>)> {
         return Ok((samples, None));
     }
     let (upstream, directory) = (parked::start_upstream().await?, tempfile::tempdir()?);
-    let setup = Setup { upstream, workload: Workload::CallAmongOne, issuer, redis: "", tls, cores, directory: directory.path() };
+    let setup = Setup {
+        upstream,
+        workload: Workload::CallAmongOne,
+        issuer,
+        redis: "",
+        tls,
+        cores,
+        directory: directory.path(),
+    };
     let parked = async {
         let (process, endpoint) = start(Contender::Proxy, &setup, options).await?;
         parked::measure(options.parked, &process, &endpoint).await
     };
-    Ok((samples, Some(timeout(PARKING_TIMEOUT, parked).await.context("a parked call got no reply")??)))
+    Ok((
+        samples,
+        Some(timeout(PARKING_TIMEOUT, parked).await.context("a parked call got no reply")??),
+    ))
 }
 
 /// Uses a new process each time, so that no workload inherits another's heap.

@@ -77,7 +77,11 @@ pub(crate) fn figures(samples: &Samples, parked_kilobytes: Option<f64>) -> Vec<F
         .filter_map(|&(workload, _)| beside_nginx(samples, workload))
         .chain(comparisons(samples))
         .chain(idle_memory(samples))
-        .chain(Spread::of(parked_kilobytes.into_iter()).map(|value| Figure { label: "A parked call, KB".to_owned(), value, target: Some(PARKED_KILOBYTES) }))
+        .chain(Spread::of(parked_kilobytes.into_iter()).map(|value| Figure {
+            label: "A parked call, KB".to_owned(),
+            value,
+            target: Some(PARKED_KILOBYTES),
+        }))
         .collect()
 }
 

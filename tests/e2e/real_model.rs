@@ -14,7 +14,18 @@ async fn serve_model() -> (Process, String) {
     // It cannot choose a port itself.
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let mut command = Command::new(peers::installed("model/bin/transformers"));
-    command.args(["serve", MODEL, "--host", "127.0.0.1", "--port", &port, "--device", "cpu", "--dtype", "float32"]);
+    command.args([
+        "serve",
+        MODEL,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        &port,
+        "--device",
+        "cpu",
+        "--dtype",
+        "float32",
+    ]);
     command.env("HF_HUB_DISABLE_TELEMETRY", "1").env("HF_HUB_DISABLE_UPDATE_CHECK", "1");
     let process = Process::spawn(command);
     process.wait_for_line("running on http://127.0.0.1:").await;

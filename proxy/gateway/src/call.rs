@@ -71,7 +71,10 @@ impl Visit {
         let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
         withhold_answers(&mut call.params, upstream.settings());
-        task.iter().for_each(|task| task.address(&mut call));
+        if let Some(task) = &task {
+            task.address(&mut call);
+            Box::pin(task.note_answers(self, &call)).await;
+        }
         let resumed = match state {
             Some(state) => Box::pin(self.resume(state, &mut call)).await?,
             None => Resumed::Afresh(None),

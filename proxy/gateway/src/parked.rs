@@ -47,28 +47,28 @@ impl Parked {
         }
     }
 
-    /// Says whether there was room. If not, the call is cancelled.
+    /// Gives the call back if there is no room.
     pub(crate) fn put(
         &self,
         user: &UserId,
         token: Nonce,
         waiting: Waiting,
         lifetime: Duration,
-    ) -> bool {
+    ) -> Result<(), Waiting> {
         let mut users = self.users.lock();
         // A client that declines to answer just never comes back, so its user's oldest call makes
         // way. Another user's never does.
         if let Some(own) = users.get_mut(user).filter(|own| own.len() >= self.most_per_user) {
             own.shift_remove_index(0);
         }
-        let Ok(_room) = self.room.clone().try_acquire_owned() else { return false };
+        let Ok(_room) = self.room.clone().try_acquire_owned() else { return Err(waiting) };
         let (parked, owner) = (self.clone(), user.clone());
         let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(lifetime).await;
             parked.take(&owner, token);
         }));
         users.entry(user.clone()).or_default().insert(token, Place { waiting, _room, _expiry });
-        true
+        Ok(())
     }
 
     pub(crate) fn take(&self, user: &UserId, token: Nonce) -> Option<Waiting> {

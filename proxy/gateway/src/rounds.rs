@@ -104,17 +104,16 @@ impl Running {
         );
         let sealed = sealed.map_err(Refusal::internal)?;
         if let Some(work) = live {
-            let (kind, _awaited) = (
-                requests.first().map_or(InputKind::Elicitation, |first| first.kind),
-                services.fleet.as_ref().map(|fleet| fleet.calls.token()),
-            );
-            if !services.parked.put(
-                visit.user(),
-                sealed.nonce,
-                Waiting { work, requests, _awaited },
-                lifetime,
-            ) {
-                return Err(Asker::in_call(&visit, &route).deny_for_lack_of_room(kind).into());
+            let _awaited = services.fleet.as_ref().map(|fleet| fleet.calls.token());
+            let waiting = Waiting { work, requests, _awaited };
+            if let Err(Waiting { requests, .. }) =
+                services.parked.put(visit.user(), sealed.nonce, waiting, lifetime)
+            {
+                let kind = requests.first().map_or(InputKind::Elicitation, |first| first.kind);
+                let denial = Asker::in_call(&visit, &route).deny_for_lack_of_room(kind);
+                // An error, which gives back what was reserved.
+                requests.into_iter().for_each(|request| request.answer(Err(denial.to_error())));
+                return Err(denial.into());
             }
         }
         Ok(rest.with("requestState", sealed.token.as_str()).with("resultType", "input_required"))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wyegate_store::Slots;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
-use wyegate_wire::{CallKind, Code, Json, Object, RpcError, meta};
+use wyegate_wire::{CallKind, Code, Json, Object, RpcError, URL_ELICITATION_REQUIRED, meta};
 
 use crate::fleet::Held;
 use crate::input::{Asker, Inputs};
@@ -142,11 +142,15 @@ impl Running {
 
     fn explain(&self, failure: Failure) -> Result<Object, Refusal> {
         self.log(Some(&failure));
-        if let Some(denial) = self.work.inputs.as_ref().and_then(|inputs| inputs.denial())
-            && matches!(failure, Failure::Error(_) | Failure::NoInput(_))
+        let failure = match (failure, self.work.inputs.as_ref().and_then(|inputs| inputs.denial()))
         {
-            return Err(denial.into());
-        }
+            (Failure::Error(error), _) if error.code() == Some(URL_ELICITATION_REQUIRED) => {
+                Failure::Error(Asker::in_call(&self.visit, &self.route).vet_error(error)?)
+            }
+            (Failure::Error(error), Some(denial)) => Failure::Error(denial.annotate_error(error)),
+            (Failure::NoInput(_), Some(denial)) => return Err(denial.into()),
+            (failure, _) => failure,
+        };
         let failure = match (failure, self.method) {
             // The endpoint offers completions, whether or not this upstream does.
             (Failure::Error(error), CallKind::Completion)

@@ -45,9 +45,9 @@ pub enum ModelError {
 impl ModelError {
     /// Whether the model may have been at work on the request.
     pub fn may_have_run(&self) -> bool {
-        matches!(
+        !matches!(
             self,
-            Self::Malformed | Self::Fetch(FetchError::TooSlow(_) | FetchError::TooLarge(_))
+            Self::Unfit(_) | Self::Busy | Self::Status(_) | Self::Fetch(FetchError::Unreachable(_))
         )
     }
 }

@@ -33,7 +33,10 @@ pub struct Fetcher {
 /// Why there is no response.
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
-    /// The URL cannot be used, or the connection failed.
+    /// There was no connection, so nothing was sent.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The URL cannot be used, or the connection broke.
     #[error("{0}")]
     Failed(String),
     /// It took too long.
@@ -84,8 +87,12 @@ impl Fetcher {
         request.headers_mut().insert(USER_AGENT, crate::AGENT);
         let whole = async {
             let response = self.client.request(request.map(Full::from)).await;
-            let (head, body) =
-                response.map_err(|error| FetchError::Failed(causes(&error)))?.into_parts();
+            let (head, body) = response
+                .map_err(|error| match error.is_connect() {
+                    true => FetchError::Unreachable(causes(&error)),
+                    false => FetchError::Failed(causes(&error)),
+                })?
+                .into_parts();
             match Limited::new(body, self.size).collect().await {
                 Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => {

@@ -162,13 +162,13 @@ impl Channel {
 
     /// Passes on a request for a completion that belongs to no call, as the link's user's.
     fn leave_to_fallback(self: &Arc<Self>, request: Request) {
-        let (site, caller) = (&self.news.site, self.news.last_caller.lock().clone());
-        let Some((caller, place)) = caller.zip(self.strays.clone().try_acquire_owned().ok()) else {
+        let (site, last) = (&self.news.site, self.news.last_call.lock().clone());
+        let Some((user, place)) = last.zip(self.strays.clone().try_acquire_owned().ok()) else {
             return self.answer_for_nobody(request);
         };
         let (asked, answer) =
             InputRequest::new(Text::default(), InputKind::Sampling, request.params.clone());
-        site.hub.post_stray(Stray { upstream: site.id, caller, request: asked });
+        site.hub.post_stray(Stray { upstream: site.id, user, request: asked });
         let channel = self.clone();
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
             match answer.await {

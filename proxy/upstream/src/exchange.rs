@@ -15,7 +15,7 @@ use crate::flight::{Flight, Step};
 use crate::input::{Asked, Awaited};
 use crate::link::Lease;
 use crate::progress::Progress;
-use crate::{Call, Client, Failure, InputRequest, NeedsInput, Upstream, fetch, round};
+use crate::{Call, Client, Failure, InputRequest, LastCall, NeedsInput, Upstream, fetch, round};
 
 /// How often one call may stop for input.
 const MOST_ROUNDS: u32 = 100;
@@ -128,15 +128,21 @@ impl Exchange {
     /// Sets the call aside after [`Event::NeedsInput`].
     /// It also returns how long the client has for its answers.
     pub fn suspend(mut self) -> (Suspended, Duration) {
+        let answered = self.awaited.answered().into_iter();
         let Some((flight, _)) = &self.flight else {
-            let (state, answers) = (self.call.params.take("requestState"), self.awaited.answered());
+            let answers = answered
+                .filter_map(|(asked, outcome)| Some((asked.key, outcome.ok()?.into())))
+                .collect();
+            let state = self.call.params.take("requestState");
             let rounds = self.call.earlier_rounds + self.rounds;
             return (Suspended::Between { state, answers, rounds }, self.patience());
         };
+        answered.for_each(|(asked, outcome)| flight.answer(asked.id, asked.kind, outcome));
         flight.set_parked(true);
         // It is never sent again, and these would keep the client's whole request in memory.
         (self.call.params, self.call.meta, self.call.headers) = Default::default();
         self.call.client = Client { progress: self.call.client.progress, ..Client::default() };
+        self.restart_clock();
         let patience = self.patience();
         (Suspended::Live(Box::new(self)), patience)
     }
@@ -217,7 +223,9 @@ impl Exchange {
             return Err(Failure::Error(RpcError::invalid_params("Task not found")));
         }
         if let Some(caller) = self.caller.take().filter(|_| link.news.owner.is_some()) {
-            *link.news.last_caller.lock() = Some(*caller);
+            let tool = self.call.params.text("name").filter(|_| self.call.kind == CallKind::Tool);
+            *link.news.last_call.lock() =
+                Some(LastCall { caller: *caller, tool: tool.map(|name| name.as_str().into()) });
         }
         self.flight = Some((connection.call(&self.call).await, connection.era()));
         Ok(())

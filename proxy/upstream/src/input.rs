@@ -30,12 +30,21 @@ pub struct InputRequest {
     reply: oneshot::Sender<Outcome>,
 }
 
+/// The latest call on a user's link.
+#[derive(Clone)]
+pub struct LastCall {
+    /// Who made it.
+    pub caller: Caller,
+    /// The upstream's own name for its tool, if it was of one.
+    pub tool: Option<Text>,
+}
+
 /// A request that came while its user had no call in progress.
 pub struct Stray {
     /// Who asks.
     pub upstream: UpstreamId,
-    /// The link's user.
-    pub caller: Caller,
+    /// The link's user, and what it is charged to.
+    pub user: LastCall,
     /// What for.
     pub request: InputRequest,
 }
@@ -81,14 +90,8 @@ impl Awaited {
     }
 
     /// Takes the answers that have come.
-    pub(crate) fn answered(&mut self) -> Object {
-        let mut answers = Vec::new();
-        self.0.retain_mut(|(asked, answer)| {
-            let Ok(outcome) = answer.try_recv() else { return true };
-            answers.extend(outcome.ok().map(|result| (asked.key.clone(), result.into())));
-            false
-        });
-        answers.into_iter().collect()
+    pub(crate) fn answered(&mut self) -> Vec<(Asked, Outcome)> {
+        std::iter::from_fn(|| tokio::task::unconstrained(self.next()).now_or_never()).collect()
     }
 
     pub(crate) fn add(&mut self, asked: Asked, params: Object) -> InputRequest {

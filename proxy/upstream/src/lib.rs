@@ -53,7 +53,7 @@ pub use exchange::{Event, Exchange, Suspended};
 pub use failure::Failure;
 pub use fleet::{Adopted, Bulletin};
 pub use hub::{Hub, Listening, Owner};
-pub use input::{InputRequest, NeedsInput, Stray};
+pub use input::{InputRequest, LastCall, NeedsInput, Stray};
 pub use mailbox::{Mailbox, Notice};
 pub use process::{KEEPER_COMMAND, keep_children};
 pub use round::{read_requests, withhold_answers};

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use wyegate_policy::Caller;
 use wyegate_wire::{Notification, Topic, method};
 
-use crate::Notice;
 use crate::fleet::Tidings;
 use crate::hub::Owner;
 use crate::site::Site;
 use crate::subscription::Subscribers;
+use crate::{LastCall, Notice};
 
 /// The part of a link that outlives its connections and that they report to.
 pub(crate) struct News {
@@ -19,8 +18,8 @@ pub(crate) struct News {
     /// `None` if the link is shared, so that nothing unlinked on it can be given to anyone.
     pub(crate) owner: Option<Owner>,
     pub(crate) subscribers: Subscribers,
-    /// The owner, with the groups of their last call. Kept only where there is a fallback model.
-    pub(crate) last_caller: Mutex<Option<Caller>>,
+    /// Kept only where there is a fallback model.
+    pub(crate) last_call: Mutex<Option<LastCall>>,
     chores: Mutex<Chores>,
     has_chores: Notify,
 }
@@ -44,7 +43,7 @@ impl News {
             site,
             owner,
             subscribers: Subscribers::default(),
-            last_caller: Mutex::default(),
+            last_call: Mutex::default(),
             chores: Mutex::default(),
             has_chores: Notify::new(),
         }

@@ -22,6 +22,7 @@ pub(crate) fn read(
 
 /// Takes the `inputRequests` out of a result or a task: the key, kind and parameters of each.
 pub fn read_requests(holder: &mut Object) -> Result<Vec<(Text, InputKind, Object)>, Failure> {
+    holder.ensure_unambiguous(&["inputRequests"]).map_err(|_| malformed())?;
     let requests =
         holder.take("inputRequests").map(|requests| requests.object().ok_or_else(malformed));
     let requests = requests.transpose()?.unwrap_or_default();

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Json, Object};
 
+/// How a legacy server asks for URL elicitations in place of a result.
+pub const URL_ELICITATION_REQUIRED: Code = Code(-32042);
+
 /// The `error` member of a response, with whatever else its author put in it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct RpcError(pub Object);

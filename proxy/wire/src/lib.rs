@@ -24,7 +24,7 @@ pub mod sse;
 pub use bytestring::ByteString as Text;
 
 pub use capabilities::{Capabilities, InputKind};
-pub use error::{Code, RpcError};
+pub use error::{Code, RpcError, URL_ELICITATION_REQUIRED};
 pub use json::Json;
 pub use kind::{CallKind, ListKind, Topic};
 pub use level::Level;

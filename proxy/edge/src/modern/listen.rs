@@ -2,6 +2,7 @@
 
 use futures::stream::{BoxStream, SelectAll};
 use futures::{StreamExt, stream};
+use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 use wyegate_gateway::{Listener, MOST_SUBSCRIPTIONS, Refusal, Visit};
 use wyegate_upstream::Client;
@@ -44,7 +45,8 @@ pub(super) async fn open(
     let uris = strings(&filter, RESOURCES, MOST_SUBSCRIPTIONS, Refusal::too_many_subscriptions)?;
     let too_many_tasks =
         || Refusal::InvalidParams(format!("A stream watches at most {MOST_TASKS} tasks"));
-    let task_ids = strings(&filter, TASKS, MOST_TASKS, too_many_tasks)?;
+    let task_ids: IndexSet<_> =
+        strings(&filter, TASKS, MOST_TASKS, too_many_tasks)?.into_iter().collect();
     if !task_ids.is_empty() && !client.capabilities.has_tasks() {
         return Err(outcome::error(Refusal::NeedsTasks));
     }

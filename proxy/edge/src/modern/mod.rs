@@ -7,15 +7,14 @@ mod listen;
 use http::{HeaderMap, StatusCode};
 use wyegate_gateway::Visit;
 use wyegate_wire::{
-    CallKind, Code, Era, Json, ListKind, Message, Object, Outcome, Revision, RpcError, meta, method,
+    CallKind, Code, Era, Json, ListKind, Message, Object, Outcome, Revision, RpcError,
+    URL_ELICITATION_REQUIRED, meta, method,
 };
 
 use crate::door::{Edge, Response};
 use crate::outcome;
 use crate::reply::Accept;
 use crate::request::Opened;
-
-const URL_ELICITATION_REQUIRED: Code = Code(-32042);
 
 pub(crate) async fn respond(
     edge: &Edge,

@@ -30,8 +30,12 @@ impl Asker {
         }
     }
 
-    pub(super) fn outside_calls(visit: Visit, upstream: Arc<Upstream>) -> Self {
-        Self { visit, upstream, called: None }
+    pub(super) fn outside_calls(
+        visit: Visit,
+        upstream: Arc<Upstream>,
+        last_tool: Option<Text>,
+    ) -> Self {
+        Self { visit, upstream, called: last_tool.map(|tool| (ListKind::Tools, tool)) }
     }
 
     pub(super) fn target(&self) -> Target<'_> {
@@ -156,7 +160,7 @@ impl Asker {
         )
     }
 
-    fn deny(&self, kind: InputKind, why: Why) -> Denial {
+    pub(super) fn deny(&self, kind: InputKind, why: Why) -> Denial {
         let denial = Denial { upstream: self.upstream.settings().name.clone(), kind, why };
         let (tenant, user) = (self.visit.tenant.name(), self.visit.user().subject());
         tracing::info!(

@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 use wyegate_model::blocks;
 use wyegate_policy::{Limit, Measure, Rate};
 use wyegate_store::{Amount, Charge, Name, NotAdmitted};
-use wyegate_wire::{Json, Object};
+use wyegate_wire::{InputKind, Json, Object};
 
-use super::Asker;
 use super::denial::Why;
+use super::{Asker, Denial};
 use crate::Wait;
 
 const BYTES_PER_TOKEN: usize = 4;
 /// What an image or a sound counts for, whatever its size.
 const MEDIA_TOKENS: usize = 1000;
+const MOST_IN_TASK: u64 = 100;
 
 /// The tokens that are set aside for one request.
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -97,6 +98,34 @@ impl Asker {
                 Some(limit) => Why::OverBudget(limit.name.clone(), tokens, Some(Wait(wait))),
                 None => Why::TooOften(most.unwrap_or_default(), Wait(wait)),
             }),
+        }
+    }
+
+    /// Stops a task that asks for completions without end. It has no call in which to count them.
+    pub(crate) async fn count_in_task(&self, task: &str) -> Result<(), Denial> {
+        let [tenant, issuer, subject] = self.visit.user().parts();
+        let meter =
+            Name::of([tenant, "task", &self.upstream.settings().name, issuer, subject, task]);
+        let rate = Rate {
+            count: MOST_IN_TASK,
+            period: Duration::from_secs(24 * 3600),
+            burst: MOST_IN_TASK,
+        };
+        match self
+            .visit
+            .store()
+            .limiter()
+            .admit(
+                tenant,
+                &[Charge { meter, amount: Amount::Tokens(rate, 1), wait: Duration::ZERO }],
+            )
+            .await
+        {
+            Err(NotAdmitted::Over(..)) => Err(self.deny(
+                InputKind::Sampling,
+                Why::Unfit(format!("it has asked {MOST_IN_TASK} times in one task")),
+            )),
+            _ => Ok(()),
         }
     }
 

@@ -56,6 +56,18 @@ impl Denial {
         RpcError::new(code, self)
     }
 
+    /// Adds the reason to an upstream's own error.
+    pub(crate) fn annotate_error(&self, RpcError(mut error): RpcError) -> RpcError {
+        let (own, text) = (error.text("message").unwrap_or_default(), self.to_string());
+        if !own.contains(&text) {
+            error.set("message", format!("{own} ({text})").as_str());
+        }
+        if let Some(data) = error.get("data").map_or(Some(Object::new()), Json::object) {
+            error.set("data", data.with(meta::REFUSAL, self.facts()));
+        }
+        RpcError(error)
+    }
+
     /// Adds the reason to a tool's own report of its failure.
     pub(crate) fn annotate(&self, result: &mut Object) {
         let mut blocks = result.get("content").and_then(Json::items).unwrap_or_default();

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use wyegate_auth::Identity;
-use wyegate_upstream::{Client, Exchange, NeedsInput, Stray};
+use wyegate_upstream::{Client, Exchange, LastCall, NeedsInput, Stray};
 use wyegate_wire::{Code, RpcError, Text};
 
 pub(crate) use self::asker::Asker;
@@ -34,6 +34,8 @@ pub(crate) struct Inputs {
     pub(crate) reserved: Vec<(Text, Reservation)>,
     /// The last refusal, which is the likely reason if the call then fails.
     denial: Arc<Mutex<Option<Denial>>>,
+    /// The fallback model's, each of which says whether it succeeded.
+    completions: Vec<JoinHandle<bool>>,
 }
 
 impl Inputs {
@@ -67,11 +69,13 @@ impl Inputs {
             }
         };
         self.reserved.clear();
-        let mut completions = Vec::new();
+        self.denial.lock().take();
+        self.completions.retain(|completion| !completion.is_finished());
+        let is_mixed = grants.iter().any(|granted| matches!(granted.answerer, Answerer::Model(_)));
         for (request, Granted { answerer, reservation }) in requests.into_iter().zip(grants) {
             match (answerer, reservation) {
                 (Answerer::Model(model), reservation) => {
-                    completions.push(tokio::spawn(asker.clone().answer_by_model(
+                    self.completions.push(tokio::spawn(asker.clone().answer_by_model(
                         model,
                         request,
                         reservation,
@@ -85,10 +89,10 @@ impl Inputs {
                 (Answerer::Client, None) => needs.requests.push(request),
             }
         }
-        // The model goes first, because a modern client takes its answers away in the state.
+        // The model goes first, because nothing moves while a modern client is away.
         if !needs.requests.is_empty()
-            && !completions.is_empty()
-            && !all_succeed(completions, exchange.patience()).await
+            && !all_succeed(std::mem::take(&mut self.completions), exchange.patience()).await
+            && is_mixed
         {
             // As an error, which gives back what was reserved.
             let unasked =
@@ -116,12 +120,12 @@ pub(crate) fn serve_strays(tenant: &Arc<Tenant>) {
 
 async fn serve_stray(
     tenant: Arc<Tenant>,
-    Stray { upstream, caller, request }: Stray,
+    Stray { upstream, user: LastCall { caller, tool }, request }: Stray,
 ) -> Option<()> {
     let upstream = tenant.upstreams().get(upstream.0)?.clone();
     let visit =
         tenant.visit(Arc::new(Identity::vouched(caller)), Some(&upstream.settings().name))?;
-    let (asker, mut requests) = (Asker::outside_calls(visit, upstream), [request]);
+    let (asker, mut requests) = (Asker::outside_calls(visit, upstream, tool), [request]);
     let granted = asker.grant(&mut requests, &Client::default(), &mut 0).await;
     let [request] = requests;
     match granted.map(|mut grants| grants.pop()) {

@@ -3,10 +3,10 @@
 use wyegate_config::Sampling;
 use wyegate_model::blocks;
 use wyegate_upstream::{Client, InputRequest};
-use wyegate_wire::{InputKind, Json, Object, meta};
+use wyegate_wire::{InputKind, Json, Object, RpcError, meta};
 
 use super::denial::Why;
-use super::{Asker, Reservation};
+use super::{Asker, Denial, Reservation};
 
 /// The parameters that are judged or rewritten.
 const JUDGED: [&str; 9] = [
@@ -45,9 +45,7 @@ impl Asker {
     ) -> Result<Answerer, Why> {
         let (settings, kind, params) =
             (self.upstream.settings(), request.kind, &mut request.params);
-        if !settings.may_ask_for(kind) {
-            return Err(Why::NotOnOffer(format!("{} is turned off for it", kind.capability())));
-        }
+        self.check_enabled(kind)?;
         params
             .ensure_unambiguous(&JUDGED)
             .map_err(|ambiguous| Why::Unfit(ambiguous.to_string()))?;
@@ -72,6 +70,27 @@ impl Asker {
         }
         self.sign(kind, params);
         Ok(answerer)
+    }
+
+    /// Holds the elicitations in an error to the same terms.
+    pub(crate) fn vet_error(&self, RpcError(mut error): RpcError) -> Result<RpcError, Denial> {
+        let kind = InputKind::Elicitation;
+        self.check_enabled(kind).map_err(|why| self.deny(kind, why))?;
+        if let Some(mut data) = error.object("data") {
+            data.replace_items("elicitations", |mut params| {
+                self.sign(kind, &mut params);
+                Some(params)
+            });
+            error.set("data", data);
+        }
+        Ok(RpcError(error))
+    }
+
+    fn check_enabled(&self, kind: InputKind) -> Result<(), Why> {
+        let is_on = self.upstream.settings().may_ask_for(kind);
+        is_on
+            .then_some(())
+            .ok_or_else(|| Why::NotOnOffer(format!("{} is turned off for it", kind.capability())))
     }
 
     /// To a client of `/mcp`, "this server" is every upstream.

@@ -4,8 +4,9 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use wyegate_store::{Key, Name, Purpose};
-use wyegate_upstream::{self as upstream, Call, Client, InputRequest, read_requests};
+use wyegate_upstream::{self as upstream, Call, Client, InputRequest};
 use wyegate_wire::{CallKind, Capabilities, InputKind, Json, Object, Text, meta};
 
 use super::Task;
@@ -16,6 +17,8 @@ use crate::{Denial, Refusal, Visit};
 
 /// A request that is still open after this is paid for again.
 const CLAIM_TIME: Duration = Duration::from_secs(3600);
+/// As many as a task may have requests open.
+const MOST_ANSWERS: usize = 32;
 
 /// What it takes to act on a task in its client's place.
 #[derive(Clone)]
@@ -25,24 +28,36 @@ pub(super) struct Deputy {
     pub(super) task: Task,
 }
 
+impl Task {
+    /// Has the requests that an update answers paid for again, should they be asked again.
+    pub(crate) async fn note_answers(&self, visit: &Visit, update: &Call) {
+        let answers = update.params.object("inputResponses").unwrap_or_default();
+        let samples = answers.iter().filter(|(_, answer)| {
+            answer.object().is_some_and(|answer| InputKind::Sampling.is_answered_by(&answer))
+        });
+        let claims: Vec<_> =
+            samples.take(MOST_ANSWERS).map(|(key, _)| self.claim(visit, key, "")).collect();
+        join_all(claims.into_iter().map(|claim| visit.store().release(claim))).await;
+    }
+
+    fn claim<'v>(&self, visit: &'v Visit, key: &str, content: &str) -> Key<'v> {
+        let token = Name::of([&self.origin.upstream, self.origin.id.raw(), key, content]).into();
+        Key { user: visit.user(), purpose: Purpose::Task, token }
+    }
+}
+
 impl Deputy {
     /// Leaves in `shown` only the requests that the client is to answer.
-    pub(super) async fn mediate(&self, shown: &mut Object, own: &Client) -> Result<(), Refusal> {
-        let upstream = &self.route.section.upstream;
-        let asked = read_requests(shown).map_err(|failure| Refusal::failed(upstream, failure))?;
-        // A poll need not declare all that the call did, so only the fallback goes by it.
-        let all = Client { capabilities: Capabilities::all_inputs(), ..Client::default() };
-
+    pub(super) async fn mediate(
+        &self,
+        asked: Vec<(Text, InputKind, Object)>,
+        shown: &mut Object,
+    ) -> Result<(), Refusal> {
+        let client = Client { capabilities: self.task.origin.inputs.clone(), ..Client::default() };
         let mut for_client = Vec::new();
         for (key, kind, params) in asked {
             let (mut request, _) = InputRequest::new(key, kind, params);
-            let client = if kind == InputKind::Sampling && upstream.settings().fallback().is_some()
-            {
-                own
-            } else {
-                &all
-            };
-            match self.see_to(&mut request, client).await {
+            match self.see_to(&mut request, &client).await {
                 Ok(Answerer::Client) => for_client.push(request),
                 Ok(Answerer::Model(_)) => {}
                 Err(Refusal::Denied(denial)) => {
@@ -86,14 +101,15 @@ impl Deputy {
     }
 
     async fn serve_once(self, key: Text, params: Object, granted: Granted) -> Result<(), Refusal> {
-        let Task { origin, remaining, .. } = &self.task;
-        let (store, token) =
-            (self.visit.store(), Name::of([&origin.upstream, origin.id.raw(), &key]).into());
-        let claim = Key { user: self.visit.user(), purpose: Purpose::Task, token };
-        if !store.claim(claim, CLAIM_TIME.min(*remaining)).await? {
+        let (store, time) = (self.visit.store(), CLAIM_TIME.min(self.task.remaining));
+        // Paid for is what is unanswered and unchanged, whatever an upstream does with its keys.
+        let claims =
+            ["", params.to_json().raw()].map(|content| self.task.claim(&self.visit, &key, content));
+        if !(store.claim(claims[0], time).await? | store.claim(claims[1], time).await?) {
             return Ok(());
         }
         let served = async {
+            self.asker().count_in_task(self.task.origin.id.raw()).await?;
             self.asker().pay(1, std::slice::from_ref(&granted)).await?;
             let Answerer::Model(model) = granted.answerer else { return Ok(()) };
             let answer = self.asker().complete(model, &params, granted.reservation).await?;
@@ -103,7 +119,7 @@ impl Deputy {
         };
         let served = served.await;
         if served.is_err() {
-            store.release(claim).await;
+            store.release(claims[0]).await;
         }
         served
     }

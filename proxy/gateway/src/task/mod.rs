@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wyegate_store::Purpose;
-use wyegate_upstream::{Call, Failure};
-use wyegate_wire::{CallKind, Json, ListKind, Mirrors, Object, Text};
+use wyegate_upstream::{Call, Failure, read_requests};
+use wyegate_wire::{CallKind, Capabilities, Json, ListKind, Mirrors, Object, Text};
 
 use self::input::Deputy;
 use crate::namespace::View;
@@ -31,6 +31,8 @@ struct Origin {
     tool: Text,
     /// The upstream's own id.
     id: Json,
+    /// Which inputs the call declared. A poll need not declare them again.
+    inputs: Capabilities,
 }
 
 /// A task of this caller's.
@@ -106,7 +108,8 @@ impl Running {
             ))
         };
         let id = id.ok_or_else(|| Refusal::failed(upstream, unusable()))?.clone();
-        let origin = Origin { upstream: upstream.settings().name.clone(), tool, id };
+        let inputs = self.work.exchange.client().capabilities.essentials();
+        let origin = Origin { upstream: upstream.settings().name.clone(), tool, id, inputs };
         let ttl =
             task.get("ttlMs").and_then(Json::decode).map_or(LONGEST_LIFE, Duration::from_millis);
         let remaining = ttl.max(self.visit.services().bounds.session_lifetime).min(LONGEST_LIFE);
@@ -123,11 +126,13 @@ impl Running {
         if let Some(result) = shown.object("result") {
             shown.set("result", self.publish(result, CallKind::Tool));
         }
-        if shown.get("inputRequests").is_some() {
+        let asked = read_requests(&mut shown)
+            .map_err(|failure| Refusal::failed(&self.route.section.upstream, failure))?;
+        // Not yet when it begins: nothing that fails here may hide that the tool has run.
+        if !asked.is_empty() && self.method == CallKind::GetTask {
             let deputy =
                 Deputy { visit: self.visit.clone(), route: self.route.clone(), task: task.clone() };
-            let client = self.work.exchange.client().clone();
-            deputy.mediate(&mut shown, &client).await?;
+            deputy.mediate(asked, &mut shown).await?;
         }
         Ok(self.publish(shown, CallKind::GetTask))
     }
