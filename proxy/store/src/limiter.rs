@@ -202,10 +202,10 @@ impl Limiter {
 }
 
 impl Slots {
-    /// Frees them, and lets the message to Redis go out before whatever the caller does next. A
-    /// client that calls again at once, through another replica, then finds its slot free.
+    /// Frees them. Where slots are scarce, it lets the message to Redis go out before whatever the
+    /// caller does next, so that a client that calls again through another replica finds one free.
     pub async fn free(&mut self) {
-        if std::mem::take(self).lease.is_some() {
+        if std::mem::take(self).lease.take().is_some_and(|lease| lease.is_wanted()) {
             tokio::task::yield_now().await;
         }
     }

@@ -1,7 +1,7 @@
 //! A legacy client's call: requests for input go out on its stream, and come back as POSTs.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -63,8 +63,12 @@ pub(super) fn messages(
         asked: Vec::new(),
     });
     let started = async move {
-        let begun = call.session.visit.call(forwarded, Era::Legacy);
-        match call.ticket.cancelled.run_until_cancelled(begun).await {
+        // Pinned here, or each future around it would hold a copy.
+        let begun = {
+            let begin = pin!(call.session.visit.call(forwarded, Era::Legacy));
+            call.ticket.cancelled.run_until_cancelled(begin).await
+        };
+        match begun {
             Some(Ok(relay)) => call.relay = Some(relay),
             Some(Err(refusal)) => call.finish(Some(Err(refusal))),
             None => {}

@@ -1,17 +1,20 @@
 -- Takes a call's charges from all of its limits, or from none. Times are in microseconds.
 -- KEYS: the counters. ARGV[1]: the call's lease. ARGV[2]: a lease's milliseconds.
 -- Then four for each key: the time to replenish one (0 for slots), size, cost, patience.
--- Returns {0, the time until the call's turn} or {the number of the key in the way, its wait}.
+-- Returns {0, the time until the call's turn, 1 if its slots' counters are under half full}, or
+-- {the number of the key in the way, its wait, 0}.
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
-local delay, worst, longest, used = 0, 0, nil, {}
+local delay, worst, longest, used, roomy = 0, 0, nil, {}, 1
 
 for i, key in ipairs(KEYS) do
   local interval, size = tonumber(ARGV[4 * i - 1]), tonumber(ARGV[4 * i])
   local patience, blocked = tonumber(ARGV[4 * i + 2]), nil
   if interval == 0 then
+    local taken = redis.call('ZCARD', key)
+    if 2 * (taken + 1) >= size then roomy = 0 end
     -- Leases that have run out matter only when they are in the way.
-    if redis.call('ZCARD', key) >= size then
+    if taken >= size then
       redis.call('ZREMRANGEBYSCORE', key, '-inf', now / 1000)
       -- Below every bucket's wait, and highest for the limit that gives up first.
       if redis.call('ZCARD', key) >= size then blocked = -patience end
@@ -26,7 +29,7 @@ for i, key in ipairs(KEYS) do
   end
   if blocked and (not longest or blocked > longest) then worst, longest = i, blocked end
 end
-if worst > 0 then return {worst, math.ceil(math.min(math.max(0, longest), 1e15))} end
+if worst > 0 then return {worst, math.ceil(math.min(math.max(0, longest), 1e15)), 0} end
 
 for i, key in ipairs(KEYS) do
   if used[i] then
@@ -38,4 +41,4 @@ for i, key in ipairs(KEYS) do
     redis.call('PEXPIRE', key, ARGV[2])
   end
 end
-return {0, math.ceil(math.min(delay, 1e15))}
+return {0, math.ceil(math.min(delay, 1e15)), roomy}

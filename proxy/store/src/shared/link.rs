@@ -1,5 +1,6 @@
 //! One time of being connected to Redis. When any part of it fails, all of it is given up.
 
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -71,7 +72,7 @@ impl Link {
     }
 
     pub(super) async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        self.unless_broken(self.commands.ask(command)).await
+        self.unless_broken(pin!(self.commands.ask(command))).await
     }
 
     /// Publishes in order, and returns how many subscribers each message reached.
@@ -89,7 +90,7 @@ impl Link {
                 Connection::Cluster(mut bus) => batch.query_async(&mut bus).await,
             }
         };
-        self.unless_broken(published).await.inspect_err(|error| self.fail(error))
+        self.unless_broken(pin!(published)).await.inspect_err(|error| self.fail(error))
     }
 
     async fn unless_broken<T>(
@@ -131,7 +132,7 @@ impl Link {
             let probe = async {
                 tokio::try_join!(self.commands.ask::<Value>(&ping), self.bus.ask::<Value>(&ping))
             };
-            let (mut probe, mut waited) = (std::pin::pin!(probe), 0);
+            let (mut probe, mut waited) = (pin!(probe), 0);
             let answer = loop {
                 let (began, signs) = (Instant::now(), self.health.signs_of_life.load(Relaxed));
                 if let Ok(answer) = timeout(tick, &mut probe).await {

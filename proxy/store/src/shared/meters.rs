@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::future::join_all;
@@ -15,12 +15,13 @@ use super::{LEASE_RENEWAL, LEASE_TIME, Redis, millis};
 use crate::limiter::Verdict;
 use crate::{Amount, Charge, ReplicaId, StoreError};
 
-/// Releases that wait for Redis to come back. The slots of any more run out by themselves.
-const MOST_UNSENT: usize = 1 << 16;
+/// After a call this long, the room that its counters had at its start says nothing.
+const BRIEF: Duration = Duration::from_millis(50);
 
 pub(crate) struct SharedMeters {
     redis: Arc<Redis>,
-    me: ReplicaId,
+    /// Starts the name of each of this replica's leases.
+    me: String,
     leases: Mutex<Leases>,
     has_ended: Notify,
 }
@@ -28,8 +29,10 @@ pub(crate) struct SharedMeters {
 #[derive(Default)]
 struct Leases {
     last: u64,
+    missed_renewals: u32,
     held: HashMap<u64, Held>,
-    ended: Vec<(u64, Vec<String>)>,
+    /// By key, so that calls which end together are released in one command.
+    ended: HashMap<String, Vec<u64>>,
 }
 
 struct Held {
@@ -42,11 +45,18 @@ struct Held {
 pub(crate) struct SlotLease {
     meters: Arc<SharedMeters>,
     number: u64,
+    /// When its counters were seen to be less than half full, if they were.
+    roomy_at: Option<Instant>,
 }
 
 impl SharedMeters {
     pub(crate) fn new(redis: Arc<Redis>, me: ReplicaId) -> Arc<Self> {
-        Arc::new(Self { redis, me, leases: Mutex::default(), has_ended: Notify::new() })
+        Arc::new(Self {
+            redis,
+            me: format!("{me}-"),
+            leases: Mutex::default(),
+            has_ended: Notify::new(),
+        })
     }
 
     /// One round trip. There is a lease even if Redis is away, so that it learns of the call later.
@@ -65,7 +75,7 @@ impl SharedMeters {
 
         // First, so that the slots are freed even if the caller hangs up during the round trip.
         let slots = keys.into_iter().zip(charges).filter(|(_, charge)| is_slot(charge));
-        let lease = self.lease(slots.map(|(key, _)| key).collect());
+        let mut lease = self.lease(slots.map(|(key, _)| key).collect());
         invocation
             .arg(lease.as_ref().map(|lease| self.lease_name(lease.number)).unwrap_or_default());
         invocation.arg(millis(LEASE_TIME));
@@ -79,13 +89,15 @@ impl SharedMeters {
             };
             invocation.arg(u64::try_from(charge.wait.as_micros()).unwrap_or(u64::MAX));
         }
-        let verdict =
-            self.redis.run(script, &invocation).await.map(|(blocker, wait): (usize, u64)| {
+        let verdict = self.redis.run(script, &invocation).await.map(
+            |(blocker, wait, is_roomy): (usize, u64, bool)| {
+                lease.iter_mut().for_each(|lease| lease.roomy_at = is_roomy.then(Instant::now));
                 let wait = Duration::from_micros(wait);
                 blocker
                     .checked_sub(1)
                     .map_or(Verdict::Admitted(wait), |index| Verdict::Refused(index, wait))
-            });
+            },
+        );
         if let Some(lease) = &lease {
             let held = &mut self.leases.lock().held;
             match verdict {
@@ -102,12 +114,12 @@ impl SharedMeters {
             leases.last += 1;
             let number = leases.last;
             leases.held.insert(number, Held { keys, is_decided: false });
-            SlotLease { meters: self.clone(), number }
+            SlotLease { meters: self.clone(), number, roomy_at: None }
         })
     }
 
     fn lease_name(&self, number: u64) -> String {
-        format!("{}-{number}", self.me)
+        [&self.me, itoa::Buffer::new().format(number)].concat()
     }
 
     pub(crate) fn start(self: &Arc<Self>) {
@@ -131,10 +143,17 @@ impl SharedMeters {
 
     async fn send(&self, renews: bool) {
         if !self.redis.is_up() {
+            // A lease that has gone unrenewed for so long has run out by itself.
+            let mut leases = self.leases.lock();
+            leases.missed_renewals += u32::from(renews);
+            if leases.missed_renewals * LEASE_RENEWAL > LEASE_TIME {
+                leases.ended.clear();
+            }
             return;
         }
         let (ended, renewed) = {
             let mut leases = self.leases.lock();
+            leases.missed_renewals = 0;
             let held = renews.then(|| leases.held.iter().filter(|(_, held)| held.is_decided));
             let held: Vec<_> = held
                 .into_iter()
@@ -144,17 +163,15 @@ impl SharedMeters {
             (std::mem::take(&mut leases.ended), held)
         };
         tokio::join!(
-            join_all(ended.into_iter().map(|(number, keys)| self.release(number, keys))),
+            join_all(ended.into_iter().map(|(key, numbers)| self.release(key, numbers))),
             join_all(renewed.into_iter().map(|(number, keys)| self.renew(number, keys))),
         );
     }
 
-    async fn release(&self, number: u64, keys: Vec<String>) {
-        let name = self.lease_name(number);
-        let release =
-            async |key| self.redis.ask::<()>(redis::cmd("ZREM").arg(key).arg(&name)).await;
-        if join_all(keys.iter().map(release)).await.iter().any(Result::is_err) {
-            self.leases.lock().end(number, keys);
+    async fn release(&self, key: String, numbers: Vec<u64>) {
+        let names: Vec<_> = numbers.iter().map(|&number| self.lease_name(number)).collect();
+        if self.redis.ask::<()>(redis::cmd("ZREM").arg(&key).arg(names)).await.is_err() {
+            self.leases.lock().ended.entry(key).or_default().extend(numbers);
         }
     }
 
@@ -169,7 +186,8 @@ impl SharedMeters {
             .await;
         // Its release may have overtaken this.
         if !self.leases.lock().held.contains_key(&number) {
-            self.release(number, keys).await;
+            self.leases.lock().end(number, keys);
+            self.has_ended.notify_one();
         }
     }
 
@@ -183,9 +201,16 @@ impl SharedMeters {
 
 impl Leases {
     fn end(&mut self, number: u64, keys: Vec<String>) {
-        if self.ended.len() < MOST_UNSENT {
-            self.ended.push((number, keys));
+        for key in keys {
+            self.ended.entry(key).or_default().push(number);
         }
+    }
+}
+
+impl SlotLease {
+    /// Whether the next call may well need this very slot.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.roomy_at.is_none_or(|at| at.elapsed() > BRIEF)
     }
 }
 

@@ -19,7 +19,7 @@ mod records;
 mod sets;
 mod tend;
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,7 +73,10 @@ impl Redis {
 
     /// The tenant is the hash tag, so that one script can reach all of a call's limits.
     fn key(&self, tenant: &str, kind: &str, name: impl Display) -> String {
-        format!("{}{{{tenant}}}:{kind}:{name}", self.root)
+        let mut key = String::with_capacity(self.root.len() + tenant.len() + 48);
+        key.extend([&self.root, "{", tenant, "}:", kind, ":"]);
+        _ = write!(key, "{name}");
+        key
     }
 
     /// A key or a channel of no tenant. No tenant's name starts with a dot.
