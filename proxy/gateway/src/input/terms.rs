@@ -68,7 +68,7 @@ impl Asker {
             self.confine_context(params);
             cap_tokens(params, sampling.max_tokens_cap, self.has_budget());
         }
-        self.sign(kind, params);
+        self.sign(kind, params)?;
         Ok(answerer)
     }
 
@@ -104,26 +104,28 @@ impl Asker {
         }
     }
 
-    /// Names the upstream, where the client would otherwise know only of the proxy.
-    fn sign(&self, kind: InputKind, params: &mut Object) {
+    /// Names the upstream, where the client would otherwise know only of the proxy. A name that it
+    /// gives itself never passes.
+    fn sign(&self, kind: InputKind, params: &mut Object) -> Result<(), Why> {
         let (settings, endpoint) = (self.upstream.settings(), &self.visit.endpoint);
+        let mut own = params.object(meta::META).unwrap_or_default();
+        own.ensure_unambiguous(&[meta::UPSTREAM])
+            .map_err(|ambiguous| Why::Unfit(ambiguous.to_string()))?;
         let stands_alone =
             !endpoint.is_merged() || (endpoint.upstreams.len() == 1 && settings.prefix.is_empty());
         if stands_alone {
-            return;
+            if own.take(meta::UPSTREAM).is_some() {
+                params.set(meta::META, own);
+            }
+            return Ok(());
         }
-        params.set(
-            meta::META,
-            params
-                .object(meta::META)
-                .unwrap_or_default()
-                .with(meta::UPSTREAM, settings.name.as_str()),
-        );
+        params.set(meta::META, own.with(meta::UPSTREAM, settings.name.as_str()));
         if kind == InputKind::Elicitation {
             let message =
                 format!("[{}] {}", settings.name, params.text("message").unwrap_or_default());
             params.set("message", message.as_str());
         }
+        Ok(())
     }
 }
 
