@@ -137,27 +137,36 @@ pub(crate) fn input_requests(requests: &[InputRequest]) -> Json {
 impl Visit {
     /// The call's `requestState`, if it has one. A wrong answer is refused before that is used up.
     pub(crate) fn open_state(&self, route: &Route, call: &Call) -> Result<Option<State>, Refusal> {
-        let Some(token) = call.params.get("requestState") else { return Ok(None) };
-        let open = || {
+        let open = |token: &Json| {
             let subject = subject(route, call.kind, call.params.get("arguments"));
             let opened = self.open(Purpose::RequestState, &subject, token.text()?.as_bytes())?;
             let payload = serde_json::from_slice(&opened.payload).ok()?;
             Some(State { name: opened.nonce, remaining: opened.remaining, payload })
         };
-        let state = open().ok_or(Refusal::InvalidState)?;
+        let state = call
+            .params
+            .get("requestState")
+            .map(|token| open(token).ok_or(Refusal::InvalidState))
+            .transpose()?;
+        let fallback = route.section.upstream.settings().fallback();
         for (key, answer) in call.params.object("inputResponses").unwrap_or_default().iter() {
+            let asked = state.as_ref().and_then(|state| state.payload.asked.get(key));
+            // Whatever its shape, the upstream might take it for the model's.
+            if asked.is_none() && fallback.is_some_and(|fallback| fallback.is_always) {
+                return Err(Refusal::InvalidParams(format!("`{key:.200}` was not asked for")));
+            }
             let is_wrong = |kind: &&InputKind| {
                 !answer.is_null()
                     && !answer.object().is_some_and(|answer| kind.is_answered_by(&answer))
             };
-            if let Some(kind) = state.payload.asked.get(key).filter(is_wrong) {
+            if let Some(kind) = asked.filter(is_wrong) {
                 return Err(Refusal::InvalidParams(format!(
                     "The answer to `{key:.200}` is not a result of {}",
                     kind.method()
                 )));
             }
         }
-        Ok(Some(state))
+        Ok(state)
     }
 
     /// Uses up a `requestState`. The call has been authorized anew, as in every round.
