@@ -198,8 +198,8 @@ impl Completion {
             let id = id.unwrap_or_else(|| format!("call_{}_{index}", prompt.turns.len()).into());
             input.is_object().then_some(ToolUse { id, name: function.text("name")?, input })
         };
-        let calls =
-            message.get("tool_calls").and_then(Json::items).filter(|_| prompt.tools.is_some());
+        let may_use_tools = prompt.tools.is_some() && prompt.tool_choice.as_deref() != Some("none");
+        let calls = message.get("tool_calls").and_then(Json::items).filter(|_| may_use_tools);
         Some(Self {
             model: reply.text("model"),
             text: message.text("content").unwrap_or_default(),
