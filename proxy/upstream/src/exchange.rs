@@ -313,6 +313,10 @@ impl Exchange {
 
     /// Waits for one answer, and puts a round's last into the parameters of the next with the rest.
     async fn gather_answer(&mut self) -> Result<(), Failure> {
+        // Requests that were given up for lack of time must not pass for the client's refusals.
+        if self.deadline <= Instant::now() {
+            return Err(self.lateness());
+        }
         let (asked, outcome) = self.awaited.next().await;
         // The modern era has no way to hand a server an error.
         let refused = |error| {
