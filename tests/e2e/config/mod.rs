@@ -24,7 +24,7 @@ async fn report(setup: &Setup) -> Value {
 }
 
 /// Asserts that each file gets one of `errors` or `warnings`, at its mark and with these words.
-async fn assert_diagnosed(kind: &str, cases: &[(impl AsRef<str>, &str)]) {
+pub async fn assert_diagnosed(kind: &str, cases: &[(impl AsRef<str>, &str)]) {
     let mut misses = Vec::new();
     for (marked, words) in cases {
         let marked = marked.as_ref();

@@ -49,11 +49,16 @@ impl Case {
 
     /// With more `settings` for the upstream, and with `bounds`.
     pub async fn start_with(self, settings: Value, bounds: Value) -> Stage {
+        self.start_in(json!({ "bounds": bounds }), settings).await
+    }
+
+    /// With more keys at the `top` of the file, and more `settings` for the upstream.
+    pub async fn start_in(self, top: Value, settings: Value) -> Stage {
         // Shown if the test fails, where the last one is the case that failed.
         println!("{self:?}");
         let up = Puppet::start(self.upstream, self.wire);
         let config = for_users(with(up.settings(), settings));
-        let proxy = Proxy::start(with(config, json!({ "bounds": bounds }))).await;
+        let proxy = Proxy::start(with(config, top)).await;
         Stage { proxy, up, case: self }
     }
 }

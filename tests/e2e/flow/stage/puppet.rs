@@ -121,6 +121,10 @@ fn children(mock: &StdioMock) -> impl Iterator<Item = u32> {
 }
 
 impl Call<'_> {
+    pub fn era(&self) -> Era {
+        self.puppet.era
+    }
+
     pub fn meta(&self) -> &Value {
         &self.request["params"]["_meta"]
     }

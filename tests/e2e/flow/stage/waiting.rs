@@ -50,6 +50,14 @@ impl Waiting {
         unsigned(self.asked["result"]["inputRequests"][self.key()].clone())
     }
 
+    /// The latest question's parameters, exactly as they came.
+    pub fn signed(&self) -> &Value {
+        match self.is_legacy() {
+            true => &self.asked["params"],
+            false => &self.asked["result"]["inputRequests"][self.key()]["params"],
+        }
+    }
+
     /// Answers the latest question as the client's era does.
     pub async fn answer(&mut self, result: Value) {
         if self.is_legacy() {
