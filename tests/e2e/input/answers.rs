@@ -74,6 +74,25 @@ async fn answer_of_the_wrong_kind_never_reaches_the_upstream() {
 }
 
 #[tokio::test]
+async fn accepted_form_is_not_a_completion() {
+    for case in pairings() {
+        let stage = case.start().await;
+        let alice = stage.connect("alice").await;
+        let mut play = Play::sampling(&stage.up, &alice, prompt("hello")).await;
+        let question = play.waiting.question().await;
+
+        if case.client == Era::Legacy {
+            assert_eq!(alice.answer(&question, accept()).await.status, 400);
+        } else {
+            assert_eq!(
+                alice.error("tools/call", play.waiting.retry(accept())).await["code"],
+                -32602
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn reason_of_a_refusal_is_added_once_and_only_if_the_tool_fails() {
     for case in pairings().filter(|case| case.upstream == Era::Legacy) {
         let stage = case.start().await;
