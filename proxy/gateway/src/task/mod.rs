@@ -6,15 +6,16 @@
 mod input;
 mod watch;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use wyegate_policy::Target;
 use wyegate_store::Purpose;
-use wyegate_upstream::{Call, Failure, read_requests};
+use wyegate_upstream::{Call, Failure, Upstream, read_requests};
 use wyegate_wire::{CallKind, Capabilities, Json, ListKind, Mirrors, Object, Text};
 
 use self::input::Deputy;
-use crate::namespace::View;
 use crate::route::Route;
 use crate::running::Running;
 use crate::{Event, Refusal, Visit};
@@ -64,16 +65,16 @@ impl Visit {
         let origin: Origin =
             serde_json::from_slice(&opened.payload).map_err(|_| Refusal::UnknownTask)?;
         // Not by the tool's name, since a task outlasts the tool's place in the list.
-        let find = |view: &View| {
-            view.sections()
-                .find(|section| section.upstream.settings().name == origin.upstream)
-                .cloned()
+        let is_origin = |upstream: &Arc<Upstream>| {
+            upstream.settings().name == origin.upstream
+                && self.permit(upstream, Target::Tool(&origin.tool)).is_some()
         };
-        let section = self
-            .look_up(find)
-            .await
-            .filter(|section| self.may_use(section, ListKind::Tools, &origin.tool));
-        let (section, tool) = (section.ok_or(Refusal::UnknownTask)?, origin.tool.clone());
+        let upstreams = &self.endpoint.upstreams;
+        let place = upstreams.iter().position(is_origin).ok_or(Refusal::UnknownTask)?;
+        let section = self.look_up(|view| view.section(place).cloned()).await.ok_or_else(|| {
+            Refusal::failed(&upstreams[place], Failure::NotSent("it has not connected yet".into()))
+        })?;
+        let tool = origin.tool.clone();
         let route = Route {
             section,
             kind: ListKind::Tools,

@@ -28,7 +28,8 @@ impl Visit {
         client: Client,
     ) -> Option<impl Stream<Item = Object> + use<>> {
         let poll = Call::new(CallKind::GetTask, Object::new().with("taskId", id.as_str()), client);
-        self.open_task(&poll).await.ok()?;
+        // Its upstream may be down for now.
+        matches!(self.open_task(&poll).await, Ok(_) | Err(Refusal::Failed(..))).then_some(())?;
         let watch = Watch { visit: self.clone(), poll, last: None };
         Some(stream::unfold(watch, |mut watch| async { Some((watch.next().await?, watch)) }))
     }
