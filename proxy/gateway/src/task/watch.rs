@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{Stream, stream};
 use tokio::time::sleep;
 use wyegate_upstream::{Call, Client, Failure};
-use wyegate_wire::{CallKind, Era, Json, Object, Text};
+use wyegate_wire::{CallKind, Code, Era, Json, Object, Text};
 
 use crate::{Event, Refusal, Visit};
 
@@ -53,7 +53,12 @@ impl Watch {
                 Ok(task) if self.last.as_ref() != Some(&task) => {
                     return Some(self.last.insert(task).clone());
                 }
-                Err(Refusal::UnknownTask | Refusal::Failed(_, Failure::Error(_))) => return None,
+                Err(Refusal::UnknownTask) => return None,
+                Err(Refusal::Failed(_, Failure::Error(error)))
+                    if error.code() != Some(Code::INTERNAL_ERROR) =>
+                {
+                    return None;
+                }
                 _ => {}
             }
         }
