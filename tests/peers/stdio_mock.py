@@ -10,6 +10,7 @@ Quirks, which last for the life of the process:
   crash       exits before it reads anything
   puppet      leaves calls to the test: notes them in FOLDER/calls, prints what is appended to
               FOLDER/PID.say, also lists the tools in FOLDER/PID.tools, and takes subscriptions
+  tasks       answers `echo` with a task, which works until it is cancelled
 
 The tools are the functions in TOOLS.
 """
@@ -32,6 +33,7 @@ if PUPPET:
 
 output_lock = threading.Lock()
 listen_ids = []
+task_statuses = {}
 
 
 def send(message):
@@ -102,6 +104,12 @@ def tool_names():
     return [*TOOLS, *(added.read_text().split() if added.exists() else [])]
 
 
+def task(task_id):
+    times = dict.fromkeys(("createdAt", "lastUpdatedAt"), "2026-01-01T00:00:00Z")
+    status = task_statuses[task_id]
+    return {"taskId": task_id, "status": status, "ttlMs": None, "pollIntervalMs": 1, **times}
+
+
 def result_of(method, params):
     """Raises KeyError for what does not exist, and returns None to leave a request unanswered."""
     match ERA, method:
@@ -119,6 +127,15 @@ def result_of(method, params):
         case _, "tools/list":
             tools = [{"name": name, "inputSchema": {"type": "object"}} for name in tool_names()]
             return {"tools": tools, **CACHE_HINTS}
+        case "modern", "tools/call" if "tasks" in QUIRKS and params["name"] == "echo":
+            task_id = f"{os.getpid()}-{len(task_statuses)}"
+            task_statuses[task_id] = "working"
+            return {"resultType": "task", **task(task_id)}
+        case "modern", "tasks/get":
+            return task(params["taskId"])
+        case "modern", "tasks/cancel" if params["taskId"] in task_statuses:
+            task_statuses[params["taskId"]] = "cancelled"
+            return {}
         case _, "tools/call":
             return TOOLS[params["name"]](params.get("arguments", {}))
         case _, "resources/list" if PUPPET:
@@ -151,7 +168,8 @@ def serve(message):
     try:
         result = result_of(message["method"], message.get("params", {}))
     except KeyError as unknown:
-        send({"id": message["id"], "error": {"code": -32601, "message": f"no {unknown}"}})
+        code = -32602 if message["method"].startswith("tasks/") else -32601
+        send({"id": message["id"], "error": {"code": code, "message": f"no {unknown}"}})
         return
     if result is not None:
         kind = {"resultType": "complete"} if ERA == "modern" else {}

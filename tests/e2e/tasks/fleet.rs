@@ -1,0 +1,56 @@
+//! A task's id works on any replica.
+
+use serde_json::{Value, json};
+
+use super::input::{budget, costly};
+use super::notifications::{next_change, watch};
+use super::{METHODS, Task, Worker, alice};
+use crate::flow::stage::SAMPLE;
+use crate::supervision::common::{for_users, with};
+use crate::support::{Era, Fleet, StdioMock, eventually};
+
+async fn serve(config: Value) -> (Fleet, Task) {
+    // A busy machine must not pass for an outage.
+    let fleet = Fleet::start(with(config, json!({ "redis": { "timeout": "60s" } }))).await;
+    let task = Task::begin(&alice(fleet.client(Era::Modern)).at(&fleet.replicas[0])).await;
+    (fleet, task)
+}
+
+#[tokio::test]
+async fn task_outlasts_the_replica_that_began_it_and_its_request_is_paid_for_once() {
+    let up = Worker::start();
+    let (mut fleet, task) = serve(with(up.config(json!({})), budget())).await;
+    up.asks(SAMPLE, costly("Hi"));
+    assert_eq!(task.sampling().get().await["status"], "input_required");
+
+    fleet.kill(0).await;
+
+    for replica in &fleet.replicas {
+        let task = task.sampling().at(replica);
+        assert_eq!(task.get().await["status"], "input_required");
+        assert_eq!(next_change(&mut watch(&task).await).await["status"], "input_required");
+        for method in METHODS {
+            task.result(method, json!({})).await;
+        }
+    }
+    assert_eq!(up.mock.received("tasks/update").len(), 2);
+    assert_eq!(up.mock.received("tasks/cancel").len(), 2);
+}
+
+#[tokio::test]
+async fn task_inside_a_child_is_reached_from_any_replica_and_ends_with_the_child() {
+    let child = StdioMock::new(Era::Modern, &["tasks"]);
+    let (fleet, task) = serve(for_users(child.upstream())).await;
+    let mut stream = watch(&task.at(&fleet.replicas[1])).await;
+    assert_eq!(next_change(&mut stream).await["status"], "working");
+
+    task.at(&fleet.replicas[2]).result("tasks/cancel", json!({})).await;
+
+    assert_eq!(next_change(&mut stream).await["status"], "cancelled");
+    for replica in &fleet.replicas {
+        assert_eq!(task.at(replica).get().await["status"], "cancelled");
+    }
+    task.client.call("up__die", json!({})).await;
+    eventually("a new child's answer", async || task.error("tasks/get").await["code"] == -32602)
+        .await;
+}
