@@ -1,14 +1,19 @@
 // Lists and calls tools with the official TypeScript SDK, and prints what it saw as JSON.
 // Usage: sdk_client.cjs URL legacy|modern '[{"name": ..., "arguments": ...}, ...]'
 const info = { name: "typescript-sdk", version: "1.0.0" };
-const capabilities = { sampling: {}, elicitation: {}, roots: {} };
+const capabilities = { sampling: { tools: {} }, elicitation: { form: {}, url: {} }, roots: {} };
 
-const sample = () => ({
-  role: "assistant",
-  model: "test",
-  content: { type: "text", text: "sampled by the client" },
-});
-const elicit = () => ({ action: "accept", content: { name: "Ada" } });
+// With tools, it uses the first one, and then repeats that tool's result.
+function complete({ messages, tools }) {
+  const [last] = [messages.at(-1).content].flat();
+  if (last.type === "tool_result") return last.content[0];
+  if (tools) return [{ type: "tool_use", id: "1", name: tools[0].name, input: { city: "Oslo" } }];
+  return { type: "text", text: "sampled by the client" };
+}
+
+const sample = ({ params }) => ({ role: "assistant", model: "test", content: complete(params) });
+const elicit = ({ params }) =>
+  params.mode === "url" ? { action: "accept" } : { action: "accept", content: { name: "Ada" } };
 const listRoots = () => ({ roots: [{ uri: "file:///client/root" }] });
 
 async function connectLegacy(url) {

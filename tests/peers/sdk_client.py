@@ -10,13 +10,24 @@ import sys
 from mcp import Client, types
 
 
-async def sample(_context, _params):
-    content = types.TextContent(type="text", text="sampled by the client")
-    return types.CreateMessageResult(role="assistant", model="test", content=content)
+def complete(params):
+    """With tools, it uses the first one, and then repeats that tool's result."""
+    last = params.messages[-1].content_as_list[0]
+    if last.type == "tool_result":
+        return last.content[0]
+    if params.tools:
+        return [types.ToolUseContent(id="1", name=params.tools[0].name, input={"city": "Oslo"})]
+    return types.TextContent(type="text", text="sampled by the client")
 
 
-async def elicit(_context, _params):
-    return types.ElicitResult(action="accept", content={"name": "Ada"})
+async def sample(_context, params):
+    result = types.CreateMessageResultWithTools if params.tools else types.CreateMessageResult
+    return result(role="assistant", model="test", content=complete(params))
+
+
+async def elicit(_context, params):
+    content = None if params.mode == "url" else {"name": "Ada"}
+    return types.ElicitResult(action="accept", content=content)
 
 
 async def list_roots(_context):
@@ -38,6 +49,7 @@ async def main(url, era, calls):
         url,
         mode="auto" if era == "modern" else "legacy",
         sampling_callback=sample,
+        sampling_capabilities=types.SamplingCapability(tools=types.SamplingToolsCapability()),
         elicitation_callback=elicit,
         list_roots_callback=list_roots,
     ) as client:

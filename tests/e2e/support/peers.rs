@@ -24,6 +24,11 @@ impl HttpServer {
         Self::start(command, "/mcp").await
     }
 
+    /// `input_server.py`, which speaks both eras.
+    pub async fn input() -> Self {
+        Self::start(python(&script("input_server.py")), "/mcp").await
+    }
+
     /// server-everything, which is legacy, on Streamable HTTP.
     pub async fn everything() -> Self {
         Self::start(everything_on("streamableHttp"), "/mcp").await

@@ -1,0 +1,87 @@
+//! Progress, sampling, elicitation and roots, from real servers of each era.
+
+use serde_json::json;
+
+use super::list_and_call;
+use crate::support::Era::{self, Legacy, Modern};
+use crate::support::peers::{self, HttpServer};
+use crate::support::sdk::{Outcome, Sdk};
+use crate::support::{Fleet, Proxy};
+
+#[tokio::test]
+async fn legacy_clients_give_input_to_upstreams_of_each_era_on_one_replica_and_on_three() {
+    assert_is_relayed(Legacy).await;
+}
+
+#[tokio::test]
+async fn modern_clients_give_input_to_upstreams_of_each_era_on_one_replica_and_on_three() {
+    assert_is_relayed(Modern).await;
+}
+
+async fn assert_is_relayed(era: Era) {
+    let (http, sse, fixture, input) = tokio::join!(
+        HttpServer::everything(),
+        HttpServer::everything_sse(),
+        HttpServer::fixture(),
+        HttpServer::input(),
+    );
+    let mut roots = peers::node_upstream(&peers::script("roots_server.cjs"));
+    roots["roots"] = json!(true);
+    let mut config = json!({ "upstreams": {
+        "http": { "url": http.url },
+        "sse": { "url": sse.url },
+        "roots": roots,
+        "fixture": { "url": fixture.url, "protocol": Modern, "roots": true },
+        "legacy": { "url": input.url, "protocol": Legacy },
+        "modern": { "url": input.url, "protocol": Modern },
+    }});
+
+    println!("on one replica");
+    assert_clients_answer(era, &Proxy::start(&config).await.url("/mcp")).await;
+
+    println!("on three replicas");
+    // A busy machine must not pass for an outage.
+    config["redis"]["timeout"] = json!("60s");
+    assert_clients_answer(era, &Fleet::start(config).await.url("/mcp")).await;
+}
+
+async fn assert_clients_answer(era: Era, url: &str) {
+    let (sampled, prompt) = ("sampled by the client", json!({ "prompt": "Hello" }));
+    let page = json!({ "url": "https://sign-in.example/" });
+    let steps = json!({ "duration": 0.3, "steps": 3 });
+    let cases = [
+        ("http__trigger-long-running-operation", steps, "completed"),
+        ("fixture__test_tool_with_progress", json!({}), ""),
+        ("http__trigger-sampling-request", prompt.clone(), sampled),
+        ("http__trigger-elicitation-request", json!({}), "Name: Ada"),
+        ("http__trigger-url-elicitation", page, "User completed the URL elicitation"),
+        ("sse__trigger-sampling-request", prompt, sampled),
+        ("sse__trigger-elicitation-request", json!({}), "Name: Ada"),
+        ("roots__list", json!({}), "file:///client/root"),
+        ("fixture__test_input_required_result_sampling", json!({}), sampled),
+        ("fixture__test_input_required_result_elicitation", json!({}), "Hello, Ada!"),
+        ("fixture__test_input_required_result_list_roots", json!({}), "1 root"),
+        ("legacy__use_tools", json!({}), "The weather in Oslo is fine"),
+        ("modern__use_tools", json!({}), "The weather in Oslo is fine"),
+        ("legacy__open_page", json!({}), "The user chose to accept"),
+        ("modern__open_page", json!({}), "The user chose to accept"),
+    ];
+
+    for sdk in [Sdk::TypeScript, Sdk::Python] {
+        let calls = cases.clone().map(|(tool, arguments, _)| (tool, arguments));
+
+        let outcomes = list_and_call(sdk, era, url, calls).await;
+
+        assert_progress(&outcomes[0], [1.0, 2.0]);
+        assert_progress(&outcomes[1], [0.0, 50.0]);
+        for (outcome, (_, _, expected)) in outcomes.iter().zip(&cases) {
+            outcome.assert_says(expected);
+        }
+    }
+}
+
+/// The last update is left out: a client may handle the result, which is just behind it, first.
+#[track_caller]
+fn assert_progress(outcome: &Outcome, first_updates: [f64; 2]) {
+    assert!(outcome.progress.starts_with(&first_updates), "{outcome:?}");
+}
