@@ -21,14 +21,39 @@ async fn all_37_scenarios_of_2026_07_28_pass() {
     assert_conforms(Era::Modern, 37, &unscored).await;
 }
 
+/// Two of the ten cannot pass even without the proxy. The fixture fails `tasks-mrtr-composition`,
+/// because it begins its task before it asks for input. The suite always skips
+/// `tasks-status-notifications`.
+#[tokio::test]
+async fn all_8_tasks_scenarios_that_their_fixture_passes_pass() {
+    let scenarios = [
+        "tasks-lifecycle",
+        "tasks-capability-negotiation",
+        "tasks-wire-fields",
+        "tasks-request-state-removal",
+        "tasks-mrtr-input",
+        "tasks-request-headers",
+        "tasks-dispatch-and-envelope",
+        "tasks-required-task-error",
+    ];
+    let fixture = HttpServer::tasks_fixture().await;
+    let proxy = serve(&fixture, Era::Modern).await;
+
+    let mut failures = Vec::new();
+    for name in scenarios {
+        let results = run_suite(&proxy, ["--scenario", name]).await;
+        failures.extend(failure(results.path(), name));
+    }
+
+    assert!(failures.is_empty(), "{} scenarios failed:\n{}", failures.len(), failures.join("\n"));
+}
+
 /// `unscored` names scenarios that the suite runs but does not require. They must pass too.
 async fn assert_conforms(era: Era, required_count: usize, unscored: &[&str]) {
     let fixture = HttpServer::fixture().await;
-    // The suite calls fixed names, and each era's scenarios use tools that work only in that era.
-    let upstream = json!({ "url": fixture.url, "prefix": "", "roots": true, "protocol": era });
-    let proxy = Proxy::start(json!({ "upstreams": { "fixture": upstream } })).await;
+    let proxy = serve(&fixture, era).await;
 
-    let results = run_suite(era, &proxy.url("/mcp")).await;
+    let results = run_suite(&proxy, ["--requirements", era.revision()]).await;
 
     let required = required_scenarios(era);
     assert_eq!(required.len(), required_count);
@@ -37,11 +62,17 @@ async fn assert_conforms(era: Era, required_count: usize, unscored: &[&str]) {
     assert!(failures.is_empty(), "{} scenarios failed:\n{}", failures.len(), failures.join("\n"));
 }
 
-async fn run_suite(era: Era, url: &str) -> TempDir {
+/// The suite calls fixed names, and each era's scenarios use tools that work only in that era.
+async fn serve(fixture: &HttpServer, era: Era) -> Proxy {
+    let upstream = json!({ "url": fixture.url, "prefix": "", "roots": true, "protocol": era });
+    Proxy::start(json!({ "upstreams": { "fixture": upstream } })).await
+}
+
+async fn run_suite(proxy: &Proxy, selection: [&str; 2]) -> TempDir {
     let results = TempDir::new().unwrap();
     let mut command = peers::node(&peers::node_bin("conformance"));
-    command.args(["server", "--url", url, "--requirements", era.revision(), "-o"]);
-    command.arg(results.path());
+    command.args(["server", "--url", &proxy.url("/mcp")]).args(selection);
+    command.arg("-o").arg(results.path());
     let suite = Process::spawn(command).finish().await;
     assert!(fs::read_dir(&results).unwrap().next().is_some(), "the suite did not run: {suite:?}");
     results

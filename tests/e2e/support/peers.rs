@@ -24,6 +24,16 @@ impl HttpServer {
         Self::start(command, "/mcp").await
     }
 
+    /// FastMCP's conformance fixture, which has tasks.
+    pub async fn tasks_fixture() -> Self {
+        // Run as a script, it would not print its port.
+        let mut command = Command::new(installed("fastmcp/bin/uvicorn"));
+        command.args(["--factory", "server:build_app", "--host", "127.0.0.1", "--port", "0"]);
+        command.arg("--app-dir").arg(installed("fastmcp/source/tests/conformance"));
+        command.env("FASTMCP_CHECK_FOR_UPDATES", "off").env("FASTMCP_SHOW_SERVER_BANNER", "false");
+        Self::start(command, "/mcp").await
+    }
+
     /// `input_server.py`, which speaks both eras.
     pub async fn input() -> Self {
         Self::start(python(&script("input_server.py")), "/mcp").await
