@@ -58,8 +58,11 @@ pub fn withhold_answers(params: &mut Object, settings: &wyegate_config::Upstream
             InputKind::Elicitation => "action",
             InputKind::Roots => "roots",
         };
-        !settings.takes_from_clients(kind)
-            && (response.ensure_unambiguous(&[marker]).is_err() || response.get(marker).is_some())
+        let has = |key| response.ensure_unambiguous(&[key]).is_err() || response.get(key).is_some();
+        // A lax upstream takes bare `content` for a completion.
+        let is_bare =
+            kind == InputKind::Sampling && has("content") && response.get("action").is_none();
+        !settings.takes_from_clients(kind) && (has(marker) || is_bare)
     };
     let is_harmless = |response: &Json| {
         let is_clean =

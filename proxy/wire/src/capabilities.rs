@@ -40,7 +40,10 @@ impl InputKind {
     pub fn is_answered_by(self, result: &Object) -> bool {
         match self {
             Self::Sampling => {
-                result.get("content").is_some_and(|content| content.raw().starts_with(['{', '[']))
+                result.get("role").is_some()
+                    && result
+                        .get("content")
+                        .is_some_and(|content| content.raw().starts_with(['{', '[']))
             }
             Self::Elicitation => {
                 matches!(result.text("action").as_deref(), Some("accept" | "decline" | "cancel"))

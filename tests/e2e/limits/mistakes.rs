@@ -49,7 +49,7 @@ async fn mistake_in_a_limit_is_a_located_error() {
     let cases = [
         ("{ per: user, rate: 1/s, upstreams: [up, §down] }", "no upstream of this name"),
         ("{ per: §team, rate: 1/s }", "tenant"),
-        ("§{ per: user }", "needs `rate` or `concurrency`"),
+        ("§{ per: user }", "needs `rate`, `concurrency` or"),
         ("{ per: user, concurrency: 1, burst: §2 }", "`burst` needs `rate`"),
         ("{ per: user, rate: 1/s, burst: §0 }", "a whole number"),
         ("{ per: user, concurrency: §0 }", "a whole number"),

@@ -21,12 +21,12 @@ async fn task_outlasts_the_replica_that_began_it_and_its_request_is_paid_for_onc
     let up = Worker::start();
     let (mut fleet, task) = serve(with(up.config(json!({})), budget())).await;
     up.asks(SAMPLE, costly("Hi"));
-    assert_eq!(task.sampling().get().await["status"], "input_required");
+    assert_eq!(task.get().await["status"], "input_required");
 
     fleet.kill(0).await;
 
     for replica in &fleet.replicas {
-        let task = task.sampling().at(replica);
+        let task = task.at(replica);
         assert_eq!(task.get().await["status"], "input_required");
         assert_eq!(next_change(&mut watch(&task).await).await["status"], "input_required");
         for method in METHODS {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{OWN_ID, Task, Worker};
+use super::{OWN_ID, Task, Worker, alice};
 use crate::flow::stage::{ELICIT, ROOTS, SAMPLE, completion, prompt};
 use crate::supervision::common::with;
 use crate::support::{Answer, Era, Mock, Proxy};
@@ -29,14 +29,17 @@ fn assert_failed(up: &Worker, shown: &Value, reason: &str) {
     assert_eq!(up.mock.received("tasks/cancel").pop().unwrap().params()["taskId"], OWN_ID);
 }
 
-/// A task whose upstream has a fallback model, and that model's server.
+/// A task whose client cannot sample and whose upstream has a fallback model, and that model's server.
 async fn with_model(up: &Worker, more: Value) -> (Proxy, Task, Mock) {
     let model = Mock::start(Era::Modern);
     let message = json!({ "role": "assistant", "content": "by the model" });
     model.on("POST", move |_| Answer::json(json!({ "choices": [{ "message": message }] })));
     let models = json!({ "house": { "url": model.url().replace("/mcp", "/v1"), "model": "m" } });
     let settings = json!({ "sampling": { "fallback_model": "house" } });
-    let (proxy, task) = up.serve(settings, with(more, json!({ "models": models }))).await;
+    let proxy =
+        Proxy::start(with(up.config(settings), with(more, json!({ "models": models })))).await;
+    let task =
+        Task::begin_with(&alice(proxy.client(Era::Modern)), json!({ "elicitation": {} })).await;
     (proxy, task, model)
 }
 
@@ -69,7 +72,7 @@ async fn request_that_is_off_or_too_large_fails_the_task_and_cancels_it() {
         let (_proxy, task) = up.serve(settings, json!({})).await;
         up.asks(method, params);
 
-        assert_failed(&up, &task.sampling().get().await, "input_unavailable");
+        assert_failed(&up, &task.get().await, "input_unavailable");
     }
 }
 
@@ -79,7 +82,7 @@ async fn sampling_is_capped_and_confined() {
     let (_proxy, task) = up.serve(json!({ "sampling": { "max_tokens_cap": 5 } }), json!({})).await;
     up.asks(SAMPLE, with(prompt("Hi"), json!({ "includeContext": "allServers" })));
 
-    let shown = task.sampling().get().await;
+    let shown = task.get().await;
 
     let params = &shown["inputRequests"]["q"]["params"];
     assert_eq!((&params["maxTokens"], &params["includeContext"]), (&json!(5), &json!("none")));
@@ -93,7 +96,6 @@ async fn request_is_paid_for_once_over_many_polls_and_the_next_is_refused() {
     ] {
         let up = Worker::start();
         let (_proxy, task) = up.serve(settings, more).await;
-        let task = task.sampling();
         up.asks(SAMPLE, costly("Hi"));
 
         for _ in 0..5 {
@@ -113,11 +115,11 @@ async fn another_prompt_under_a_paid_key_is_not_free() {
     let up = Worker::start();
     let (_proxy, task) = up.serve(json!({}), budget()).await;
     up.asks(SAMPLE, costly("One"));
-    assert_eq!(task.sampling().get().await["status"], "input_required");
+    assert_eq!(task.get().await["status"], "input_required");
 
     up.asks(SAMPLE, costly("Two"));
 
-    assert_failed(&up, &task.sampling().get().await, "budget_exhausted");
+    assert_failed(&up, &task.get().await, "budget_exhausted");
 }
 
 #[tokio::test]
@@ -154,16 +156,22 @@ async fn fallback_model_leaves_a_form_to_the_client() {
 }
 
 #[tokio::test]
-async fn fallback_model_answers_what_an_earlier_poll_showed_to_a_client_that_samples() {
+async fn client_cannot_answer_in_the_place_of_a_model_that_always_samples() {
     let up = Worker::start();
-    let (_proxy, task, model) = with_model(&up, budget()).await;
-    up.asks(SAMPLE, prompt("Hi"));
-    assert_eq!(task.sampling().get().await["inputRequests"]["q"]["method"], SAMPLE);
-    assert_eq!(model.requests().len(), 0);
+    let models = json!({ "house": { "url": up.mock.url(), "model": "m" } });
+    let settings =
+        json!({ "sampling": { "fallback_model": "house", "always_use_fallback": true } });
+    let (_proxy, task) = up.serve(settings, json!({ "models": models })).await;
+    let (accept, bare) = (
+        json!({ "action": "accept", "content": {} }),
+        json!({ "content": completion("Mine")["content"] }),
+    );
 
-    assert_eq!(task.get().await["status"], "working");
+    let answers = json!({ "whole": completion("Mine"), "bare": bare, "form": accept });
+    task.result("tasks/update", json!({ "inputResponses": answers })).await;
 
-    assert_eq!(up.mock.received("tasks/update").len(), 1);
+    let update = up.mock.wait_for("tasks/update").await;
+    assert_eq!(update.params()["inputResponses"], json!({ "form": accept }));
 }
 
 #[tokio::test]

@@ -75,7 +75,13 @@ impl Worker {
 
 impl Task {
     async fn begin(client: &Client) -> Self {
-        let begun = client.call("up__echo", json!({})).await;
+        Self::begin_with(client, json!({ "sampling": {}, "elicitation": {}, "roots": {} })).await
+    }
+
+    /// Only the call declares these `inputs`, and the requests about the task do not.
+    async fn begin_with(client: &Client, inputs: Value) -> Self {
+        let caller = client.clone().capabilities(with(with_tasks(), inputs));
+        let begun = caller.call("up__echo", json!({})).await;
         assert_eq!(begun["resultType"], "task", "{begun}");
         Self { client: client.clone(), id: begun["taskId"].as_str().unwrap().to_owned() }
     }
@@ -86,11 +92,6 @@ impl Task {
 
     fn at(&self, replica: &Proxy) -> Self {
         self.by(self.client.at(replica))
-    }
-
-    /// The same, from a client that also declares sampling.
-    fn sampling(&self) -> Self {
-        self.by(self.client.clone().capabilities(with(with_tasks(), json!({ "sampling": {} }))))
     }
 
     fn request(&self, method: &str, more: Value) -> Request {

@@ -128,7 +128,7 @@ async fn requests_for_input_in_a_notification_are_held_to_the_settings() {
     let (_proxy, task) = up.serve(json!({ "sampling": { "max_tokens_cap": 5 } }), json!({})).await;
     up.asks(SAMPLE, prompt("Hi"));
 
-    let change = next_change(&mut watch(&task.sampling()).await).await;
+    let change = next_change(&mut watch(&task).await).await;
 
     assert_eq!(change["inputRequests"]["q"]["params"]["maxTokens"], 5);
 }

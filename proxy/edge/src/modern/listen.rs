@@ -63,10 +63,8 @@ pub(super) async fn open(
         honoured.set(RESOURCES, Json::array(&agreed));
     }
     let (mut tasks, mut watched) = (SelectAll::new(), Vec::new());
-    for (index, id) in task_ids.iter().enumerate() {
-        if !task_ids[..index].contains(id)
-            && let Some(changes) = visit.watch_task(id, client.clone()).await
-        {
+    for id in task_ids {
+        if let Some(changes) = visit.watch_task(&id, client.clone()).await {
             tasks.push(changes.boxed());
             watched.push(id.as_str().into());
         }

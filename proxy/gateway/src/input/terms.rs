@@ -76,11 +76,15 @@ impl Asker {
     pub(crate) fn vet_error(&self, RpcError(mut error): RpcError) -> Result<RpcError, Denial> {
         let kind = InputKind::Elicitation;
         self.check_enabled(kind).map_err(|why| self.deny(kind, why))?;
-        if let Some(mut data) = error.object("data") {
-            data.replace_items("elicitations", |mut params| {
-                self.sign(kind, &mut params);
-                Some(params)
+        if let Some(mut data) =
+            error.object("data").filter(|data| data.get("elicitations").is_some())
+        {
+            let asked = data.get("elicitations").and_then(Json::items).unwrap_or_default();
+            let signed = asked.iter().filter_map(Json::object).map(|mut params| {
+                self.sign(kind, &mut params).map_err(|why| self.deny(kind, why))?;
+                Ok(Json::from(params))
             });
+            data.set("elicitations", Json::array(&signed.collect::<Result<Vec<_>, Denial>>()?));
             error.set("data", data);
         }
         Ok(RpcError(error))
