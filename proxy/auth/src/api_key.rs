@@ -10,7 +10,7 @@ use percent_encoding::percent_decode;
 use secrecy::{ExposeSecret, SecretString};
 use wyegate_config::{Delegate, UserSource};
 use wyegate_policy::{Caller, UserId};
-use wyegate_store::{CryptoFailed, random};
+use wyegate_store::{CryptoFailed, Revocable, random};
 
 use crate::claims::{Claims, confined, is_name};
 use crate::provider::explain;
@@ -39,7 +39,9 @@ pub(crate) struct ApiKey {
 impl ApiKey {
     pub(crate) fn new(tenant: &str, settings: wyegate_config::ApiKey) -> Self {
         let user = UserId::new(tenant, ISSUER, &settings.user);
-        let own = Identity::lasting(Caller::new(user, settings.groups));
+        let mut own = Identity::lasting(Caller::new(user, settings.groups));
+        own.basis = Some(settings.fingerprint);
+        own.revocable.push(Revocable::credential(&settings.digest.to_hex()));
         Self { own: Arc::new(own), delegate: settings.delegate }
     }
 
@@ -74,7 +76,9 @@ impl ApiKey {
         let mut caller = confined(user, groups.into_iter(), delegate.allowed_groups.as_ref());
         caller.groups.extend_from_slice(&self.own.caller.groups);
         caller.is_delegated = true;
-        Ok(Arc::new(Identity { expires, ..Identity::lasting(caller) }))
+        let mut identity = Identity { expires, basis: self.own.basis, ..Identity::lasting(caller) };
+        identity.revocable.extend(&self.own.revocable);
+        Ok(Arc::new(identity))
     }
 }
 

@@ -1,78 +1,83 @@
 //! A request to an identity.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use moka::sync::Cache;
-use wyegate_config::{Addresses, Auth, KeyDigest};
+use wyegate_config::{Addresses, Auth, Fingerprint, KeyDigest};
 use wyegate_net::TlsError;
-use wyegate_policy::{Caller, UserId};
+use wyegate_policy::{Audience, Caller, UserId};
 
-use crate::api_key::{self, ApiKey, only_value};
-use crate::claims::Claims;
-use crate::issuer::Issuer;
-use crate::{Context, Identity, Login, Unauthenticated, login};
-
-const MOST_VERIFIED: u64 = 50_000;
-const FORGET_UNUSED_AFTER: Duration = Duration::from_secs(900);
+use crate::api_key::{ApiKey, only_value};
+use crate::tokens::Tokens;
+use crate::{Context, Identity, Login, Unauthenticated};
 
 /// Recognises one tenant's callers.
 pub struct Authenticator {
-    tenant: String,
-    context: Arc<Context>,
+    pub(crate) tenant: String,
+    pub(crate) context: Arc<Context>,
     /// Set if the tenant has no `auth`.
     anonymous: Option<Arc<Identity>>,
-    keys: HashMap<KeyDigest, ApiKey>,
-    issuers: Vec<Issuer>,
-    login: Option<Arc<Login>>,
-    verified: Cache<KeyDigest, Verified>,
-}
-
-#[derive(Clone)]
-struct Verified {
-    identity: Arc<Identity>,
-    /// When an opaque token must be asked about again.
-    stale: Option<SystemTime>,
-    /// How often, by then, a provider had withdrawn a key or the store had lost its sign-ins.
-    withdrawals: u64,
+    pub(crate) keys: HashMap<KeyDigest, ApiKey>,
+    tokens: Arc<Tokens>,
+    /// Every part of the configuration that lets somebody in.
+    bases: HashSet<Fingerprint>,
+    admins: Audience,
 }
 
 impl Authenticator {
-    /// With no `auth`, every request is the tenant's anonymous user.
+    /// With no `auth`, every request is the tenant's anonymous user. It keeps what it can of what
+    /// an `earlier` one has fetched and verified.
     pub fn new(
         tenant: &str,
         auth: Option<Auth>,
         addresses: &Addresses,
         context: &Arc<Context>,
+        earlier: Option<&Self>,
     ) -> Result<Self, TlsError> {
-        let anonymous = Caller::new(UserId::anonymous(tenant), Vec::new());
-        let anonymous = auth.is_none().then(|| Arc::new(Identity::lasting(anonymous)));
-        let Auth { api_keys, issuers, login } = auth.unwrap_or_default();
-        let issuer =
-            |settings| Ok(Issuer::new(tenant, addresses, settings, context.fetchers()?.providers));
+        let anonymous = auth.is_none().then(|| {
+            Arc::new(Identity {
+                basis: Some(Fingerprint::of("no auth")),
+                revocable: Vec::new(),
+                ..Identity::lasting(Caller::new(UserId::anonymous(tenant), Vec::new()))
+            })
+        });
+        let mut auth = auth.unwrap_or_default();
+        let (keys, admins) = (std::mem::take(&mut auth.api_keys), auth.admins.take());
+        let bases =
+            keys.iter().map(|key| key.fingerprint).chain(auth.providers.into_iter().flatten());
+        let bases = bases.chain(anonymous.as_ref().and_then(|identity| identity.basis)).collect();
+        let tokens = match earlier.map(|earlier| &earlier.tokens) {
+            Some(kept) if kept.bases == auth.providers && kept.addresses == *addresses => {
+                kept.clone()
+            }
+            _ => Arc::new(Tokens::new(tenant, auth, addresses, context)?),
+        };
         Ok(Self {
             tenant: tenant.to_owned(),
             context: context.clone(),
             anonymous,
-            keys: api_keys.into_iter().map(|key| (key.digest, ApiKey::new(tenant, key))).collect(),
-            issuers: issuers.into_iter().map(issuer).collect::<Result<_, TlsError>>()?,
-            login: login
-                .map(|settings| Login::new(tenant, addresses, settings, context))
-                .transpose()?,
-            verified: Cache::builder()
-                .max_capacity(MOST_VERIFIED)
-                .time_to_idle(FORGET_UNUSED_AFTER)
-                .build(),
+            keys: keys.into_iter().map(|key| (key.digest, ApiKey::new(tenant, key))).collect(),
+            tokens,
+            bases,
+            admins: admins.unwrap_or_default(),
         })
     }
 
     /// Starts fetching the providers' keys, in the background.
     pub fn start(&self) {
-        self.issuers.iter().for_each(|issuer| issuer.provider.start());
-        self.login.iter().for_each(|login| login.start());
+        self.tokens.start();
+    }
+
+    /// Whether what let in an identity before a reload is still as it was.
+    pub fn upholds(&self, identity: &Identity) -> bool {
+        identity.basis.is_none_or(|basis| self.bases.contains(&basis))
+    }
+
+    /// Whether `auth.admins` names a caller who has proved in person who they are.
+    pub fn is_admin(&self, caller: &Caller) -> bool {
+        !caller.is_delegated && self.admins.admits(caller)
     }
 
     /// The tenant's only user, if it has no `auth`.
@@ -82,18 +87,23 @@ impl Authenticator {
 
     /// The tenant's authorization server, if the proxy is that.
     pub fn login(&self) -> Option<&Arc<Login>> {
-        self.login.as_ref()
+        self.tokens.login.as_ref()
     }
 
     /// Where a client can get a token. Clients take the first.
     pub fn authorization_servers(&self) -> impl Iterator<Item = &str> {
-        let issuers = self.issuers.iter().map(|issuer| issuer.provider.settings.issuer.as_str());
-        self.login.iter().map(|login| login.issuer()).chain(issuers)
+        let issuers =
+            self.tokens.issuers.iter().map(|issuer| issuer.provider.settings.issuer.as_str());
+        self.tokens.login.iter().map(|login| login.issuer()).chain(issuers)
     }
 
     /// What it should ask the first of them for.
     pub fn scopes(&self) -> &[String] {
-        self.issuers.first().filter(|_| self.login.is_none()).map_or(&[], |issuer| &issuer.scopes)
+        self.tokens
+            .issuers
+            .first()
+            .filter(|_| self.tokens.login.is_none())
+            .map_or(&[], |issuer| &issuer.scopes)
     }
 
     /// Who is calling `endpoint`. A bearer token, if there is one, goes before the connection's
@@ -111,18 +121,9 @@ impl Authenticator {
             None => certificate.ok_or(Unauthenticated::NoToken)?.clone(),
             Some(token) => {
                 let digest = KeyDigest::of(token.as_bytes());
-                if let Some(key) = self.keys.get(&digest) {
-                    return key.identify(headers);
-                }
-                let is_fresh = |known: &Verified| {
-                    known.withdrawals == self.withdrawals()
-                        && known.stale.is_none_or(|stale| SystemTime::now() < stale)
-                };
-                match self.verified.get(&digest) {
-                    Some(known) if is_fresh(&known) => known.identity,
-                    known => {
-                        Box::pin(self.verify_and_remember(token, digest, known.is_some())).await?
-                    }
+                match self.keys.get(&digest) {
+                    Some(key) => key.identify(headers)?,
+                    None => self.tokens.identify(token, digest).await?,
                 }
             }
         };
@@ -137,61 +138,6 @@ impl Authenticator {
             () => return Ok(identity),
         };
         Err(Unauthenticated::invalid(flaw))
-    }
-
-    fn withdrawals(&self) -> u64 {
-        let of_keys: u64 = self.issuers.iter().map(|issuer| issuer.provider.withdrawals()).sum();
-        of_keys + self.login.as_ref().map_or(0, |_| self.context.store.losses())
-    }
-
-    async fn verify_and_remember(
-        &self,
-        token: &str,
-        digest: KeyDigest,
-        was_good: bool,
-    ) -> Result<Arc<Identity>, Unauthenticated> {
-        let withdrawals = self.withdrawals();
-        let (identity, stale) = self.verify(token, was_good).await?;
-        let identity = Arc::new(identity);
-        self.verified.insert(digest, Verified { identity: identity.clone(), stale, withdrawals });
-        Ok(identity)
-    }
-
-    async fn verify(
-        &self,
-        token: &str,
-        was_good: bool,
-    ) -> Result<(Identity, Option<SystemTime>), Unauthenticated> {
-        if let Some(login) = self.login.as_ref().filter(|_| token.starts_with(login::ACCESS_PREFIX))
-        {
-            return Ok((login.identify(token).await?, None));
-        }
-        // Only to choose whose keys to check it with.
-        if let Ok(unverified) = jsonwebtoken::dangerous::insecure_decode_claims::<Claims>(token) {
-            let name = unverified
-                .text("iss")
-                .ok_or_else(|| Unauthenticated::invalid("the claim `iss` is missing"))?;
-            let issuer = self
-                .issuers
-                .iter()
-                .find(|issuer| issuer.provider.settings.names().any(|own| own == name));
-            let issuer = issuer.ok_or_else(|| {
-                Unauthenticated::Invalid(format!(
-                    "the issuer `{name:.200}` is not one of this tenant's"
-                ))
-            })?;
-            return Ok((issuer.verify_jwt(token).await?, None));
-        }
-        let is_own = token.is_empty()
-            || [api_key::PREFIX, login::ACCESS_PREFIX, login::REFRESH_PREFIX]
-                .iter()
-                .any(|own| token.starts_with(own));
-        for issuer in self.issuers.iter().filter(|_| !is_own) {
-            if let Some(answer) = issuer.verify_opaque(token, was_good).await {
-                return answer.map(|(identity, stale)| (identity, Some(stale)));
-            }
-        }
-        Err(Unauthenticated::invalid("the token is neither a JWT nor a key of this tenant"))
     }
 }
 

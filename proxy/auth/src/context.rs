@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use wyegate_audit::{Audit, Record};
 use wyegate_config::Outbound;
 use wyegate_net::{AddressGuard, Fetcher, TlsError, Trust};
 use wyegate_store::{Sealer, Store};
@@ -18,6 +19,8 @@ pub struct Context {
     pub sealer: Arc<Sealer>,
     /// Keeps what they cannot.
     pub store: Store,
+    /// Where it is recorded who did what, if anywhere.
+    pub audit: Option<Arc<Audit>>,
     outbound: Outbound,
     fetchers: OnceLock<Result<Fetchers, TlsError>>,
 }
@@ -32,8 +35,20 @@ pub(crate) struct Fetchers {
 
 impl Context {
     /// A context that has connected to nothing yet.
-    pub fn new(sealer: Arc<Sealer>, store: Store, outbound: Outbound) -> Self {
-        Self { sealer, store, outbound, fetchers: OnceLock::new() }
+    pub fn new(
+        sealer: Arc<Sealer>,
+        store: Store,
+        audit: Option<Arc<Audit>>,
+        outbound: Outbound,
+    ) -> Self {
+        Self { sealer, store, audit, outbound, fetchers: OnceLock::new() }
+    }
+
+    /// Writes a line to the audit log, if there is one.
+    pub fn record(&self, outcome: &str, record: impl FnOnce() -> Record) {
+        if let Some(audit) = &self.audit {
+            audit.write(record(), outcome);
+        }
     }
 
     /// Made when first needed, so that a proxy without OAuth never loads the system's authorities.

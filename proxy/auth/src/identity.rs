@@ -2,33 +2,46 @@
 
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+use wyegate_config::Fingerprint;
 use wyegate_policy::Caller;
-use wyegate_store::{Key, Nonce, Purpose, Store};
+use wyegate_store::{Key, Nonce, Purpose, Revocable, Revocations, Store};
 
-/// How soon an open stream notices that its token has been revoked.
-const RECHECK: Duration = Duration::from_secs(2);
+/// How soon an open stream or a call notices a revocation.
+const RECHECK: Duration = Duration::from_secs(1);
 
-/// What a credential proves.
-#[derive(Debug)]
+/// What a credential proves. Another replica is told all that it needs to notice a revocation.
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Identity {
     /// Who is calling.
     pub caller: Caller,
+    #[serde(skip)]
     pub(crate) expires: Option<SystemTime>,
     /// The only endpoints that it is for; `None` for all of the tenant's.
+    #[serde(skip)]
     pub(crate) endpoints: Option<Vec<String>>,
+    /// The part of the configuration that has let it in.
+    #[serde(skip)]
+    pub(crate) basis: Option<Fingerprint>,
     /// The sign-in whose revocation ends it.
     pub(crate) sign_in: Option<Nonce>,
+    pub(crate) revocations: Revocations,
+    /// Its user, its credential, and the user of a delegate's key.
+    pub(crate) revocable: Vec<Revocable>,
 }
 
 impl Identity {
-    /// One that is good everywhere in its tenant, until it is taken out of the configuration.
-    pub(crate) fn lasting(caller: Caller) -> Self {
-        Self { caller, expires: None, endpoints: None, sign_in: None }
-    }
-
-    /// A caller whom another replica has authenticated for the request that it passes on.
-    pub fn vouched(caller: Caller) -> Self {
-        Self::lasting(caller)
+    /// One that is good everywhere in its tenant, until it is revoked.
+    pub fn lasting(caller: Caller) -> Self {
+        Self {
+            expires: None,
+            endpoints: None,
+            basis: None,
+            sign_in: None,
+            revocations: Revocations::of(caller.user.tenant()),
+            revocable: vec![Revocable::user(caller.user.subject())],
+            caller,
+        }
     }
 
     /// A token for `/mcp` is good at the narrower endpoints too, and not the other way round.
@@ -40,22 +53,32 @@ impl Identity {
 
     /// Whether it has neither expired nor been revoked.
     pub fn holds(&self, store: &Store) -> bool {
-        let is_revoked = |token| {
-            store
-                .marked(Key { user: &self.caller.user, purpose: Purpose::AccessToken, token })
-                .is_some()
-        };
-        self.expires.is_none_or(|expires| SystemTime::now() < expires)
-            && !self.sign_in.is_some_and(is_revoked)
+        self.expires.is_none_or(|expires| SystemTime::now() < expires) && !self.is_revoked(store)
+    }
+
+    /// Whether it has been revoked.
+    pub fn is_revoked(&self, store: &Store) -> bool {
+        let key = |token| Key { user: &self.caller.user, purpose: Purpose::AccessToken, token };
+        store.is_revoked(&self.revocations, &self.revocable)
+            || self.sign_in.is_some_and(|sign_in| store.marked(key(sign_in)).is_some())
+    }
+
+    /// Resolves when it is.
+    pub async fn revoked(&self, store: &Store) {
+        if self.revocable.is_empty() {
+            return std::future::pending().await;
+        }
+        while !self.is_revoked(store) {
+            tokio::time::sleep(RECHECK).await;
+        }
     }
 
     /// Resolves when it no longer holds.
     pub async fn lapsed(&self, store: &Store) {
-        let Some(expires) = self.expires else { return std::future::pending().await };
-        while self.holds(store) {
-            let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
-            tokio::time::sleep(if self.sign_in.is_some() { left.min(RECHECK) } else { left }).await;
-        }
+        let left = self
+            .expires
+            .map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
+        _ = tokio::time::timeout(left.unwrap_or(Duration::MAX), self.revoked(store)).await;
     }
 }
 

@@ -91,6 +91,10 @@ impl Issuer {
         if !self.required_scopes.iter().all(|scope| scopes.contains(scope)) {
             return Err(Unauthenticated::InsufficientScope(self.scopes.join(" ")));
         }
-        Ok(Identity { caller, expires: claims.expiry(), endpoints: Some(endpoints), sign_in: None })
+        Ok(Identity {
+            expires: claims.expiry(),
+            endpoints: Some(endpoints),
+            ..Identity::lasting(caller)
+        })
     }
 }

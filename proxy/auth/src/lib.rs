@@ -13,6 +13,8 @@ mod introspection;
 mod issuer;
 pub mod login;
 mod provider;
+mod revoke;
+mod tokens;
 mod unauthenticated;
 
 pub use api_key::{new_api_key, new_seal_key};
@@ -21,4 +23,5 @@ pub use certificate::identify_certificate;
 pub use context::Context;
 pub use identity::Identity;
 pub use login::Login;
+pub use revoke::{NotRevoked, Revocation};
 pub use unauthenticated::Unauthenticated;

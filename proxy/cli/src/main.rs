@@ -4,15 +4,20 @@ mod check;
 mod harden;
 mod key;
 mod logging;
+mod output;
+mod pin;
+mod policy;
+mod reload;
+mod revoke;
 mod serve;
 mod summary;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use wyegate_config::{Diagnostic, Loaded, Source, parse_listen};
+use wyegate_config::{Source, parse_listen};
 use wyegate_upstream::{KEEPER_COMMAND, keep_children};
 
 /// A call makes dozens of small allocations, which this serves faster than the system's does.
@@ -44,6 +49,13 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Test, explain and compare policies, with no upstream or secret
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Approve the upstreams' tools as they are now, in the lock file
+    Pin(pin::Options),
+    /// Cut off a user, a key or a token at a running proxy
+    Revoke(revoke::Options),
     /// Make an API key or a seal key
     Key(key::Options),
     #[command(name = KEEPER_COMMAND, hide = true)]
@@ -51,24 +63,27 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let done = match &cli.command {
-        Command::Serve { listen } => serve::run(|| cli.load(*listen)),
-        Command::Check { json } => return check::run(&cli.config, cli.load(None), *json),
-        Command::Key(options) => key::run(options),
+    let Cli { config, command } = Cli::parse();
+    let done = match &command {
+        Command::Serve { listen } => serve::run(&config, *listen).map(|()| true),
+        Command::Check { json } => Ok(check::run(&config, *json)),
+        Command::Policy(command) => policy::run(&config, command),
+        Command::Pin(options) => pin::run(&config, options),
+        Command::Revoke(options) => revoke::run(&config, options).map(|()| true),
+        Command::Key(options) => key::run(options).map(|()| true),
         Command::KeepChildren => {
             keep_children(std::io::stdin().lock());
-            Ok(())
+            Ok(true)
         }
     };
-    done.inspect_err(|error| eprintln!("error: {error:#}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match done.inspect_err(|error| eprintln!("error: {error:#}")) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) | Err(_) => ExitCode::FAILURE,
+    }
 }
 
-impl Cli {
-    fn load(&self, listen: Option<SocketAddr>) -> Result<Loaded, Diagnostic> {
-        Source { path: &self.config, listen, variable: &|name| std::env::var(name).ok() }.load()
-    }
+fn source(path: &Path) -> Source<'_> {
+    Source { path, listen: None, variable: &|name| std::env::var(name).ok() }
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -1,5 +1,7 @@
 //! `wyegate serve`.
 
+use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -7,26 +9,30 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use wyegate_config::{Config, Diagnostic, Front, Loaded};
+use wyegate_audit::{Audit, Event, Record};
+use wyegate_config::{Config, Front, Inputs, Source};
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
 
-use crate::{harden, logging, summary};
+use crate::{harden, logging, reload, summary};
 
 const BACKLOG: u32 = 4096;
 
-pub(crate) fn run(load: impl FnOnce() -> Result<Loaded, Diagnostic>) -> anyhow::Result<()> {
+pub(crate) fn run(path: &Path, listen: Option<SocketAddr>) -> anyhow::Result<()> {
     harden::refuse_inspection()?;
     harden::allow_many_files();
-    let Loaded { config, warnings } = load()?;
-    logging::start(config.log);
-    for warning in warnings {
-        tracing::warn!(warning = warning.to_string(), "check the configuration");
-    }
-    runtime(config.workers)?.block_on(serve(config))
+    let (loaded, inputs) = Source { listen, ..crate::source(path) }.load_after(&Inputs::default());
+    let loaded = loaded?;
+    logging::start(loaded.config.log);
+    let errors = reload::report(&loaded);
+    let audit =
+        runtime(loaded.config.workers)?.block_on(serve(loaded.config, path, inputs, errors))?;
+    // After the runtime, with which the calls that have been cut off have ended.
+    audit.inspect(|audit| audit.flush());
+    Ok(())
 }
 
-fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
+pub(crate) fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
     let mut builder =
         match workers.or_else(|| Some(std::thread::available_parallelism().ok()?.get())) {
             // One worker has nobody to share work with, and is faster for not trying.
@@ -40,8 +46,14 @@ fn runtime(workers: Option<usize>) -> anyhow::Result<Runtime> {
     builder.enable_all().build().context("cannot start the workers")
 }
 
-async fn serve(mut config: Config) -> anyhow::Result<()> {
+async fn serve(
+    mut config: Config,
+    path: &Path,
+    inputs: Inputs,
+    errors: Vec<String>,
+) -> anyhow::Result<Option<Arc<Audit>>> {
     let stopping = stop_on_signal().context("cannot watch for signals")?;
+    let hangups = signal(SignalKind::hangup()).context("cannot watch for signals")?;
     let tls = TlsServer::load(&config.front.tls)?.map(Arc::new);
     tls.iter().try_for_each(TlsServer::renew_in_background)?;
     let listener =
@@ -49,25 +61,40 @@ async fn serve(mut config: Config) -> anyhow::Result<()> {
     // The tenants' URLs may depend on a port that the system has only just chosen.
     config.front.listen = listener.local_addr()?;
     let gateway = Arc::new(Gateway::new(&mut config)?);
+    let state = gateway.services().state.clone();
     if let Some(path) = &config.state_file {
-        let state = &gateway.services().state;
         state.store.keep_in(path, state.sealer.clone()).await?;
     }
-    let front = config.front;
+    let audit_file = config.audit.as_ref().map(|audit| audit.path.as_deref());
+    if let Some(audit) = &state.audit {
+        audit.start().with_context(|| {
+            format!(
+                "cannot open the audit log {}",
+                audit_file.flatten().unwrap_or(Path::new("-")).display()
+            )
+        })?;
+    }
+    state.record("applied", || {
+        Record::new(Event::Reload).text("trigger", "start").value("errors", errors)
+    });
+    let front = config.front.clone();
     tracing::info!(
         address = front.listen.to_string(),
         version = env!("CARGO_PKG_VERSION"),
         "listening"
     );
     gateway.start();
-    tokio::spawn(summary::print(gateway.clone(), front.clone()));
+    tokio::spawn(summary::print(gateway.clone(), front.clone(), audit_file == Some(None)));
+    let reloader =
+        reload::Reloader { path: path.to_owned(), first: config, gateway: gateway.clone() };
+    tokio::spawn(stopping.clone().run_until_cancelled_owned(reloader.run(inputs, hangups)));
 
     // Before that, it would not know which sessions and tokens have been ended.
-    stopping.run_until_cancelled(gateway.services().state.store.tried()).await;
+    stopping.run_until_cancelled(state.store.tried()).await;
     wyegate_edge::serve(listener, tls, gateway.clone(), &front, stopping).await;
     gateway.stop().await;
     tracing::info!("stopped");
-    Ok(())
+    Ok(state.audit.clone())
 }
 
 fn bind(front: &Front) -> std::io::Result<TcpListener> {

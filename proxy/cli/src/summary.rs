@@ -1,6 +1,6 @@
-//! What `serve` tells the person who started it, on standard output.
+//! What `serve` tells the person who started it, on standard output unless the audit log has that.
 
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
 use std::sync::Arc;
 
 use wyegate_config::Front;
@@ -8,16 +8,20 @@ use wyegate_gateway::{Gateway, Tenant};
 use wyegate_upstream::{Health, Upstream};
 use wyegate_wire::ListKind;
 
+use crate::output::count;
+
 /// Prints the address at once, and each upstream's state when all have had their first try.
-pub(crate) async fn print(gateway: Arc<Gateway>, front: Front) {
+pub(crate) async fn print(gateway: Arc<Gateway>, front: Front, is_stdout_taken: bool) {
+    let mut out: Box<dyn Write + Send> =
+        if is_stdout_taken { Box::new(stderr()) } else { Box::new(stdout()) };
     // A closed output is no reason to stop serving.
-    _ = writeln!(stdout(), "Listening on {}://{}/mcp", front.scheme(), front.listen);
+    _ = writeln!(out, "Listening on {}://{}/mcp", front.scheme(), front.listen);
     gateway.ready().await;
     for tenant in gateway.tenants() {
-        _ = writeln!(stdout(), "\n{}/mcp\n{}", tenant.addresses().home(), table(tenant));
+        _ = writeln!(out, "\n{}/mcp\n{}", tenant.addresses().home(), table(&tenant));
         if let Some(login) = tenant.authenticator().login() {
             _ = writeln!(
-                stdout(),
+                out,
                 "  The redirect URI to register at the provider is {}",
                 login.callback_url()
             );
@@ -46,9 +50,4 @@ fn table(tenant: &Tenant) -> String {
             .to_owned()
     };
     tenant.upstreams().iter().map(row).collect::<Vec<_>>().join("\n")
-}
-
-/// `1 tool`, `2 tools`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -11,7 +11,7 @@ const LOOPBACK_HOSTS: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 ///
 /// A *root* is what stands before `/mcp` and `/oauth`: an origin, with `/t/{tenant}` unless the
 /// tenant has that origin to itself.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Addresses {
     /// `/t/{tenant}`
     prefix: String,
@@ -21,7 +21,7 @@ pub struct Addresses {
     usual: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Origin {
     host: String,
     url: String,

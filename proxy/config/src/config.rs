@@ -1,17 +1,34 @@
 //! The whole file.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::SecretBox;
 
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Bounds, Diagnostic, Front, Outbound, Redis, Tenant, auth, tenant, tls};
+use crate::{
+    Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Inputs, Outbound, Redis, Tenant, auth,
+    lock, tenant, tls,
+};
 
-/// The version of the file's format. A file that states none has version 1.
-const VERSION: &str = "1";
+/// The keys that are read only at the start.
+const FIXED: [&str; 13] = [
+    "listen",
+    "public_url",
+    "allowed_origins",
+    "allowed_hosts",
+    "tls",
+    "outbound",
+    "state_file",
+    "redis",
+    "workers",
+    "seal_keys",
+    "log",
+    "bounds",
+    "audit",
+];
 
 /// Everything that the proxy runs on.
 pub struct Config {
@@ -21,7 +38,7 @@ pub struct Config {
     pub outbound: Outbound,
     /// What it shares with other replicas, if there are any.
     pub redis: Option<Redis>,
-    /// Where sign-ins are kept, if any tenant has `login` and there is no Redis.
+    /// Where sign-ins and revocations are kept, if there can be any and there is no Redis.
     pub state_file: Option<PathBuf>,
     /// Threads that serve requests; `None` for one a core.
     pub workers: Option<usize>,
@@ -31,6 +48,12 @@ pub struct Config {
     pub log: Log,
     /// Its caps and deadlines.
     pub bounds: Bounds,
+    /// Where it records who did what, if anywhere.
+    pub audit: Option<Audit>,
+    /// The file of approved tools, which need not exist.
+    pub lock_file: PathBuf,
+    /// The settings that only a restart changes, by key.
+    pub fixed: Vec<(String, Fingerprint)>,
     /// At least one, in the order of the file.
     pub tenants: Vec<Tenant>,
     /// The name of the tenant at `/mcp` when the host names none.
@@ -55,48 +78,14 @@ pub enum LogFormat {
     Text,
 }
 
-/// Where a configuration comes from.
-pub struct Source<'a> {
-    /// The file. Paths in it are relative to its folder.
-    pub path: &'a Path,
-    /// Overrides the file's `listen`.
-    pub listen: Option<SocketAddr>,
-    /// Looks up an environment variable.
-    pub variable: &'a dyn Fn(&str) -> Option<String>,
-}
-
-/// A valid configuration.
-pub struct Loaded {
-    /// The settings.
-    pub config: Config,
-    /// What is allowed but surely not meant.
-    pub warnings: Vec<Diagnostic>,
-}
-
-impl Source<'_> {
-    /// Reads and checks the file, without connecting to anything.
-    pub fn load(&self) -> Result<Loaded, Diagnostic> {
-        let unreadable =
-            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
-        let text = std::fs::read_to_string(self.path).map_err(unreadable)?;
-        let text = text.trim_start_matches('\u{feff}');
-        let reader = Reader::new(self.path, text, self.variable);
-        let options = serde_saphyr::options! {
-            with_snippet: false,
-            // An unquoted `!write_file` is a YAML tag, and ignoring it would empty a block list.
-            reject_unsupported_tags: true,
-        };
-        let file: Option<File> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| Diagnostic::of_yaml(self.path, &error))?;
-        let config = Config::read(file.unwrap_or_default(), self.listen, &reader)?;
-        Ok(Loaded { config, warnings: reader.warnings.take() })
-    }
-}
-
 impl Config {
-    fn read(mut file: File, listen: Option<SocketAddr>, reader: &Reader) -> Checked<Self> {
-        reader.choice(&file.version, &[(VERSION, ())])?;
-        let tenants = tenant::read_all(&mut file, reader)?;
+    pub(crate) fn read(
+        mut file: File,
+        listen: Option<SocketAddr>,
+        earlier: &Inputs,
+        reader: &Reader,
+    ) -> Checked<Self> {
+        let tenants = tenant::read_all(&mut file, earlier, reader)?;
         let mut front = Front::read(&file, tls::read(&file, &tenants, reader)?, reader)?;
         front.listen = listen.unwrap_or(front.listen);
 
@@ -130,6 +119,9 @@ impl Config {
                 .collect::<Checked<_>>()?,
             log: Log::read(&file.log, reader)?,
             bounds: Bounds::read(&file.bounds, file.redis.is_some(), reader)?,
+            audit: file.audit.as_ref().map(|audit| Audit::read(audit, reader)).transpose()?,
+            lock_file: lock::path(&file, reader)?,
+            fixed: fixed(&file, reader),
             default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
             tenants,
         };
@@ -202,6 +194,15 @@ impl Config {
     }
 }
 
+fn fixed(file: &File, reader: &Reader) -> Vec<(String, Fingerprint)> {
+    let own_tls = file.tenants.iter().filter(|(_, tenant)| tenant.tls.is_some());
+    let keys = FIXED
+        .map(str::to_owned)
+        .into_iter()
+        .chain(own_tls.map(|(name, _)| format!("tenants/{}/tls", name.0.value)));
+    keys.map(|key| (key.replace('/', "."), reader.fingerprint(&format!("/{key}"), ""))).collect()
+}
+
 fn redis(file: &File, outbound: &Outbound, reader: &Reader) -> Checked<Option<Redis>> {
     let Some(section) = &file.redis else { return Ok(None) };
     if file.seal_keys.is_empty() {
@@ -216,14 +217,19 @@ fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Optio
     if file.redis.is_some() {
         return Ok(None);
     }
-    if tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(|auth| auth.login.is_some())) {
+    let has_state =
+        |auth: &Auth| auth.login.is_some() || (auth.admins.is_some() && !file.seal_keys.is_empty());
+    if tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(has_state)) {
         return Ok(Some(
             reader.path(&file.state_file)?.unwrap_or_else(|| reader.folder.join("wyegate.state")),
         ));
     }
     let unused = file.state_file.as_ref();
     unused.map_or(Ok(None), |value| {
-        Err(reader.error(value, "`state_file` does nothing without `auth.login`"))
+        Err(reader.error(
+            value,
+            "`state_file` does nothing without `auth.login`, or `auth.admins` and `seal_keys`",
+        ))
     })
 }
 

@@ -7,6 +7,11 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
+use crate::access::policies::Entry as Policy;
+use crate::access::rule::RuleFile as Rule;
+use crate::access::test::TestFile as Test;
+use crate::access::toolset::ToolsetFile as Toolset;
+use crate::audit::AuditFile as Audit;
 use crate::auth::file::Auth;
 use crate::input::{ElicitationFile as Elicitation, SamplingFile as Sampling};
 use crate::limits::LimitFile as Limit;
@@ -41,6 +46,9 @@ pub(crate) struct File {
     pub(crate) state_file: Option<Value>,
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) redis: Option<Spanned<Redis>>,
+    #[serde(deserialize_with = "even_if_empty")]
+    pub(crate) audit: Option<Spanned<Audit>>,
+    pub(crate) lock_file: Option<Value>,
     pub(crate) workers: Option<Value>,
     pub(crate) seal_keys: Vec<Value>,
     pub(crate) log: Log,
@@ -54,6 +62,12 @@ pub(crate) struct File {
     pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
+    pub(crate) grants: Vec<Spanned<Rule>>,
+    pub(crate) denials: Vec<Spanned<Rule>>,
+    pub(crate) tests: Vec<Spanned<Test>>,
+    pub(crate) policies: Vec<Spanned<Policy>>,
+    pub(crate) toolsets: Named<Toolset>,
+    pub(crate) pinning: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -112,6 +126,12 @@ pub(crate) struct Tenant {
     pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
+    pub(crate) grants: Vec<Spanned<Rule>>,
+    pub(crate) denials: Vec<Spanned<Rule>>,
+    pub(crate) tests: Vec<Spanned<Test>>,
+    pub(crate) policies: Vec<Spanned<Policy>>,
+    pub(crate) toolsets: Named<Toolset>,
+    pub(crate) pinning: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

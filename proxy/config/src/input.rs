@@ -49,7 +49,7 @@ pub struct Sampling {
 }
 
 /// A model that answers in a client's place.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fallback {
     /// Its place among its tenant's.
     pub model: usize,

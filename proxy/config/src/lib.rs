@@ -3,42 +3,53 @@
 //! A file is parsed into text with positions (`file`), and each part is then read into a type
 //! that cannot be invalid. No [`Diagnostic`] quotes a value, because any value may be a secret.
 
+mod access;
 mod addresses;
+mod audit;
 mod auth;
 mod bounds;
 mod config;
 mod diagnostic;
 mod file;
+mod fingerprint;
 mod front;
 mod input;
+mod inputs;
 mod limits;
+mod lock;
 mod model;
 mod naming;
 mod outbound;
 mod reader;
 mod redis;
-mod rules;
+mod source;
 mod substitute;
 mod tenant;
 mod tls;
 mod transport;
 mod upstream;
 
+pub use access::{Access, Aim, Test, Toolset};
 pub use addresses::Addresses;
+pub use audit::Audit;
 pub use auth::{
     ApiKey, Auth, ClaimRules, Delegate, Introspection, Issuer, KeyDigest, Login, Provider,
     UserSource, is_private_channel,
 };
 pub use bounds::Bounds;
-pub use config::{Config, Loaded, Log, LogFormat, Source};
+pub use config::{Config, Log, LogFormat};
 pub use diagnostic::{Diagnostic, Position};
+pub use fingerprint::Fingerprint;
 pub use front::{Front, parse_listen};
 pub use input::{Elicitation, Fallback, Sampling};
+pub use inputs::Inputs;
+pub use lock::{Lock, Pins};
 pub use model::{Model, ModelApi};
 pub use naming::Naming;
 pub use outbound::Outbound;
 pub use reader::is_name;
 pub use redis::{OnOutage, Redis, RedisLogin, RedisTls, Sentinel};
+pub use source::{Loaded, Source};
 pub use tenant::Tenant;
 pub use tls::TlsSite;
 pub use transport::{Program, Remote, RemoteTransport, Transport};

@@ -1,14 +1,14 @@
 //! `limits`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_saphyr::Spanned;
-use wyegate_policy::{Globs, Limit, Measure, Per, Rate, Scope};
+use wyegate_policy::{Limit, Measure, Per, Rate, Scope};
 
-use crate::diagnostic::UNQUOTED_TAG;
-use crate::file::{self, Name, Value};
+use crate::access::{Reach, rule};
+use crate::file::Value;
 use crate::reader::{Checked, Reader};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -41,22 +41,27 @@ pub(crate) struct LimitFile {
     tools: Option<Spanned<Vec<Value>>>,
 }
 
-/// A tenant's limits, one for each measure of each entry.
-pub(crate) fn read(tenant: &file::Tenant, has_auth: bool, reader: &Reader) -> Checked<Vec<Limit>> {
-    let upstreams = tenant.upstreams.keys().map(|Name(name)| name.value.as_str()).collect();
+/// One file's limits, one for each measure of each entry.
+pub(crate) fn read(
+    entries: &[Spanned<LimitFile>],
+    reach: &Reach,
+    reader: &Reader,
+) -> Checked<Vec<Limit>> {
     let (mut limits, mut names, mut ids) = (Vec::new(), HashSet::new(), HashSet::new());
-    for entry in &tenant.limits {
+    for entry in entries {
         let file = &entry.value;
         if let Some(name) = &file.name
             && !names.insert(reader.word(name)?)
         {
             return Err(reader.error(name, "an earlier limit has this name"));
         }
-        if let Some(callers) = file.groups.as_ref().or(file.users.as_ref()).filter(|_| !has_auth) {
+        if let Some(callers) =
+            file.groups.as_ref().or(file.users.as_ref()).filter(|_| !reach.has_auth)
+        {
             let rule = "`groups` and `users` need `auth`: without it nobody has a name";
             return Err(reader.error(callers, rule));
         }
-        let measures = file.limits(&upstreams, reader)?;
+        let measures = file.limits(reach, reader)?;
         if measures.is_empty() {
             return Err(
                 reader.error(entry, "a limit needs `rate`, `concurrency` or `sampling_tokens`")
@@ -69,7 +74,7 @@ pub(crate) fn read(tenant: &file::Tenant, has_auth: bool, reader: &Reader) -> Ch
 }
 
 impl LimitFile {
-    fn limits(&self, upstreams: &HashSet<&str>, reader: &Reader) -> Checked<Vec<Limit>> {
+    fn limits(&self, reach: &Reach, reader: &Reader) -> Checked<Vec<Limit>> {
         let choices = [
             ("user", Per::User),
             ("group", Per::Group),
@@ -78,7 +83,7 @@ impl LimitFile {
             ("tool", Per::Tool),
         ];
         let (per, each) = (reader.one_of(&self.per, &choices)?, reader.text(&self.per)?);
-        let (scope, narrowing) = self.scope(upstreams, reader)?;
+        let (scope, narrowing) = self.scope(reach, reader)?;
         let wait = reader.delay(&self.wait, LONGEST_WAIT)?.unwrap_or_default();
         let name = reader.optional_word(&self.name)?;
         let limit = |(measure, words): (Measure, String)| {
@@ -125,33 +130,21 @@ impl LimitFile {
     }
 
     /// The scope, and the same as text that does not depend on the order of any list.
-    fn scope(&self, known: &HashSet<&str>, reader: &Reader) -> Checked<(Scope, String)> {
-        for value in self.upstreams.iter().flat_map(|list| &list.value) {
-            if !known.contains(reader.text(value)?.as_str()) {
-                return Err(reader.error(value, "this tenant has no upstream of this name"));
-            }
-        }
-        for value in self.tools.iter().flat_map(|list| &list.value) {
-            if reader.follows_bang(value) {
-                return Err(reader.error(value, UNQUOTED_TAG));
-            }
-            Globs::new([reader.text(value)?.as_str()])
-                .map_err(|why| reader.error(value, format!("this is not a pattern: {why}")))?;
-        }
-        let words = |list: &Spanned<Vec<Value>>| {
-            if list.value.is_empty() {
-                reader.warn(reader.error(list, "an empty list covers nothing"));
-            }
-            reader.words::<BTreeSet<String>>(&list.value)
-        };
-        let [groups, users, upstreams, tools] =
-            [&self.groups, &self.users, &self.upstreams, &self.tools]
-                .map(|list| list.as_ref().map(words).transpose());
-        let lists = [groups?, users?, upstreams?, tools?];
-        let text = serde_json::json!(lists).to_string();
-        let [groups, users, upstreams, tools] = lists.map(|list| list.map(HashSet::from_iter));
-        let tools = tools.map(|tools| Globs::new(tools.iter().map(String::as_str))).transpose();
-        let tools = tools.map_err(|why| reader.error(&self.per, why))?;
+    fn scope(&self, reach: &Reach, reader: &Reader) -> Checked<(Scope, String)> {
+        let tools = rule::globs(&self.tools, reader)?;
+        let upstreams = rule::upstreams(&self.upstreams, reach, reader)?;
+        let upstreams = upstreams
+            .or_else(|| reach.is_confined.then(|| reach.upstreams.iter().cloned().collect()));
+        let lists =
+            [rule::words(&self.groups, reader)?, rule::words(&self.users, reader)?, upstreams];
+        let text = serde_json::json!([
+            lists[0],
+            lists[1],
+            lists[2],
+            tools.as_ref().map(|tools| tools.patterns())
+        ])
+        .to_string();
+        let [groups, users, upstreams] = lists.map(|list| list.map(HashSet::from_iter));
         Ok((Scope { groups, users, upstreams, tools }, text))
     }
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
-use crate::transport;
+use crate::{Fingerprint, transport};
 
 const OLLAMA_PORT: u16 = 11434;
 
@@ -49,6 +49,8 @@ pub struct Model {
     pub concurrency: usize,
     /// How many more may wait.
     pub queue: usize,
+    /// Changes with any of these.
+    pub fingerprint: Fingerprint,
 }
 
 /// The dialect of a model's server.
@@ -61,7 +63,12 @@ pub enum ModelApi {
 }
 
 impl Model {
-    pub(crate) fn read(key: &Name, file: &ModelFile, reader: &Reader) -> Checked<Self> {
+    pub(crate) fn read(
+        key: &Name,
+        file: &ModelFile,
+        pointer: &str,
+        reader: &Reader,
+    ) -> Checked<Self> {
         // Nothing that a model's server says is logged or passed on, so nothing needs redacting.
         let secrets = &mut Vec::new();
         let (url, _) = transport::web_address(&file.url, &file.ca_file, secrets, reader)?;
@@ -79,6 +86,7 @@ impl Model {
         }
         Ok(Self {
             name: reader.name(key)?,
+            fingerprint: reader.fingerprint(&format!("{pointer}/models/{}", key.0.value), ""),
             api,
             endpoint: api.endpoint(url),
             model: reader.word(&file.model)?,

@@ -1,31 +1,38 @@
 //! Reads single values, and says where one is wrong.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde_saphyr::Spanned;
+use wyegate_policy::Place;
 
-use crate::Diagnostic;
 use crate::file::{Name, Named, Value};
-use crate::substitute::expand;
+use crate::substitute::{Expanded, expand};
+use crate::{Diagnostic, Inputs};
 
 /// Keeps every deadline far from where adding it to an instant would overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Within what a semaphore can count on any platform.
 const MOST: usize = 1 << 28;
 
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(crate) type Checked<T> = Result<T, Diagnostic>;
 
 /// What every part of the file is read with.
 pub(crate) struct Reader<'a> {
-    file: &'a Path,
+    pub(crate) file: &'a Path,
     /// Absolute, so that a path means the same to a child with another working directory.
     pub(crate) folder: PathBuf,
-    variable: &'a dyn Fn(&str) -> Option<String>,
+    /// `None` in a team's file, which must not be able to read secrets.
+    variable: Option<Variables<'a>>,
     /// The file's text.
-    source: &'a str,
+    pub(crate) source: &'a str,
+    /// The same as plain values, if it can be had.
+    pub(crate) tree: OnceCell<Option<serde_json::Value>>,
+    pub(crate) inputs: &'a RefCell<Inputs>,
     pub(crate) warnings: RefCell<Vec<Diagnostic>>,
 }
 
@@ -33,11 +40,58 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(
         file: &'a Path,
         source: &'a str,
-        variable: &'a dyn Fn(&str) -> Option<String>,
+        variable: Option<Variables<'a>>,
+        inputs: &'a RefCell<Inputs>,
     ) -> Self {
         let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
         let folder = absolute.parent().map(Path::to_owned).unwrap_or_default();
-        Self { file, folder, variable, source, warnings: RefCell::default() }
+        Self {
+            file,
+            folder,
+            variable,
+            source,
+            tree: OnceCell::new(),
+            inputs,
+            warnings: RefCell::default(),
+        }
+    }
+
+    /// The whole file. An empty one has the defaults.
+    pub(crate) fn parse<T: DeserializeOwned + Default>(&self) -> Checked<T> {
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            // An unquoted `!write_file` is a YAML tag, and ignoring it would empty a block list.
+            reject_unsupported_tags: true,
+        };
+        let parsed: Result<Option<T>, _> =
+            serde_saphyr::from_str_with_options(self.source, options);
+        parsed
+            .map(Option::unwrap_or_default)
+            .map_err(|error| Diagnostic::of_yaml(self.file, &error))
+    }
+
+    /// Another file that the configuration depends on.
+    pub(crate) fn read(&self, path: &Path) -> std::io::Result<String> {
+        self.inputs.borrow_mut().read(path)
+    }
+
+    pub(crate) fn expand(&self, text: &str) -> Result<Expanded, String> {
+        match self.variable {
+            Some(variable) => expand(
+                text,
+                &|path| {
+                    self.read(&self.folder.join(path)).map_err(|error| {
+                        format!("cannot read {}: {error}", self.folder.join(path).display())
+                    })
+                },
+                variable,
+            ),
+            None => Ok(Expanded { text: text.to_owned(), imported: Vec::new() }),
+        }
+    }
+
+    pub(crate) fn place<T>(&self, at: &Spanned<T>) -> Place {
+        Place { file: self.file.display().to_string().into(), line: at.referenced.line() }
     }
 
     pub(crate) fn error<T>(&self, at: &Spanned<T>, message: impl Into<String>) -> Diagnostic {
@@ -71,7 +125,7 @@ impl<'a> Reader<'a> {
         value: &Value,
         secrets: &mut Vec<String>,
     ) -> Checked<String> {
-        let expanded = expand(&value.value, &self.folder, self.variable);
+        let expanded = self.expand(&value.value);
         let expanded = expanded.map_err(|problem| self.error(value, problem))?;
         secrets.extend(expanded.imported);
         Ok(expanded.text)

@@ -1,7 +1,5 @@
 //! `${VAR}`, `${env:VAR}`, `${VAR:-default}` and `${file:PATH}`.
 
-use std::path::Path;
-
 /// Text with its references replaced.
 pub(crate) struct Expanded {
     pub(crate) text: String,
@@ -12,7 +10,7 @@ pub(crate) struct Expanded {
 /// Replaces every reference in `text`, once: what a reference yields is not searched again.
 pub(crate) fn expand(
     mut text: &str,
-    folder: &Path,
+    read: &dyn Fn(&str) -> Result<String, String>,
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Expanded, String> {
     let mut expanded = Expanded { text: String::new(), imported: Vec::new() };
@@ -25,7 +23,7 @@ pub(crate) fn expand(
         }
         let (reference, rest) =
             after.split_once('}').ok_or("`${` has no `}`; write `$${` for a literal `${`")?;
-        match resolve(reference, folder, variable)? {
+        match resolve(reference, read, variable)? {
             Found::Default(value) => expanded.text.push_str(value),
             Found::Outside(value) => {
                 expanded.text.push_str(&value);
@@ -45,7 +43,7 @@ enum Found<'a> {
 
 fn resolve<'a>(
     reference: &'a str,
-    folder: &Path,
+    read: &dyn Fn(&str) -> Result<String, String>,
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Found<'a>, String> {
     let (name, default) = match reference.split_once(":-") {
@@ -53,11 +51,9 @@ fn resolve<'a>(
         None => (reference, None),
     };
     if name.starts_with("file:") {
-        let path = folder.join(&reference["file:".len()..]);
-        let content = std::fs::read_to_string(&path)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        // Editors add these, and neither is ever part of a secret.
-        let content = content.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let content = read(&reference["file:".len()..])?;
+        // Editors add it, and it is never part of a secret.
+        let content = content.trim_end_matches(['\r', '\n']);
         return Ok(Found::Outside(content.to_owned()));
     }
     let name = name.strip_prefix("env:").unwrap_or(name);

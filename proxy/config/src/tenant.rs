@@ -2,11 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use wyegate_policy::Limit;
-
 use crate::file::{self, File, Name};
 use crate::reader::{Checked, Reader};
-use crate::{Auth, Model, Naming, Transport, Upstream, front, limits};
+use crate::{Access, Auth, Diagnostic, Inputs, Lock, Model, Transport, Upstream, front, lock};
 
 /// The tenant whose keys stand at the top level.
 const TOP_LEVEL: &str = "default";
@@ -19,57 +17,112 @@ pub struct Tenant {
     pub hosts: Vec<String>,
     /// `None` if there is one anonymous user, who may use everything.
     pub auth: Option<Auth>,
-    /// How its tools and prompts are named.
-    pub naming: Naming,
     /// The models that its upstreams may fall back on.
     pub models: Vec<Model>,
     /// The enabled upstreams, in the order of the file.
     pub upstreams: Vec<Upstream>,
-    /// What its callers may use up.
-    pub limits: Vec<Limit>,
+    /// Who may use what.
+    pub access: Access,
+}
+
+/// One tenant as it is written, with its name and the JSON pointer to it.
+struct Written<'a> {
+    name: String,
+    pointer: String,
+    file: &'a file::Tenant,
 }
 
 /// Reads the tenant at the top level, or those under `tenants`.
-pub(crate) fn read_all(file: &mut File, reader: &Reader) -> Checked<Vec<Tenant>> {
+pub(crate) fn read_all(file: &mut File, earlier: &Inputs, reader: &Reader) -> Checked<Vec<Tenant>> {
+    read_each(file, reader, |written, shared| Tenant::read(written, shared, earlier, reader))
+}
+
+/// Reads only who may use what in each.
+pub(crate) fn read_access(file: &mut File, reader: &Reader) -> Checked<Vec<Access>> {
+    read_each(file, reader, |written, shared| {
+        shared.read_access(&written, &Inputs::default(), reader)
+    })
+}
+
+fn read_each<T>(
+    file: &mut File,
+    reader: &Reader,
+    read: impl Fn(Written, &mut Shared) -> Checked<T>,
+) -> Checked<Vec<T>> {
+    use std::mem::take;
     let top = file::Tenant {
         tls: None,
-        hosts: std::mem::take(&mut file.hosts),
+        hosts: take(&mut file.hosts),
         auth: file.auth.take(),
         naming: file.naming.take(),
-        models: std::mem::take(&mut file.models),
-        upstreams: std::mem::take(&mut file.upstreams),
-        limits: std::mem::take(&mut file.limits),
+        models: take(&mut file.models),
+        upstreams: take(&mut file.upstreams),
+        limits: take(&mut file.limits),
+        grants: take(&mut file.grants),
+        denials: take(&mut file.denials),
+        tests: take(&mut file.tests),
+        policies: take(&mut file.policies),
+        toolsets: take(&mut file.toolsets),
+        pinning: file.pinning.take(),
     };
-    let commands_allowed =
-        reader.flag(&file.allow_tenant_commands)?.unwrap_or(file.tenants.len() < 2);
-    let has_client_ca = file.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some());
-    let mut rules = Shared { commands_allowed, has_client_ca, hosts: HashSet::new() };
+    let mut shared = Shared {
+        commands_allowed: reader
+            .flag(&file.allow_tenant_commands)?
+            .unwrap_or(file.tenants.len() < 2),
+        has_client_ca: file.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some()),
+        hosts: HashSet::new(),
+        lock: Lock::read(&lock::path(file, reader)?, &mut reader.inputs.borrow_mut())?,
+    };
     let Some((first, _)) = file.tenants.first() else {
-        return Ok(vec![Tenant::read(TOP_LEVEL.to_owned(), &top, &mut rules, reader)?]);
+        return Ok(vec![read(
+            Written { name: TOP_LEVEL.to_owned(), pointer: String::new(), file: &top },
+            &mut shared,
+        )?]);
     };
+    refuse_beside_tenants(&top, first, reader)?;
+    if file.tenants.values().any(|tenant| shared.has_auth(tenant))
+        && let Some((Name(open), _)) =
+            file.tenants.iter().find(|(_, tenant)| !shared.has_auth(tenant))
+    {
+        return Err(reader.error(open, "this tenant has no `auth`; if one tenant has it, all must"));
+    }
+    reader.ensure_distinct(&file.tenants)?;
+    let read = |(key, file)| {
+        let name = reader.name(key)?;
+        read(Written { pointer: format!("/tenants/{name}"), name, file }, &mut shared)
+    };
+    file.tenants.iter().map(read).collect()
+}
+
+fn refuse_beside_tenants(top: &file::Tenant, Name(first): &Name, reader: &Reader) -> Checked<()> {
     if !top.hosts.is_empty()
         || top.auth.is_some()
         || top.naming.is_some()
         || !top.upstreams.is_empty()
     {
-        let rule = "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant";
-        return Err(reader.error(&first.0, rule));
+        return Err(reader.error(
+            first,
+            "with `tenants`, put `upstreams`, `auth`, `naming` and `hosts` under a tenant",
+        ));
     }
-    if let Some((Name(model), _)) = top.models.first() {
-        return Err(reader.error(model, "with `tenants`, put `models` under a tenant"));
+    let others = [
+        ("models", top.models.keys().next().map(|Name(key)| key.referenced)),
+        ("limits", top.limits.first().map(|entry| entry.referenced)),
+        ("grants", top.grants.first().map(|entry| entry.referenced)),
+        ("denials", top.denials.first().map(|entry| entry.referenced)),
+        ("tests", top.tests.first().map(|entry| entry.referenced)),
+        ("policies", top.policies.first().map(|entry| entry.referenced)),
+        ("toolsets", top.toolsets.keys().next().map(|Name(key)| key.referenced)),
+        ("pinning", top.pinning.as_ref().map(|value| value.referenced)),
+    ];
+    match others.into_iter().find(|(_, at)| at.is_some()) {
+        Some((key, at)) => Err(Diagnostic::new(
+            reader.file,
+            at,
+            format!("with `tenants`, put `{key}` under a tenant"),
+        )),
+        None => Ok(()),
     }
-    if let Some(limit) = top.limits.first() {
-        return Err(reader.error(limit, "with `tenants`, put `limits` under a tenant"));
-    }
-    if file.tenants.values().any(|tenant| rules.has_auth(tenant))
-        && let Some((Name(open), _)) =
-            file.tenants.iter().find(|(_, tenant)| !rules.has_auth(tenant))
-    {
-        return Err(reader.error(open, "this tenant has no `auth`; if one tenant has it, all must"));
-    }
-    reader.ensure_distinct(&file.tenants)?;
-    let read = |(name, tenant)| Tenant::read(reader.name(name)?, tenant, &mut rules, reader);
-    file.tenants.iter().map(read).collect()
 }
 
 /// What one tenant's settings depend on in the others'.
@@ -78,6 +131,7 @@ struct Shared {
     /// At the top level.
     has_client_ca: bool,
     hosts: HashSet<String>,
+    lock: Lock,
 }
 
 impl Shared {
@@ -89,11 +143,26 @@ impl Shared {
         self.has_client_ca || tenant.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some())
     }
 
-    fn read_auth(&self, tenant: &file::Tenant, reader: &Reader) -> Checked<Option<Auth>> {
+    fn read_access(
+        &mut self,
+        tenant: &Written,
+        earlier: &Inputs,
+        reader: &Reader,
+    ) -> Checked<Access> {
+        let pins = self.lock.tenants.remove(&tenant.name).unwrap_or_default();
+        Access::read(&tenant.name, tenant.file, self.has_auth(tenant.file), pins, earlier, reader)
+    }
+
+    fn read_auth(
+        &self,
+        tenant: &file::Tenant,
+        pointer: &str,
+        reader: &Reader,
+    ) -> Checked<Option<Auth>> {
         let Some(file) = &tenant.auth else {
             return Ok(self.takes_certificates(tenant).then(Auth::default));
         };
-        let auth = Auth::read(&file.value, reader)?;
+        let auth = Auth::read(&file.value, pointer, reader)?;
         if auth.api_keys.is_empty() && !auth.uses_oauth() && !self.takes_certificates(tenant) {
             return Err(
                 reader.error(file, "`auth` lets nobody in; add `api_keys`, `issuers` or `login`")
@@ -105,11 +174,12 @@ impl Shared {
 
 impl Tenant {
     fn read(
-        name: String,
-        file: &file::Tenant,
+        written: Written,
         shared: &mut Shared,
+        earlier: &Inputs,
         reader: &Reader,
     ) -> Checked<Self> {
+        let Written { name, pointer, file } = &written;
         let hosts = file.hosts.iter().map(|value| {
             let host = front::host(value, reader)?;
             if !shared.hosts.insert(host.clone()) {
@@ -118,21 +188,18 @@ impl Tenant {
             Ok(host)
         });
         let hosts = hosts.collect::<Checked<_>>()?;
-        let auth = shared.read_auth(file, reader)?;
-        let naming = match &file.naming {
-            Some(naming) => Naming::read(&naming.value, reader)?,
-            None => Naming::read(&file::Naming::default(), reader)?,
-        };
+        let auth = shared.read_auth(file, pointer, reader)?;
+        let access = shared.read_access(&written, earlier, reader)?;
 
         reader.ensure_distinct(&file.models)?;
-        let models = file.models.iter().map(|(key, entry)| Model::read(key, entry, reader));
+        let models =
+            file.models.iter().map(|(key, entry)| Model::read(key, entry, pointer, reader));
         let models: Vec<_> = models.collect::<Checked<_>>()?;
 
-        reader.ensure_distinct(&file.upstreams)?;
         let mut upstreams = Vec::new();
         let mut prefixes = HashMap::new();
         for (key, entry) in file.upstreams.iter() {
-            let Some(upstream) = Upstream::read(key, entry, auth.is_some(), &models, reader)?
+            let Some(upstream) = Upstream::read(key, entry, &access, pointer, &models, reader)?
             else {
                 continue;
             };
@@ -153,7 +220,6 @@ impl Tenant {
         if upstreams.is_empty() {
             reader.warn(reader.file_error(format!("tenant `{name}` has no enabled upstream")));
         }
-        let limits = limits::read(file, auth.is_some(), reader)?;
-        Ok(Self { name, hosts, auth, naming, models, upstreams, limits })
+        Ok(Self { name: written.name, hosts, auth, models, upstreams, access })
     }
 }

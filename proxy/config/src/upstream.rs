@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use secrecy::SecretString;
-use wyegate_policy::Rules;
+use wyegate_policy::ToolFilter;
 use wyegate_wire::{Era, InputKind};
 
 use crate::file::{self, Name, Value};
 use crate::reader::{Checked, Reader};
 use crate::{
-    Elicitation, Fallback, Model, Naming, Program, Remote, RemoteTransport, Sampling, Transport,
-    rules,
+    Access, Elicitation, Fallback, Fingerprint, Model, Naming, Program, Remote, RemoteTransport,
+    Sampling, Transport,
 };
 
 /// The settings of an enabled upstream.
@@ -41,8 +41,10 @@ pub struct Upstream {
     pub idle_timeout: Duration,
     /// How many calls may be in progress.
     pub max_calls: usize,
-    /// Who may use what of it.
-    pub rules: Rules,
+    /// Which of its tools exist.
+    pub filter: ToolFilter,
+    /// Changes with any of the settings here.
+    pub fingerprint: Fingerprint,
     /// Text that must not show in an error or a log.
     pub secrets: Vec<SecretString>,
 }
@@ -93,7 +95,8 @@ impl Upstream {
     pub(crate) fn read(
         key: &Name,
         file: &file::Upstream,
-        has_auth: bool,
+        access: &Access,
+        pointer: &str,
         models: &[Model],
         reader: &Reader,
     ) -> Checked<Option<Self>> {
@@ -118,15 +121,13 @@ impl Upstream {
             ("session", Isolation::Session),
             ("shared", Isolation::Shared),
         ];
-        let prefix = reader.optional(
-            &file.prefix,
-            "letters, digits, `_` and `-`, or \"\" for none",
-            |text| text.chars().all(Naming::is_safe).then(|| text.to_owned()),
-        )?;
+        let filter = access.policy.gate(&name).map(|gate| gate.filter.clone()).unwrap_or_default();
+        let fingerprint =
+            reader.fingerprint(&format!("{pointer}/upstreams/{name}"), "access_grants");
         let isolation = reader.choice(&file.isolation, &isolations)?;
         let stateful = file.command.is_some() || isolation == Some(Isolation::Session);
         let upstream = Self {
-            prefix: prefix.unwrap_or_else(|| name.clone()),
+            prefix: prefix(&name, file, reader)?,
             name,
             transport,
             protocol: reader.choice(&file.protocol, &protocols)?.flatten(),
@@ -141,7 +142,8 @@ impl Upstream {
                 .unwrap_or(Duration::from_secs(30)),
             idle_timeout: reader.duration(&file.idle_timeout)?.unwrap_or(Duration::from_secs(600)),
             max_calls: reader.count(&file.max_calls)?.unwrap_or(4096),
-            rules: rules::read(key, file, has_auth, reader)?,
+            filter,
+            fingerprint,
             secrets: secrets.into_iter().map(SecretString::from).collect(),
         };
         upstream.refuse_contradictions(file, reader)?;
@@ -187,6 +189,14 @@ impl Upstream {
         }
         Ok(())
     }
+}
+
+pub(crate) fn prefix(name: &str, file: &file::Upstream, reader: &Reader) -> Checked<String> {
+    let expected = "letters, digits, `_` and `-`, or \"\" for none";
+    let prefix = reader.optional(&file.prefix, expected, |text| {
+        text.chars().all(Naming::is_safe).then(|| text.to_owned())
+    })?;
+    Ok(prefix.unwrap_or_else(|| name.to_owned()))
 }
 
 enum Address<'a> {

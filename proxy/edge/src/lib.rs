@@ -4,6 +4,7 @@
 //! and `modern` or `legacy` turns it into the gateway's terms and back. `oauth` is how clients get
 //! their tokens.
 
+mod admin;
 mod door;
 mod legacy;
 mod mcp;

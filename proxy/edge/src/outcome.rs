@@ -9,6 +9,9 @@ use wyegate_wire::{CallKind, Capabilities, Code, Json, ListKind, Object, Outcome
 
 /// After which a call that did not run has a fair chance.
 const RETRY_AFTER_MS: u64 = 1000;
+const TRY_AGAIN: &str = "Wait at least 1 second before trying again.";
+const DID_NOT_RUN: &str = "The call did not run.";
+const MAY_HAVE_RUN: &str = "The call may or may not have run, so check before repeating it.";
 
 /// The result or error of a call.
 pub(crate) fn of_call(result: Result<Object, Refusal>, kind: CallKind) -> Outcome {
@@ -46,6 +49,7 @@ impl Worded {
 }
 
 fn word(refusal: Refusal) -> Worded {
+    let reason = refusal.reason();
     Worded::Error(match refusal {
         Refusal::Unknown(ListKind::Tools, name) => {
             RpcError::invalid_params(format!("Unknown tool: {name:.200}"))
@@ -57,6 +61,23 @@ fn word(refusal: Refusal) -> Worded {
             let error = RpcError::new(Code::RESOURCE_NOT_FOUND, "Resource not found");
             error.with_data(Object::new().with("uri", uri.as_str()))
         }
+        Refusal::Forbidden(rule) => {
+            let rule = rule.map(|name| format!(" (rule `{name}`)")).unwrap_or_default();
+            let text =
+                format!("The gateway's policy does not allow these arguments{rule}. {DID_NOT_RUN}");
+            return Worded::Explained(text, json!({ "reason": reason, "mayHaveRun": false }));
+        }
+        Refusal::Withdrawn { may_have_run } => {
+            let text = format!(
+                "Your access has been withdrawn. {}",
+                if may_have_run { MAY_HAVE_RUN } else { DID_NOT_RUN }
+            );
+            return Worded::Explained(
+                text,
+                json!({ "reason": reason, "mayHaveRun": may_have_run }),
+            );
+        }
+        Refusal::AuditUnavailable => return for_now("cannot write its audit log", reason),
         Refusal::InvalidParams(why) => RpcError::invalid_params(why),
         Refusal::HeaderMismatch(header) => RpcError::new(
             Code::HEADER_MISMATCH,
@@ -77,22 +98,23 @@ fn word(refusal: Refusal) -> Worded {
         }
         Refusal::Denied(denial) => return Worded::Explained(denial.to_string(), denial.facts()),
         Refusal::Internal(why) => RpcError::new(Code::INTERNAL_ERROR, why),
-        Refusal::Limited { limit, excess, wait } => return limited(&limit, excess, wait),
-        Refusal::StoreUnavailable => {
-            let text = "The gateway cannot reach its shared state. The call did not run. Wait at least 1 second before trying again.";
-            let facts = json!({ "reason": "store_unavailable", "mayHaveRun": false, "retryAfterMs": RETRY_AFTER_MS });
-            return Worded::Explained(text.into(), facts);
-        }
-        Refusal::Failed(upstream, failure) => return failed(&upstream, failure),
+        Refusal::Limited { limit, excess, wait } => return limited(&limit, excess, wait, reason),
+        Refusal::StoreUnavailable => return for_now("cannot reach its shared state", reason),
+        Refusal::Failed(upstream, failure) => return failed(&upstream, failure, reason),
     })
 }
 
-fn limited(limit: &str, excess: Excess, wait: Wait) -> Worded {
-    let (reason, kind) = match excess {
-        Excess::Rate => ("rate_limited", "rate"),
-        Excess::Concurrency => ("concurrency_limited", "concurrency"),
+fn for_now(trouble: &str, reason: &str) -> Worded {
+    let facts = json!({ "reason": reason, "mayHaveRun": false, "retryAfterMs": RETRY_AFTER_MS });
+    Worded::Explained(format!("The gateway {trouble}. {DID_NOT_RUN} {TRY_AGAIN}"), facts)
+}
+
+fn limited(limit: &str, excess: Excess, wait: Wait, reason: &str) -> Worded {
+    let kind = match excess {
+        Excess::Rate => "rate",
+        Excess::Concurrency => "concurrency",
     };
-    let text = format!("The {kind} limit `{limit}` has been reached. The call did not run. {wait}");
+    let text = format!("The {kind} limit `{limit}` has been reached. {DID_NOT_RUN} {wait}");
     Worded::Explained(
         text,
         json!({ "reason": reason, "limit": limit, "mayHaveRun": false, "retryAfterMs": wait.millis() }),
@@ -100,30 +122,19 @@ fn limited(limit: &str, excess: Excess, wait: Wait) -> Worded {
 }
 
 /// An upstream's own error passes as it is.
-fn failed(upstream: &str, failure: Failure) -> Worded {
-    let reason = match failure {
-        Failure::Error(own) => return Worded::Error(own),
-        Failure::NotSent(_) | Failure::SessionLost => "upstream_unavailable",
-        Failure::Busy(_) => "upstream_busy",
-        Failure::TimedOut(_) => "timeout",
-        Failure::Unanswered(_) => "outcome_unknown",
-        Failure::Status(..)
-        | Failure::StaleHeaders
-        | Failure::Malformed(_)
-        | Failure::LaterRound(_) => "upstream_error",
-        Failure::NoInput(_) => "input_unavailable",
-    };
+fn failed(upstream: &str, failure: Failure, reason: &str) -> Worded {
+    if let Failure::Error(own) = failure {
+        return Worded::Error(own);
+    }
     let mut facts =
         json!({ "reason": reason, "upstream": upstream, "mayHaveRun": failure.may_have_run() });
     let advice = match failure {
         Failure::NotSent(_) | Failure::SessionLost | Failure::Busy(_) => {
             facts["retryAfterMs"] = RETRY_AFTER_MS.into();
-            "The call did not run. Wait at least 1 second before trying again."
+            &format!("{DID_NOT_RUN} {TRY_AGAIN}")
         }
-        _ if failure.may_have_run() => {
-            "The call may or may not have run, so check before repeating it."
-        }
-        _ => "The call did not run.",
+        _ if failure.may_have_run() => MAY_HAVE_RUN,
+        _ => DID_NOT_RUN,
     };
     Worded::Explained(format!("The upstream `{upstream}` {failure}. {advice}"), facts)
 }

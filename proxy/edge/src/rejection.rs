@@ -2,6 +2,7 @@
 
 use http::header::{ALLOW, CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
+use wyegate_auth::NotRevoked;
 use wyegate_wire::{Code, Json, Malformed, Message, RpcError};
 
 use crate::door::Response;
@@ -60,15 +61,22 @@ pub(crate) enum Rejection {
     UnknownSession,
     #[error("The session could not be ended: {0}")]
     CannotEnd(wyegate_store::StoreError),
+    #[error("The body must be an object with one of `user`, `restore_user`, `key` and `token`")]
+    BadOrder,
+    #[error(transparent)]
+    NotRevoked(NotRevoked),
 }
 
 impl Rejection {
     pub(crate) fn into_response(self) -> Response {
         let (status, header) = match &self {
             Self::HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
-            Self::BadHost | Self::BadOrigin => (StatusCode::FORBIDDEN, None),
+            Self::BadHost | Self::BadOrigin | Self::NotRevoked(NotRevoked::Forbidden) => {
+                (StatusCode::FORBIDDEN, None)
+            }
             Self::Overloaded
             | Self::TooManyConnections
+            | Self::NotRevoked(NotRevoked::Unshared(_))
             | Self::ProviderUnavailable
             | Self::StoreUnavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
             Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
@@ -89,6 +97,8 @@ impl Rejection {
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, None),
             Self::BodyBroken
             | Self::Malformed(_)
+            | Self::BadOrder
+            | Self::NotRevoked(NotRevoked::Unfit(_))
             | Self::Batch
             | Self::UnknownRequest
             | Self::WrongAnswer(_)

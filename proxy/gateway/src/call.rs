@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use wyegate_policy::Arguments;
 use wyegate_store::Slots;
 use wyegate_upstream::{Call, withhold_answers};
-use wyegate_wire::{CallKind, Era, ListKind, Object, Text};
+use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
 use crate::fleet::Held;
 use crate::rounds::{Resumed, State};
@@ -13,7 +14,7 @@ use crate::running::{Running, Work};
 use crate::task::Task;
 use crate::{Refusal, Relay, Visit};
 
-/// A call that has been routed, authorized and checked. It has not been charged to any limit.
+/// A call that has been routed and checked. Its arguments are still to be judged.
 pub(crate) struct Checked {
     pub(crate) route: Route,
     pub(crate) call: Call,
@@ -27,7 +28,21 @@ pub(crate) struct Checked {
 impl Visit {
     /// Starts a call, or takes up one that stopped for input. It may wait for a limit first.
     pub async fn call(&self, call: Call, era: Era) -> Result<Relay, Refusal> {
-        let checked = self.check(call, era).await?;
+        // A request's body can take long to arrive, and must not be judged by an old policy.
+        let renewed;
+        let visit = if self.is_outdated() {
+            renewed = Box::new(self.renewed().ok_or(Refusal::Withdrawn { may_have_run: false })?);
+            &renewed
+        } else {
+            self
+        };
+        match &visit.services().state.audit {
+            Some(audit) => Box::pin(visit.call_on_record(audit, call, era)).await,
+            None => visit.place(visit.check(call, era).await?).await,
+        }
+    }
+
+    pub(crate) async fn place(&self, checked: Checked) -> Result<Relay, Refusal> {
         match &self.services().fleet {
             Some(fleet) if checked.may_belong_elsewhere() => {
                 Box::pin(fleet.place_call(self, checked)).await
@@ -68,7 +83,8 @@ impl Visit {
         held: Option<Arc<Held>>,
     ) -> Result<Relay, Refusal> {
         let Checked { route, mut call, era, state, task } = checked;
-        let (upstream, permit) = (&route.section.upstream, self.authorize(&route)?);
+        let (upstream, permit) =
+            (&route.section.upstream, self.authorize(&route, judged(&call).as_ref())?);
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
         withhold_answers(&mut call.params, upstream.settings());
         if let Some(task) = &task {
@@ -121,8 +137,15 @@ impl Checked {
     }
 }
 
+/// The arguments that policy judges, which are the very text that the upstream gets.
+pub(crate) fn judged(call: &Call) -> Option<Arguments<'_>> {
+    // A completion has its arguments elsewhere, so a condition finds none and fails closed.
+    let arguments = call.params.get("arguments").filter(|_| call.kind != CallKind::Completion);
+    (!call.kind.is_of_task()).then(|| Arguments::new(arguments.map(Json::raw)))
+}
+
 /// The list and the name or URI that a call is aimed at.
-fn aim(kind: CallKind, params: &Object) -> Result<(ListKind, Text), Refusal> {
+pub(crate) fn aim(kind: CallKind, params: &Object) -> Result<(ListKind, Text), Refusal> {
     let named = |list: ListKind, holder: &Object, key| match holder.text(key) {
         Some(name) => Ok((list, name)),
         None => Err(Refusal::needs(&format!("a string `{key}`"))),

@@ -38,9 +38,8 @@ impl Visit {
     /// Describes the proxy at `/mcp`, and the upstream itself at `/mcp/{upstream}`.
     pub async fn describe(&self, era: Era) -> Description {
         let view = self.settled_view().await;
-        let mut sections = view
-            .sections()
-            .filter(|section| self.permit(&section.upstream, Target::Upstream).is_some());
+        let mut sections =
+            view.sections().filter(|section| self.sees(&section.upstream, Target::Upstream));
         if !self.endpoint.is_merged()
             && let Some(section) = sections.next()
         {

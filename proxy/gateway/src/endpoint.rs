@@ -1,49 +1,76 @@
 //! The upstreams behind one URL.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use wyegate_config::Naming;
-use wyegate_policy::UpstreamId;
-use wyegate_upstream::Upstream;
+use wyegate_config::{Access, Naming, Pins, Toolset};
+use wyegate_upstream::{Upstream, UpstreamId};
 
 use crate::namespace::Namespace;
 
 pub(crate) struct Endpoint {
     /// Empty at `/mcp`.
     pub(crate) name: String,
-    /// In the order of their ids.
+    /// In the order of the file.
     pub(crate) upstreams: Vec<Arc<Upstream>>,
     pub(crate) naming: Naming,
+    pub(crate) toolset: Option<Toolset>,
+    /// With pinning on, the only tools that it serves.
+    pub(crate) pins: Option<Arc<Pins>>,
+    places: HashMap<UpstreamId, usize>,
     namespace: ArcSwapOption<Namespace>,
     building: Mutex<()>,
 }
 
 impl Endpoint {
     /// `/mcp`
-    pub(crate) fn merged(upstreams: Vec<Arc<Upstream>>, naming: Naming) -> Self {
-        Self {
-            name: String::new(),
-            upstreams,
-            naming,
-            namespace: ArcSwapOption::empty(),
-            building: Mutex::new(()),
-        }
+    pub(crate) fn merged(upstreams: Vec<Arc<Upstream>>, access: &Access) -> Self {
+        Self::new(upstreams, access.naming.clone(), access.is_pinning.then(|| access.pins.clone()))
     }
 
     /// `/mcp/{upstream}`
-    pub(crate) fn single(upstream: Arc<Upstream>, naming: Naming) -> Self {
-        Self { name: upstream.settings().name.clone(), ..Self::merged(vec![upstream], naming) }
+    pub(crate) fn single(&self, upstream: &Arc<Upstream>) -> Self {
+        Self {
+            name: upstream.settings().name.clone(),
+            ..Self::new(vec![upstream.clone()], self.naming.clone(), self.pins.clone())
+        }
     }
 
+    /// `/mcp/{toolset}`
+    pub(crate) fn narrowed(&self, toolset: Toolset) -> Self {
+        let own = self
+            .upstreams
+            .iter()
+            .filter(|upstream| toolset.upstreams.contains(&upstream.settings().name));
+        let endpoint = Self::new(own.cloned().collect(), self.naming.clone(), self.pins.clone());
+        Self { name: toolset.name.clone(), toolset: Some(toolset), ..endpoint }
+    }
+
+    fn new(upstreams: Vec<Arc<Upstream>>, naming: Naming, pins: Option<Arc<Pins>>) -> Self {
+        let places = upstreams.iter().map(|upstream| upstream.id()).zip(0..).collect();
+        let (name, toolset, namespace, building) = Default::default();
+        Self { name, upstreams, naming, toolset, pins, places, namespace, building }
+    }
+
+    /// What follows `/mcp/`, if anything does.
+    pub(crate) fn path(&self) -> Option<&str> {
+        Some(self.name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// Whether names have their prefixes here, as everywhere but at an upstream's own endpoint.
     pub(crate) fn is_merged(&self) -> bool {
-        self.name.is_empty()
+        self.name.is_empty() || self.toolset.is_some()
     }
 
     /// Where an upstream stands among the endpoint's, if it is one of them.
     pub(crate) fn place_of(&self, id: UpstreamId) -> Option<usize> {
-        self.upstreams.binary_search_by_key(&id.0, |upstream| upstream.id().0).ok()
+        self.places.get(&id).copied()
+    }
+
+    pub(crate) fn forget_namespace(&self) {
+        self.namespace.store(None);
     }
 
     /// The namespace over the base catalogs of the hub's `version`.

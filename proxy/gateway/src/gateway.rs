@@ -1,20 +1,21 @@
 //! Every tenant, and what they share.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use futures::future::join_all;
-use indexmap::IndexMap;
 use secrecy::ExposeSecret;
+use wyegate_audit::Audit;
 use wyegate_auth::Context;
-use wyegate_config::{Bounds, Config};
+use wyegate_config::{Bounds, Config, Outbound};
 use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
 
 use crate::fleet::Replica;
 use crate::parked::Parked;
-use crate::{Tenant, input};
+use crate::{Tenant, Tenants};
 
 /// Ended sessions, and used request states, that are remembered for one user.
 const RECORDS_PER_USER: usize = 250_000;
@@ -22,10 +23,10 @@ const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 /// The proxy, less its front door.
 pub struct Gateway {
-    tenants: IndexMap<String, Arc<Tenant>>,
-    by_host: HashMap<String, Arc<Tenant>>,
-    fallback: Option<Arc<Tenant>>,
+    tenants: ArcSwap<Tenants>,
     services: Arc<Services>,
+    /// An upstream that a reload adds must not take every replica out of service at once.
+    has_been_ready: AtomicBool,
 }
 
 /// What every request may need, whatever its tenant.
@@ -34,6 +35,7 @@ pub struct Services {
     pub bounds: Bounds,
     /// The sealer and the stores.
     pub state: Arc<Context>,
+    pub(crate) outbound: Outbound,
     pub(crate) supervisor: Arc<Supervisor>,
     pub(crate) parked: Parked,
     /// With Redis.
@@ -54,6 +56,15 @@ pub enum StartError {
         /// What the TLS library said.
         cause: String,
     },
+    /// A file that has been cut short must not let everybody in.
+    #[error("the tenant `{0}` would lose its `auth`, which takes a restart")]
+    LosesAuth(String),
+}
+
+impl StartError {
+    pub(crate) fn tls(name: &str, cause: impl std::error::Error) -> Self {
+        Self::Tls { name: name.to_owned(), cause: cause.to_string() }
+    }
 }
 
 impl Services {
@@ -78,34 +89,45 @@ impl Gateway {
         let services = Arc::new(Services {
             bounds: config.bounds,
             fleet: store.fleet().map(|fleet| Replica::new(fleet.clone(), supervisor.clone())),
-            state: Arc::new(Context::new(sealer, store, config.outbound.clone())),
+            state: Arc::new(Context::new(
+                sealer,
+                store,
+                config.audit.clone().map(Audit::new),
+                config.outbound.clone(),
+            )),
+            outbound: config.outbound.clone(),
             supervisor,
             parked: Parked::new(&config.bounds),
         });
-        let (mut tenants, mut by_host) = (IndexMap::new(), HashMap::new());
-        let addresses: Vec<_> =
-            config.tenants.iter().map(|tenant| config.addresses(tenant)).collect();
-        for (settings, addresses) in config.tenants.drain(..).zip(addresses) {
-            let hosts = settings.hosts.clone();
-            let tenant = Arc::new(Tenant::new(settings, addresses, &config.outbound, &services)?);
-            by_host.extend(hosts.into_iter().map(|host| (host, tenant.clone())));
-            tenants.insert(tenant.name().to_owned(), tenant);
+        let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None)?);
+        Ok(Self { tenants, services, has_been_ready: AtomicBool::new(false) })
+    }
+
+    /// Takes the tenants out of a newer `config`. That can take a while, and changes nothing yet.
+    pub fn prepare(&self, config: &mut Config) -> Result<Tenants, StartError> {
+        let now = self.tenants.load_full();
+        let has_auth =
+            now.by_name.values().any(|tenant| tenant.authenticator().anonymous().is_none());
+        match config.tenants.iter().find(|tenant| has_auth && tenant.auth.is_none()) {
+            Some(open) => Err(StartError::LosesAuth(open.name.clone())),
+            None => Tenants::new(config, &self.services, Some(&now)),
         }
-        let fallback = match &config.default_tenant {
-            Some(name) => tenants.get(name).cloned(),
-            None => tenants.values().next().filter(|_| tenants.len() == 1).cloned(),
-        };
-        Ok(Self { tenants, by_host, fallback, services })
+    }
+
+    /// Puts in force what was last prepared. Calls under way finish as they began.
+    pub async fn install(&self, tenants: Tenants) {
+        self.services.state.store.set_tenants(tenants.names()).await;
+        let tenants = Arc::new(tenants);
+        tenants.start();
+        self.tenants.swap(tenants.clone()).make_way_for(&tenants);
     }
 
     /// Joins the fleet, starts every upstream's first try and fetches the providers' keys, all in
     /// the background.
     pub fn start(self: &Arc<Self>) {
         self.services.fleet.iter().for_each(|fleet| fleet.start(self));
-        self.services.state.store.start(self.tenants.keys().cloned().collect());
-        self.tenants().filter(|tenant| !tenant.models.is_empty()).for_each(input::serve_strays);
-        self.upstreams().for_each(Upstream::start);
-        self.tenants().for_each(|tenant| tenant.authenticator().start());
+        self.services.state.store.start(self.tenants.load().names());
+        self.tenants.load().start();
         let services = Arc::downgrade(&self.services);
         tokio::spawn(async move {
             while let Some(services) = services.upgrade() {
@@ -139,13 +161,16 @@ impl Gateway {
 
     /// Whether Redis and every upstream have had their first try.
     pub fn is_ready(&self) -> bool {
-        self.services.state.store.is_tried() && self.upstreams().all(|upstream| upstream.is_tried())
+        let is_tried = self.services.state.store.is_tried()
+            && self.upstreams().iter().all(|upstream| upstream.is_tried());
+        self.has_been_ready.fetch_or(is_tried, Ordering::Relaxed) || is_tried
     }
 
     /// Waits until that is so.
     pub async fn ready(&self) {
         self.services.state.store.tried().await;
-        join_all(self.upstreams().map(|upstream| upstream.tried())).await;
+        join_all(self.upstreams().iter().map(|upstream| upstream.tried())).await;
+        self.has_been_ready.store(true, Ordering::Relaxed);
     }
 
     /// What the tenants share.
@@ -154,26 +179,27 @@ impl Gateway {
     }
 
     /// The tenants, in the order of the file.
-    pub fn tenants(&self) -> impl ExactSizeIterator<Item = &Arc<Tenant>> {
-        self.tenants.values()
+    pub fn tenants(&self) -> Vec<Arc<Tenant>> {
+        self.tenants.load().by_name.values().cloned().collect()
     }
 
     /// The tenant at `/t/{name}`.
-    pub fn tenant(&self, name: &str) -> Option<&Arc<Tenant>> {
-        self.tenants.get(name)
+    pub fn tenant(&self, name: &str) -> Option<Arc<Tenant>> {
+        self.tenants.load().by_name.get(name).cloned()
     }
 
     /// The tenant at `/mcp`: the one with this host, else the only one, else the default.
-    pub fn tenant_at(&self, host: &str) -> Option<&Arc<Tenant>> {
-        self.by_host.get(host).or(self.fallback.as_ref())
+    pub fn tenant_at(&self, host: &str) -> Option<Arc<Tenant>> {
+        let tenants = self.tenants.load();
+        tenants.by_host.get(host).or(tenants.fallback.as_ref()).cloned()
     }
 
-    /// Every host that a tenant has.
-    pub fn hosts(&self) -> impl Iterator<Item = &str> {
-        self.by_host.keys().map(String::as_str)
+    /// Whether a tenant has this host.
+    pub fn has_host(&self, host: &str) -> bool {
+        self.tenants.load().by_host.contains_key(host)
     }
 
-    fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
-        self.tenants().flat_map(|tenant| tenant.upstreams())
+    fn upstreams(&self) -> Vec<Arc<Upstream>> {
+        self.tenants().iter().flat_map(|tenant| tenant.upstreams()).cloned().collect()
     }
 }

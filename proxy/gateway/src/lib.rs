@@ -3,6 +3,7 @@
 //! A request becomes a [`Visit`]: one caller at one endpoint of one tenant. Each MCP method is a
 //! function on it, and every one of them asks the same policy before it shows or does anything.
 
+mod audit;
 mod call;
 mod describe;
 mod endpoint;
@@ -16,18 +17,22 @@ mod namespace;
 mod parked;
 mod refusal;
 mod relay;
+mod renewal;
 mod rounds;
 mod route;
 mod running;
 mod task;
 mod tenant;
+mod tenants;
 mod visit;
 
 pub use describe::Description;
 pub use gateway::{Gateway, Services, StartError};
 pub use input::Denial;
 pub use listen::{Listener, MOST_SUBSCRIPTIONS};
+pub use namespace::{is_read_only, matches_pin, tool_names, unmap};
 pub use refusal::{Excess, Refusal, Wait};
 pub use relay::{Event, Relay};
 pub use tenant::Tenant;
+pub use tenants::Tenants;
 pub use visit::Visit;

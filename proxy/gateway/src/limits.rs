@@ -53,6 +53,7 @@ impl Visit {
         if charges.is_empty() {
             return Ok(Slots::default());
         }
+        let _expected = upstream.expect();
         self.store().limiter().admit(tenant, &charges).await.map_err(|refused| match refused {
             NotAdmitted::Unavailable => Refusal::StoreUnavailable,
             NotAdmitted::Over(index, wait) => {

@@ -1,6 +1,7 @@
 //! The four lists. They are served from the catalogs, and never ask an upstream.
 
-use wyegate_wire::{Era, Json, ListKind, Object};
+use wyegate_policy::Target;
+use wyegate_wire::{Era, Json, ListKind, Object, Topic};
 
 use crate::namespace::{ListKey, View};
 use crate::{Refusal, Visit};
@@ -24,19 +25,39 @@ impl Visit {
         Ok(Object::new().with(kind.member(), items))
     }
 
+    /// The topics on which this caller's lists differ from those of an earlier visit.
+    pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<Topic> {
+        let (now, before) = (self.view(), earlier.view());
+        let differs =
+            |kind: &ListKind| !self.visible(&now, *kind).eq(earlier.visible(&before, *kind));
+        let key = [(self, &now), (earlier, &before)].map(|(visit, view)| {
+            (visit.tenant.policy.rights(&visit.identity.caller), view.personal())
+        });
+        now.base.changes.get_with(key, || {
+            let mut topics: Vec<_> =
+                ListKind::ALL.into_iter().filter(differs).map(ListKind::topic).collect();
+            topics.dedup();
+            topics
+        })
+    }
+
+    fn visible<'v>(&'v self, view: &'v View, kind: ListKind) -> impl Iterator<Item = &'v Json> {
+        let sections =
+            view.sections().filter(|section| self.sees(&section.upstream, Target::Upstream));
+        sections.flat_map(move |section| {
+            let entries = section.list(kind).values();
+            entries
+                .filter(move |entry| self.may_see(section, kind, &entry.original))
+                .map(|entry| &entry.json)
+        })
+    }
+
     fn concatenate(&self, view: &View, kind: ListKind, era: Era) -> Json {
-        let mut items = Vec::new();
-        for section in view.sections() {
-            let downgrade = (kind, era) == (ListKind::Tools, Era::Legacy);
-            for entry in section
-                .list(kind)
-                .values()
-                .filter(|entry| self.may_use(section, kind, &entry.original))
-            {
-                let downgraded = downgrade.then(|| without_modern_schema(&entry.json)).flatten();
-                items.push(downgraded.unwrap_or_else(|| entry.json.clone()));
-            }
-        }
+        let downgrade = (kind, era) == (ListKind::Tools, Era::Legacy);
+        let item = |json: &Json| {
+            downgrade.then(|| without_modern_schema(json)).flatten().unwrap_or_else(|| json.clone())
+        };
+        let items: Vec<_> = self.visible(view, kind).map(item).collect();
         Json::array(&items)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -14,12 +13,15 @@ use wyegate_policy::UserId;
 use wyegate_store::Nonce;
 use wyegate_upstream::InputRequest;
 
+use crate::Refusal;
+use crate::audit::Trail;
 use crate::running::Work;
 
 /// A call, and the requests that it waits on.
 pub(crate) struct Waiting {
     pub(crate) work: Box<Work>,
     pub(crate) requests: Vec<InputRequest>,
+    pub(crate) trail: Option<Box<Trail>>,
     /// In a fleet the answer can come through another replica, so a drain waits for it.
     pub(crate) _awaited: Option<TaskTrackerToken>,
 }
@@ -47,13 +49,13 @@ impl Parked {
         }
     }
 
-    /// Gives the call back if there is no room.
+    /// Keeps the call until its `end`, or gives it back if there is no room.
     pub(crate) fn put(
         &self,
         user: &UserId,
         token: Nonce,
         waiting: Waiting,
-        lifetime: Duration,
+        end: impl Future<Output = Option<Refusal>> + Send + 'static,
     ) -> Result<(), Waiting> {
         let mut users = self.users.lock();
         // A client that declines to answer just never comes back, so its user's oldest call makes
@@ -64,8 +66,9 @@ impl Parked {
         let Ok(_room) = self.room.clone().try_acquire_owned() else { return Err(waiting) };
         let (parked, owner) = (self.clone(), user.clone());
         let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(lifetime).await;
-            parked.take(&owner, token);
+            let refusal = end.await;
+            let trail = parked.take(&owner, token).and_then(|waiting| waiting.trail);
+            trail.zip(refusal).into_iter().for_each(|(mut trail, refusal)| trail.refuse(&refusal));
         }));
         users.entry(user.clone()).or_default().insert(token, Place { waiting, _room, _expiry });
         Ok(())

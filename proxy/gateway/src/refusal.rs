@@ -16,6 +16,15 @@ pub enum Refusal {
     /// For this caller there is no such tool, prompt or resource. Hidden and missing are one
     /// variant, so that no answer can tell them apart.
     Unknown(ListKind, Text),
+    /// The caller sees the target, and a condition refuses these arguments. It has the rule's name.
+    Forbidden(Option<String>),
+    /// A revocation or a reload has taken away what let the caller in.
+    Withdrawn {
+        /// Whether the upstream had the call by then.
+        may_have_run: bool,
+    },
+    /// The audit log cannot take the call's record. It has not been acted on.
+    AuditUnavailable,
     /// The parameters are not what the method takes.
     InvalidParams(String),
     /// A header does not mirror its argument.
@@ -97,6 +106,37 @@ impl From<StoreError> for Refusal {
 }
 
 impl Refusal {
+    /// In a word, for `wyegate/refusal` and the audit log.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Unknown(..) | Self::UnknownTask => "unknown",
+            Self::Forbidden(_) => "denied",
+            Self::Withdrawn { .. } => "access_withdrawn",
+            Self::AuditUnavailable => "audit_unavailable",
+            Self::InvalidParams(_)
+            | Self::HeaderMismatch(_)
+            | Self::InvalidState
+            | Self::NeedsTasks => "invalid",
+            Self::Limited { excess: Excess::Rate, .. } => "rate_limited",
+            Self::Limited { excess: Excess::Concurrency, .. } => "concurrency_limited",
+            Self::StoreUnavailable => "store_unavailable",
+            Self::Denied(denial) => denial.reason(),
+            Self::Internal(_) => "internal_error",
+            Self::Failed(_, failure) => match failure {
+                Failure::Error(_) => "error",
+                Failure::NotSent(_) | Failure::SessionLost => "upstream_unavailable",
+                Failure::Busy(_) => "upstream_busy",
+                Failure::TimedOut(_) => "timeout",
+                Failure::Unanswered(_) => "outcome_unknown",
+                Failure::Status(..)
+                | Failure::StaleHeaders
+                | Failure::Malformed(_)
+                | Failure::LaterRound(_) => "upstream_error",
+                Failure::NoInput(_) => "input_unavailable",
+            },
+        }
+    }
+
     /// A client is at [`MOST_SUBSCRIPTIONS`].
     pub fn too_many_subscriptions() -> Self {
         Self::InvalidParams(format!("A client has at most {MOST_SUBSCRIPTIONS} subscriptions"))

@@ -4,6 +4,7 @@ use wyegate_upstream::NeedsInput;
 use wyegate_wire::{Era, Object, Text};
 
 use crate::Refusal;
+use crate::audit::Trail;
 use crate::fleet::Forwarded;
 use crate::running::Running;
 
@@ -25,7 +26,10 @@ pub enum Event {
 }
 
 /// A call in progress. Dropping it cancels the call.
-pub struct Relay(Place);
+pub struct Relay {
+    place: Place,
+    pub(crate) trail: Option<Box<Trail>>,
+}
 
 #[expect(clippy::large_enum_variant, reason = "the large one is nearly every call")]
 enum Place {
@@ -36,16 +40,22 @@ enum Place {
 
 impl Relay {
     pub(crate) fn here(running: Running, era: Era) -> Self {
-        Self(Place::Here(running, era))
+        Self { place: Place::Here(running, era), trail: None }
     }
 
     pub(crate) fn there(forwarded: Forwarded) -> Self {
-        Self(Place::There(Box::new(forwarded)))
+        Self { place: Place::There(Box::new(forwarded)), trail: None }
     }
 
     /// Waits for the next event. If the future is dropped, the relay must be too.
     pub async fn next(&mut self) -> Event {
-        let needs = match &mut self.0 {
+        let event = self.next_event().await;
+        self.trail.iter_mut().for_each(|trail| trail.note(&event));
+        event
+    }
+
+    async fn next_event(&mut self) -> Event {
+        let needs = match &mut self.place {
             Place::Here(running, era) => match running.next().await {
                 Event::NeedsInput(needs) if *era == Era::Modern => needs,
                 event => return event,
@@ -53,7 +63,7 @@ impl Relay {
             Place::There(forwarded) => return Box::pin(forwarded.next()).await,
             Place::Over => return std::future::pending().await,
         };
-        let Place::Here(running, _) = std::mem::replace(&mut self.0, Place::Over) else {
+        let Place::Here(running, _) = std::mem::replace(&mut self.place, Place::Over) else {
             return std::future::pending().await;
         };
         Box::pin(running.suspend(needs))

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
+use wyegate_audit::Trace;
 use wyegate_store::{Key, Nonce, Purpose, ReplicaId};
 use wyegate_upstream::{Call, InputRequest, NeedsInput, Suspended};
 use wyegate_wire::{CallKind, InputKind, Json, Object, Text};
@@ -34,6 +35,7 @@ struct Payload {
     reserved: Vec<(Text, Reservation)>,
     rounds: u32,
     tool_rounds: usize,
+    trace: Option<Trace>,
 }
 
 /// A genuine `requestState`, which may yet have been used.
@@ -64,6 +66,10 @@ impl State {
     pub(crate) fn parked_at(&self) -> Option<ReplicaId> {
         self.payload.replica
     }
+
+    pub(crate) fn trace(&self) -> Option<Trace> {
+        self.payload.trace
+    }
 }
 
 impl Running {
@@ -77,10 +83,15 @@ impl Running {
             "inputRequests",
             (!requests.is_empty()).then(|| input_requests(&requests)),
         );
+        if requests.is_empty() {
+            // The call's own line comes only if the client does.
+            Asker::in_call(&visit, &route).record("input_required", "client");
+        }
         let (Work { exchange, mut slots, inputs, _held }, services) = (work, visit.services());
         let (suspended, lifetime) = exchange.suspend();
         let asked = requests.iter().map(|request| (request.key.clone(), request.kind));
-        let mut payload = Payload { asked: asked.collect(), ..Payload::default() };
+        let mut payload =
+            Payload { asked: asked.collect(), trace: visit.trace, ..Payload::default() };
         let live = match suspended {
             Suspended::Between { state, answers, rounds } => {
                 slots.free().await;
@@ -105,10 +116,15 @@ impl Running {
         let sealed = sealed.map_err(Refusal::internal)?;
         if let Some(work) = live {
             let _awaited = services.fleet.as_ref().map(|fleet| fleet.calls.token());
-            let waiting = Waiting { work, requests, _awaited };
-            if let Err(Waiting { requests, .. }) =
-                services.parked.put(visit.user(), sealed.nonce, waiting, lifetime)
+            let trail = visit.trail_while_parked(method, &route, arguments.as_ref());
+            let (waiting, end) = (
+                Waiting { work, requests, trail, _awaited },
+                visit.clone().end_of_waiting(route.clone(), arguments, lifetime),
+            );
+            if let Err(Waiting { requests, mut trail, .. }) =
+                services.parked.put(visit.user(), sealed.nonce, waiting, end)
             {
+                trail.iter_mut().for_each(|trail| trail.leave_to_next_round());
                 let kind = requests.first().map_or(InputKind::Elicitation, |first| first.kind);
                 let denial = Asker::in_call(&visit, &route).deny_for_lack_of_room(kind);
                 // An error, which gives back what was reserved.
@@ -181,6 +197,7 @@ impl Visit {
         // A parked call can be taken only once, so it needs no claim.
         let mut waiting =
             self.services().parked.take(self.user(), state.name).ok_or(Refusal::InvalidState)?;
+        waiting.trail.iter_mut().for_each(|trail| trail.leave_to_next_round());
         waiting.work.exchange.resume(&call.client);
         for request in std::mem::take(&mut waiting.requests) {
             match responses.object(&request.key) {
@@ -189,6 +206,21 @@ impl Visit {
             }
         }
         Ok(Resumed::Parked(waiting))
+    }
+
+    /// Resolves when a parked call is to be given up, with the reason unless its time is just over.
+    async fn end_of_waiting(
+        self,
+        route: Route,
+        arguments: Option<Json>,
+        lifetime: Duration,
+    ) -> Option<Refusal> {
+        tokio::select! {
+            () = tokio::time::sleep(lifetime) => return None,
+            () = self.identity.revoked(self.store()) => {}
+            () = self.withdrawn(&route, arguments.as_ref()) => {}
+        }
+        Some(Refusal::Withdrawn { may_have_run: true })
     }
 
     /// Lets a `requestState` be used again, after a round that did not run.

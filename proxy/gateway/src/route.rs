@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wyegate_policy::{Permit, Target};
+use wyegate_policy::{Arguments, Denied, Permit, Target};
 use wyegate_wire::{ListKind, Mirrors, Text};
 
 use crate::namespace::{Entry, Section, View, fits_template, unmap};
@@ -35,47 +35,63 @@ pub(crate) fn target(kind: ListKind, original: &str) -> Target<'_> {
 impl Visit {
     /// Finds what `asked` means for this caller. What they may not use is passed over as absent.
     pub(crate) async fn route(&self, kind: ListKind, asked: &Text) -> Result<Route, Refusal> {
-        let find = |view: &View| {
-            let listed = view
-                .find(kind, asked)
-                .filter(|(section, entry)| self.may_use(section, kind, &entry.original));
-            let (section, original, mirrors) = match (listed, kind) {
-                (Some((section, Entry { original, mirrors, .. })), _) => {
-                    (section, original.clone(), mirrors.clone())
-                }
-                (None, ListKind::Tools | ListKind::Prompts) => return None,
-                (None, ListKind::Resources | ListKind::Templates) => {
-                    let (section, original) = self
-                        .by_mapped_uri(view, asked)
-                        .or_else(|| self.by_bare_uri(view, asked))?;
-                    (section, original, Mirrors::default())
-                }
-            };
-            Some(Route { section: section.clone(), kind, asked: asked.clone(), original, mirrors })
+        let found = self.look_up(|view| self.route_in(view, kind, asked)).await;
+        found.ok_or_else(|| Refusal::Unknown(kind, asked.clone()))
+    }
+
+    pub(crate) fn route_in(&self, view: &View, kind: ListKind, asked: &Text) -> Option<Route> {
+        let listed = view
+            .find(kind, asked)
+            .filter(|(section, entry)| self.may_see(section, kind, &entry.original));
+        let (section, original, mirrors) = match (listed, kind) {
+            (Some((section, Entry { original, mirrors, .. })), _) => {
+                (section, original.clone(), mirrors.clone())
+            }
+            (None, ListKind::Tools | ListKind::Prompts) => return None,
+            (None, ListKind::Resources | ListKind::Templates) => {
+                let (section, original) =
+                    self.by_mapped_uri(view, asked).or_else(|| self.by_bare_uri(view, asked))?;
+                (section, original, Mirrors::default())
+            }
         };
-        self.look_up(find).await.ok_or_else(|| Refusal::Unknown(kind, asked.clone()))
+        Some(Route { section: section.clone(), kind, asked: asked.clone(), original, mirrors })
     }
 
-    /// The permit with which a route is taken.
-    pub(crate) fn authorize<'a>(&'a self, route: &'a Route) -> Result<Permit<'a>, Refusal> {
-        let permit = self.permit(&route.section.upstream, target(route.kind, &route.original));
-        permit.ok_or_else(|| Refusal::Unknown(route.kind, route.asked.clone()))
+    /// The permit with which a route is taken. A request about a task has no `arguments`: those of
+    /// its call have been judged.
+    pub(crate) fn authorize<'a>(
+        &'a self,
+        route: &'a Route,
+        arguments: Option<&Arguments>,
+    ) -> Result<Permit<'a>, Refusal> {
+        let decision =
+            self.decide(&route.section.upstream, target(route.kind, &route.original), arguments);
+        // The route has been found, so the caller may know that it exists.
+        decision.map_err(|denied| match denied {
+            Denied::Unreadable(_, why) => {
+                Refusal::InvalidParams(format!("Policy cannot judge the arguments: {why}"))
+            }
+            Denied::By(rule, _) | Denied::NoGrant(Some((rule, _))) => {
+                Refusal::Forbidden(rule.name.clone())
+            }
+            _ => Refusal::Unknown(route.kind, route.asked.clone()),
+        })
     }
 
-    pub(crate) fn may_use(&self, section: &Section, kind: ListKind, original: &str) -> bool {
-        self.permit(&section.upstream, target(kind, original)).is_some()
+    pub(crate) fn may_see(&self, section: &Section, kind: ListKind, original: &str) -> bool {
+        self.sees(&section.upstream, target(kind, original))
     }
 
     fn by_mapped_uri<'v>(&self, view: &'v View, uri: &str) -> Option<(&'v Arc<Section>, Text)> {
         let (name, original) = unmap(uri).filter(|_| self.endpoint.is_merged())?;
         let section = view.sections().find(|section| section.upstream.settings().name == name)?;
-        self.may_use(section, ListKind::Resources, &original).then(|| (section, original.into()))
+        self.may_see(section, ListKind::Resources, &original).then(|| (section, original.into()))
     }
 
     /// A URI that names no upstream, as from a model's memory or an unprefixed upstream's result.
     fn by_bare_uri<'v>(&self, view: &'v View, uri: &Text) -> Option<(&'v Arc<Section>, Text)> {
         let permitted =
-            || view.sections().filter(|section| self.may_use(section, ListKind::Resources, uri));
+            || view.sections().filter(|section| self.may_see(section, ListKind::Resources, uri));
         let knows = |section: &&Arc<Section>| {
             let mut templates = section.catalog.list(ListKind::Templates).keys();
             section.catalog.list(ListKind::Resources).contains_key(uri)

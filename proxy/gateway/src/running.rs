@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use wyegate_store::Slots;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
 use wyegate_wire::{CallKind, Code, Json, Object, RpcError, URL_ELICITATION_REQUIRED, meta};
@@ -44,7 +45,19 @@ impl Running {
             return Event::NeedsInput(NeedsInput { requests, rest: Object::new() });
         }
         loop {
-            let event = self.work.exchange.next().await;
+            let Self { visit, route, arguments, work: Work { exchange, inputs, .. }, .. } = self;
+            // A reload lets a call finish, unless it goes on by the user's input.
+            let withdrawn =
+                inputs.as_ref().map(|_| Box::pin(visit.withdrawn(route, arguments.as_ref())));
+            let event = tokio::select! {
+                biased;
+                () = visit.identity.revoked(visit.store()) => None,
+                Some(()) = OptionFuture::from(withdrawn) => None,
+                event = exchange.next() => Some(event),
+            };
+            let Some(event) = event else {
+                return Event::Finished(Err(Refusal::Withdrawn { may_have_run: true }));
+            };
             if self.sequel.is_some() {
                 Box::pin(self.conclude_sequel(&event)).await;
             }

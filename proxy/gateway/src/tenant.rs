@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use wyegate_auth::{Authenticator, Identity};
-use wyegate_config::{Addresses, Outbound};
+use wyegate_config::{Access, Addresses};
 use wyegate_model::Model;
-use wyegate_policy::{Limit, Policy, Target, UpstreamId, UserId};
+use wyegate_policy::{Limit, Policy, UserId};
 use wyegate_store::Nonce;
 use wyegate_upstream::{Hub, Tenancy, Upstream};
 
 use crate::endpoint::Endpoint;
+use crate::renewal::Succession;
 use crate::{Services, StartError, Visit};
 
 /// A snapshot of a tenant's configuration. A request keeps one from start to end.
@@ -21,63 +22,62 @@ pub struct Tenant {
     authenticator: Authenticator,
     pub(crate) policy: Policy,
     pub(crate) limits: Vec<Limit>,
-    pub(crate) models: Vec<Model>,
+    pub(crate) models: Vec<Arc<Model>>,
+    /// Shared with every earlier and later snapshot.
     pub(crate) hub: Arc<Hub>,
     pub(crate) services: Arc<Services>,
     pub(crate) created: Instant,
-    merged: Arc<Endpoint>,
-    single: HashMap<String, (UpstreamId, Arc<Endpoint>)>,
+    pub(crate) succession: Succession,
+    pub(crate) merged: Arc<Endpoint>,
+    /// Each upstream's and each toolset's.
+    pub(crate) named: HashMap<String, Arc<Endpoint>>,
 }
 
 impl Tenant {
     pub(crate) fn new(
         settings: wyegate_config::Tenant,
         addresses: Addresses,
-        outbound: &Outbound,
         services: &Arc<Services>,
+        earlier: Option<&Self>,
     ) -> Result<Self, StartError> {
-        let authenticator =
-            Authenticator::new(&settings.name, settings.auth, &addresses, &services.state)
-                .map_err(|error| StartError::Tls {
-                    name: settings.name.clone(),
-                    cause: error.to_string(),
-                })?;
-        let policy =
-            Policy::new(settings.upstreams.iter().map(|upstream| upstream.rules.clone()).collect());
-        let hub = Arc::new(Hub::default());
+        let wyegate_config::Tenant { name, auth, models, upstreams, access, .. } = settings;
+        let authenticator = Authenticator::new(
+            &name,
+            auth,
+            &addresses,
+            &services.state,
+            earlier.map(Self::authenticator),
+        );
+        let authenticator = authenticator.map_err(|error| StartError::tls(&name, error))?;
+        let hub = earlier.map_or_else(Arc::default, |earlier| earlier.hub.clone());
         let tenancy = Tenancy {
-            name: &settings.name,
+            name: &name,
             anonymous: authenticator.anonymous(),
             hub: &hub,
             supervisor: &services.supervisor,
         };
-        let (mut upstreams, mut single) = (Vec::new(), HashMap::new());
-        for (index, entry) in settings.upstreams.into_iter().enumerate() {
-            let name = entry.name.clone();
-            let upstream = Upstream::new(UpstreamId(index), entry, &tenancy).map_err(|error| {
-                StartError::Tls { name: name.clone(), cause: error.to_string() }
-            })?;
-            let endpoint = Endpoint::single(upstream.clone(), settings.naming.clone());
-            single.insert(name, (upstream.id(), Arc::new(endpoint)));
-            upstreams.push(upstream);
-        }
-        let models = settings.models.into_iter().map(|model| {
-            let name = model.name.clone();
-            Model::new(model, outbound)
-                .map_err(|error| StartError::Tls { name, cause: error.to_string() })
-        });
+        // The anonymous user's link is the proxy's own, and no user's may be once there is `auth`.
+        let alike =
+            earlier.filter(|earlier| earlier.authenticator.anonymous() == tenancy.anonymous);
+        let upstreams = upstreams.into_iter().map(|settings| upstream(settings, &tenancy, alike));
+        let merged = Endpoint::merged(upstreams.collect::<Result<_, _>>()?, &access);
+        let singles = merged.upstreams.iter().map(|upstream| merged.single(upstream));
+        let Access { policy, limits, toolsets, .. } = access;
+        let named = singles.chain(toolsets.into_iter().map(|toolset| merged.narrowed(toolset)));
+        let models = models.into_iter().map(|settings| model(settings, services, earlier));
         Ok(Self {
-            name: settings.name,
+            models: models.collect::<Result<_, _>>()?,
+            named: named.map(|endpoint| (endpoint.name.clone(), Arc::new(endpoint))).collect(),
+            merged: Arc::new(merged),
+            succession: Succession::after(earlier),
+            services: services.clone(),
+            created: Instant::now(),
+            name,
             addresses,
             authenticator,
             policy,
-            limits: settings.limits,
-            models: models.collect::<Result<_, _>>()?,
+            limits,
             hub,
-            services: services.clone(),
-            created: Instant::now(),
-            merged: Arc::new(Endpoint::merged(upstreams, settings.naming)),
-            single,
         })
     }
 
@@ -92,7 +92,7 @@ impl Tenant {
     }
 
     pub(crate) fn upstream(&self, name: &str) -> Option<&Arc<Upstream>> {
-        self.single.get(name)?.1.upstreams.first()
+        self.named.get(name).filter(|endpoint| !endpoint.is_merged())?.upstreams.first()
     }
 
     /// Ends the children and upstream sessions that a session had to itself.
@@ -103,6 +103,11 @@ impl Tenant {
     /// Notes that the roots of a session's client have changed.
     pub fn roots_changed(&self, user: &UserId, session: Nonce) {
         self.upstreams().iter().for_each(|upstream| upstream.roots_changed(user, session));
+    }
+
+    /// What every tenant shares.
+    pub fn services(&self) -> &Services {
+        &self.services
     }
 
     /// Where its clients find it.
@@ -117,14 +122,44 @@ impl Tenant {
 
     /// Lets a caller in at `/mcp`, or at `/mcp/{name}` if that exists for them.
     pub fn visit(self: &Arc<Self>, identity: Arc<Identity>, name: Option<&str>) -> Option<Visit> {
-        let endpoint = match name {
-            None => &self.merged,
-            Some(name) => {
-                let (upstream, endpoint) = self.single.get(name)?;
-                self.policy.authorize(&identity.caller, *upstream, Target::Upstream).ok()?;
-                endpoint
-            }
-        };
-        Some(Visit { tenant: self.clone(), endpoint: endpoint.clone(), identity, session: None })
+        let endpoint = name.map_or(Some(&self.merged), |name| self.named.get(name))?.clone();
+        let visit = Visit { tenant: self.clone(), endpoint, identity, session: None, trace: None };
+        (name.is_none() || visit.upstreams().next().is_some()).then_some(visit)
+    }
+}
+
+/// The one that is running, if its settings are the same.
+fn upstream(
+    settings: wyegate_config::Upstream,
+    tenancy: &Tenancy,
+    earlier: Option<&Tenant>,
+) -> Result<Arc<Upstream>, StartError> {
+    let (name, before) =
+        (settings.name.clone(), earlier.and_then(|earlier| earlier.upstream(&settings.name)));
+    let identity = |settings: &wyegate_config::Upstream| {
+        (settings.fingerprint, settings.fallback().map(|fallback| fallback.model))
+    };
+    if let Some(same) = before.filter(|before| identity(before.settings()) == identity(&settings)) {
+        return Ok(same.clone());
+    }
+    let upstream =
+        Upstream::new(settings, tenancy).map_err(|error| StartError::tls(&name, error))?;
+    before.inspect(|before| upstream.succeed(before));
+    Ok(upstream)
+}
+
+/// The same for a model, which so keeps its queue.
+fn model(
+    settings: wyegate_config::Model,
+    services: &Services,
+    earlier: Option<&Tenant>,
+) -> Result<Arc<Model>, StartError> {
+    let (name, mut before) =
+        (settings.name.clone(), earlier.into_iter().flat_map(|earlier| &earlier.models));
+    match before.find(|model| model.name() == name && model.fingerprint() == settings.fingerprint) {
+        Some(same) => Ok(same.clone()),
+        None => Model::new(settings, &services.outbound)
+            .map(Arc::new)
+            .map_err(|error| StartError::tls(&name, error)),
     }
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
+use wyegate_audit::Trace;
 use wyegate_auth::Identity;
-use wyegate_policy::{Permit, Target, UserId};
+use wyegate_policy::{Arguments, Denied, Permit, Target, UserId};
 use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Store, Unsealed};
 use wyegate_upstream::Upstream;
 
@@ -25,6 +26,8 @@ pub struct Visit {
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) identity: Arc<Identity>,
     pub(crate) session: Option<Nonce>,
+    /// The call that it is for, if calls are audited.
+    pub(crate) trace: Option<Trace>,
 }
 
 impl Visit {
@@ -75,21 +78,31 @@ impl Visit {
         [tenant, issuer, user, &self.endpoint.name, subject]
     }
 
-    /// The one decision, for this caller.
-    pub(crate) fn permit<'a>(
+    /// The one decision, for this caller. Without `arguments`, it is whether they see the target.
+    pub(crate) fn decide<'a>(
         &'a self,
-        upstream: &Upstream,
+        upstream: &'a Upstream,
         target: Target<'a>,
-    ) -> Option<Permit<'a>> {
-        self.tenant.policy.authorize(&self.identity.caller, upstream.id(), target).ok()
+        arguments: Option<&Arguments>,
+    ) -> Result<Permit<'a>, Denied<'a>> {
+        match &self.endpoint.toolset {
+            Some(toolset) if !toolset.has(target) => Err(Denied::NotInToolset),
+            _ => self.tenant.policy.authorize(
+                &self.identity.caller,
+                &upstream.settings().name,
+                target,
+                arguments,
+            ),
+        }
+    }
+
+    pub(crate) fn sees(&self, upstream: &Upstream, target: Target) -> bool {
+        self.decide(upstream, target, None).is_ok()
     }
 
     /// The endpoint's upstreams that exist for this caller.
     pub(crate) fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
-        self.endpoint
-            .upstreams
-            .iter()
-            .filter(|upstream| self.permit(upstream, Target::Upstream).is_some())
+        self.endpoint.upstreams.iter().filter(|upstream| self.sees(upstream, Target::Upstream))
     }
 
     /// The namespace as it is now.

@@ -69,6 +69,11 @@ impl Model {
         &self.settings.name
     }
 
+    /// Changes with its settings.
+    pub fn fingerprint(&self) -> wyegate_config::Fingerprint {
+        self.settings.fingerprint
+    }
+
     /// Waits for a turn, in order of arrival, and asks. Dropping the future hangs up on the server.
     pub async fn complete(&self, prompt: &Prompt) -> Result<Completion, ModelError> {
         let _place = self.places.try_acquire().map_err(|_| ModelError::Busy)?;

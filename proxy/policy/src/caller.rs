@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Memo;
+
 /// One user of one tenant. Every link, session and sealed token is keyed by it.
 ///
 /// The issuer is part of the identity, so that two issuers' subjects cannot collide.
@@ -57,11 +59,14 @@ pub struct Caller {
     pub is_confined: bool,
     /// A delegate has only named them. That can open tools, and must never confer admin.
     pub is_delegated: bool,
+    /// Which rules name them, once that has been worked out. Change nothing above after that.
+    #[serde(skip)]
+    pub memo: Memo,
 }
 
 impl Caller {
     /// Somebody who has proved in person who they are.
     pub fn new(user: UserId, groups: Vec<String>) -> Self {
-        Self { user, groups, is_confined: false, is_delegated: false }
+        Self { user, groups, is_confined: false, is_delegated: false, memo: Memo::default() }
     }
 }

@@ -1,10 +1,18 @@
 //! The one decision.
 
-use crate::{Audience, Caller, ToolFilter};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-/// An upstream's place among its tenant's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct UpstreamId(pub usize);
+use parking_lot::RwLock;
+
+use crate::condition::Facts;
+use crate::rights::Index;
+use crate::uri::Uri;
+use crate::{Arguments, Caller, Condition, Effect, Kind, Rights, Rule, ToolFilter};
+
+/// With more rules than this at one upstream, those that cover a name are remembered.
+const FEW: usize = 4;
+const MOST_REMEMBERED: usize = 100_000;
 
 /// What a caller wants to see or use, under the upstream's own name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,66 +27,262 @@ pub enum Target<'a> {
     Resource(&'a str),
 }
 
-/// Who may use one upstream, and which of its tools nobody may.
+/// What holds at one upstream for every caller.
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
-    /// The callers that are granted the upstream.
-    pub audience: Audience,
-    /// Applies to all of them.
+pub struct Gate {
+    /// Its `function_name_filter_list`.
     pub filter: ToolFilter,
+    /// A file that may have denials for it is broken.
+    pub is_closed: bool,
 }
 
 /// A tenant's rules. Whatever they do not grant is denied.
 #[derive(Debug)]
 pub struct Policy {
-    upstreams: Vec<Rules>,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) upstreams: HashMap<String, AtUpstream>,
+    index: Index,
+}
+
+#[derive(Debug)]
+pub(crate) struct AtUpstream {
+    pub(crate) gate: Gate,
+    /// Denials, then grants without a condition, then the rest. So the first that applies decides.
+    pub(crate) rules: Vec<usize>,
+    /// For tools and for prompts.
+    covering: [RwLock<HashMap<String, Arc<[usize]>>>; 2],
 }
 
 /// Proof that policy allows a caller one target. Only [`Policy::authorize`] makes one.
 #[derive(Debug)]
 pub struct Permit<'a> {
     caller: &'a Caller,
-    upstream: UpstreamId,
+    upstream: &'a str,
     target: Target<'a>,
+    rule: &'a Rule,
 }
 
-/// Why there is no permit. It is for logs: the caller is told that the target does not exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Denied {
-    /// No grant admits the caller.
-    NoGrant,
+/// Why there is no permit. Its texts say why a condition could not be evaluated, and may quote the
+/// arguments.
+#[derive(Debug)]
+pub enum Denied<'a> {
+    /// The upstream is closed, or there is none of this name.
+    Closed,
     /// The filter list drops the tool.
     Filtered,
+    /// The endpoint is a toolset that leaves it out.
+    NotInToolset,
+    /// No grant applies. If one failed only by its condition, this is the first.
+    NoGrant(Option<(&'a Rule, Option<String>)>),
+    /// A denial applies.
+    By(&'a Rule, Option<String>),
+    /// The upstream might read the arguments otherwise than this rule would. The text quotes none.
+    Unreadable(&'a Rule, String),
 }
 
-/// Equal for two callers only if policy treats them alike, so that they can share a cached list.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Rights(Vec<bool>);
+/// One question to a policy.
+struct Question<'a, 'q> {
+    caller: &'a Caller,
+    upstream: &'a str,
+    kind: Kind,
+    name: &'a str,
+    uri: Option<Uri<'a>>,
+    arguments: Option<&'q Arguments<'q>>,
+}
 
-impl Policy {
-    /// `upstreams` are in the order of their ids.
-    pub fn new(upstreams: Vec<Rules>) -> Self {
-        Self { upstreams }
+impl<'a> Target<'a> {
+    /// One of a kind.
+    pub fn new(kind: Kind, name: &'a str) -> Self {
+        [Self::Tool, Self::Prompt, Self::Resource][kind as usize](name)
     }
 
-    /// Decides whether `caller` may see and use `target`.
-    pub fn authorize<'a>(
-        &self,
-        caller: &'a Caller,
-        upstream: UpstreamId,
-        target: Target<'a>,
-    ) -> Result<Permit<'a>, Denied> {
-        let rules = self.upstreams.get(upstream.0).filter(|rules| rules.audience.includes(caller));
-        match (rules, target) {
-            (None, _) => Err(Denied::NoGrant),
-            (Some(rules), Target::Tool(name)) if !rules.filter.keeps(name) => Err(Denied::Filtered),
-            (Some(_), _) => Ok(Permit { caller, upstream, target }),
+    /// Its kind and name, unless it is the upstream itself.
+    pub fn item(self) -> Option<(Kind, &'a str)> {
+        match self {
+            Self::Upstream => None,
+            Self::Tool(name) => Some((Kind::Tool, name)),
+            Self::Prompt(name) => Some((Kind::Prompt, name)),
+            Self::Resource(uri) => Some((Kind::Resource, uri)),
         }
+    }
+}
+
+impl Policy {
+    /// Rules for upstreams that have no gate do nothing.
+    pub fn new(gates: impl IntoIterator<Item = (String, Gate)>, rules: Vec<Rule>) -> Self {
+        let at = |(name, gate)| {
+            (name, AtUpstream { gate, rules: Vec::new(), covering: Default::default() })
+        };
+        let mut upstreams: HashMap<_, _> = gates.into_iter().map(at).collect();
+        let mut order: Vec<usize> = (0..rules.len()).collect();
+        order.sort_by_key(|&number| {
+            (rules[number].effect == Effect::Grant, rules[number].when.is_some())
+        });
+        for number in order {
+            for name in &rules[number].upstreams {
+                upstreams.get_mut(name).into_iter().for_each(|at| at.rules.push(number));
+            }
+        }
+        Self { index: Index::new(&rules), rules, upstreams }
+    }
+
+    /// Decides whether `caller` may use `target` with these arguments, or with `None` see it. What
+    /// they may use they may always see.
+    pub fn authorize<'a>(
+        &'a self,
+        caller: &'a Caller,
+        upstream: &'a str,
+        target: Target<'a>,
+        arguments: Option<&Arguments>,
+    ) -> Result<Permit<'a>, Denied<'a>> {
+        let at =
+            self.upstreams.get(upstream).filter(|at| !at.gate.is_closed).ok_or(Denied::Closed)?;
+        let rights = self.rights(caller);
+        let rule = match target.item() {
+            None => self.opener(caller, upstream, at, &rights),
+            Some((Kind::Tool, name)) if !at.gate.filter.keeps(name) => Err(Denied::Filtered),
+            Some((kind, name)) => {
+                let uri = (kind == Kind::Resource).then(|| Uri::new(name));
+                self.decide(&Question { caller, upstream, kind, name, uri, arguments }, at, &rights)
+            }
+        };
+        Ok(Permit { caller, upstream, target, rule: rule? })
     }
 
     /// All that the decision depends on about `caller`.
-    pub fn rights(&self, caller: &Caller) -> Rights {
-        Rights(self.upstreams.iter().map(|rules| rules.audience.includes(caller)).collect())
+    pub fn rights(&self, caller: &Caller) -> Arc<Rights> {
+        self.index.rights(caller, &self.rules)
+    }
+
+    fn decide<'a>(
+        &'a self,
+        question: &Question,
+        at: &AtUpstream,
+        rights: &Rights,
+    ) -> Result<&'a Rule, Denied<'a>> {
+        let remembered = self.covering(at, question);
+        let mut nearest = None;
+        for &number in
+            remembered.as_deref().unwrap_or(&at.rules).iter().filter(|&&number| rights.has(number))
+        {
+            let rule = &self.rules[number];
+            if remembered.is_none() && !question.is_covered_by(rule) {
+                continue;
+            }
+            let applies = match &rule.when {
+                Some(when) => question
+                    .meets(when, rule.effect)
+                    .map_err(|why| Denied::Unreadable(rule, why))?,
+                None => Ok(true),
+            };
+            match (rule.effect, applies) {
+                (Effect::Denial, Ok(false)) => {}
+                // Or leaving out an argument would be a way around a denial.
+                (Effect::Denial, applies) => return Err(Denied::By(rule, applies.err())),
+                (Effect::Grant, Ok(true)) => return Ok(rule),
+                (Effect::Grant, failed) => _ = nearest.get_or_insert((rule, failed.err())),
+            }
+        }
+        Err(Denied::NoGrant(nearest))
+    }
+
+    /// The rules that cover the name, where that is worth remembering. Callers choose URIs freely.
+    fn covering(&self, at: &AtUpstream, question: &Question) -> Option<Arc<[usize]>> {
+        let known = at.covering.get(question.kind as usize).filter(|_| at.rules.len() > FEW)?;
+        if let Some(covering) = known.read().get(question.name) {
+            return Some(covering.clone());
+        }
+        // A list is cached whole, and asks only about its caller's rules.
+        question.arguments?;
+        let covering: Arc<[usize]> = at
+            .rules
+            .iter()
+            .copied()
+            .filter(|&number| question.is_covered_by(&self.rules[number]))
+            .collect();
+        let mut known = known.write();
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.insert(question.name.to_owned(), covering.clone());
+        Some(covering)
+    }
+
+    /// A grant of anything of a kind that no denial takes away whole.
+    fn opener<'a>(
+        &'a self,
+        caller: &Caller,
+        upstream: &str,
+        at: &AtUpstream,
+        rights: &Rights,
+    ) -> Result<&'a Rule, Denied<'a>> {
+        let (mut is_shut, mut denied) = ([false; 3], Denied::NoGrant(None));
+        for rule in
+            at.rules.iter().filter(|&&number| rights.has(number)).map(|&number| &self.rules[number])
+        {
+            let is_grant = rule.effect == Effect::Grant;
+            let applies =
+                rule.when.as_ref().is_none_or(|when| match when.reads.args || when.reads.tool {
+                    true => is_grant,
+                    false => when
+                        .holds(&Facts {
+                            caller,
+                            upstream,
+                            kind: Kind::Tool,
+                            name: "",
+                            arguments: None,
+                        })
+                        .unwrap_or(!is_grant),
+                });
+            for kind in Kind::ALL.into_iter().filter(|_| applies) {
+                if is_grant && !is_shut[kind as usize] && rule.covers.has_any(kind) {
+                    return Ok(rule);
+                } else if !is_grant && rule.covers.has_all(kind) {
+                    (is_shut[kind as usize], denied) = (true, Denied::By(rule, None));
+                }
+            }
+        }
+        Err(denied)
+    }
+}
+
+impl Question<'_, '_> {
+    fn is_covered_by(&self, Rule { covers, effect, .. }: &Rule) -> bool {
+        self.uri.as_ref().map_or_else(
+            || covers.has(self.kind, self.name, *effect),
+            |uri| covers.has_uri(uri, *effect),
+        )
+    }
+
+    /// The outer error is for arguments that cannot be read, and the inner for a condition that
+    /// cannot be evaluated.
+    fn meets(&self, when: &Condition, effect: Effect) -> Result<Result<bool, String>, String> {
+        let (&Self { caller, upstream, kind, name, .. }, is_grant) =
+            (self, effect == Effect::Grant);
+        let ask = |name, arguments: Option<&Arguments>| {
+            let arguments =
+                arguments.filter(|_| when.reads.args).map(Arguments::parsed).transpose()?;
+            match arguments.and_then(|(_, shape)| when.lookalike(shape)) {
+                Some(key) => Err(format!("`{key}` is spelt in another case")),
+                None => Ok(when.holds(&Facts { caller, upstream, kind, name, arguments })),
+            }
+        };
+        if when.reads.args && self.arguments.is_none() {
+            return Ok(Ok(is_grant));
+        }
+        let Some(uri) = self.uri.as_ref().filter(|_| when.reads.args || when.reads.tool) else {
+            return ask(name, self.arguments);
+        };
+        let Some(plain) = &uri.plain else { return Ok(Err("the URI could lead anywhere".into())) };
+        // A grant must hold for both readings, and a denial for either.
+        for reading in [uri.raw, plain] {
+            let arguments = serde_json::json!({ "uri": reading }).to_string();
+            let holds = ask(reading, Some(&Arguments::new(Some(&arguments))))?;
+            if holds != Ok(is_grant) {
+                return Ok(holds);
+            }
+        }
+        Ok(Ok(is_grant))
     }
 }
 
@@ -89,12 +293,39 @@ impl<'a> Permit<'a> {
     }
 
     /// Where.
-    pub fn upstream(&self) -> UpstreamId {
+    pub fn upstream(&self) -> &'a str {
         self.upstream
     }
 
     /// What.
     pub fn target(&self) -> Target<'a> {
         self.target
+    }
+
+    /// By which grant.
+    pub fn rule(&self) -> &'a Rule {
+        self.rule
+    }
+}
+
+impl<'a> Denied<'a> {
+    /// The rule that decided, if one did.
+    pub fn rule(&self) -> Option<&'a Rule> {
+        match self {
+            Self::By(rule, _) | Self::Unreadable(rule, _) => Some(rule),
+            Self::Closed | Self::Filtered | Self::NotInToolset | Self::NoGrant(_) => None,
+        }
+    }
+
+    /// Why, in a word.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Filtered => "filtered",
+            Self::NotInToolset => "not_in_toolset",
+            Self::NoGrant(_) => "no_grant",
+            Self::By(..) => "denial",
+            Self::Unreadable(..) => "unreadable_arguments",
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! `function_name_filter_list`, with the meaning that it has in Open WebUI.
 
 /// Suffixes that keep or drop an upstream's tools, for every caller.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ToolFilter {
     allowed: Vec<String>,
     blocked: Vec<String>,
@@ -22,6 +22,11 @@ impl ToolFilter {
             }
         }
         filter
+    }
+
+    /// Every entry, without its `!`.
+    pub fn suffixes(&self) -> impl Iterator<Item = &str> {
+        self.allowed.iter().chain(&self.blocked).map(String::as_str)
     }
 
     /// Whether the tool with this name exists for anybody.

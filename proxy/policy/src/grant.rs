@@ -1,6 +1,6 @@
 //! `access_grants`, with the meaning that they have in Open WebUI.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use crate::Caller;
 
@@ -49,38 +49,46 @@ impl AccessGrant {
     }
 }
 
-/// The callers that a set of grants admits.
-#[derive(Clone, Debug, Default)]
+/// The callers that a rule names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Audience {
-    everyone: bool,
-    users: HashSet<String>,
-    groups: HashSet<String>,
+    /// `*` is every caller.
+    pub users: BTreeSet<String>,
+    /// Their members.
+    pub groups: BTreeSet<String>,
 }
 
 impl Audience {
     /// Every caller of the tenant.
     pub fn everyone() -> Self {
-        Self { everyone: true, ..Self::default() }
+        Self { users: ["*".to_owned()].into(), ..Self::default() }
     }
 
-    pub(crate) fn includes(&self, caller: &Caller) -> bool {
-        self.everyone
+    /// Whether it is that.
+    pub fn is_everyone(&self) -> bool {
+        self.users.contains("*")
+    }
+
+    /// Whether it admits the caller to something. A confined caller's name does not.
+    pub fn admits(&self, caller: &Caller) -> bool {
+        self.is_everyone()
             || caller.groups.iter().any(|group| self.groups.contains(group))
             || (!caller.is_confined && self.users.contains(caller.user.subject()))
     }
+
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        self.is_everyone()
+            || (other.users.is_subset(&self.users) && other.groups.is_subset(&self.groups))
+    }
 }
 
-impl FromIterator<AccessGrant> for Audience {
-    fn from_iter<I: IntoIterator<Item = AccessGrant>>(grants: I) -> Self {
-        let mut audience = Self::default();
-        for grant in grants.into_iter().filter(|grant| grant.why_void().is_none()) {
-            match grant.principal_type {
-                PrincipalType::User if grant.principal_id == "*" => audience.everyone = true,
-                PrincipalType::User => _ = audience.users.insert(grant.principal_id),
-                PrincipalType::Group => _ = audience.groups.insert(grant.principal_id),
-                PrincipalType::Anyone => {}
-            }
+impl From<AccessGrant> for Audience {
+    fn from(grant: AccessGrant) -> Self {
+        let (is_void, named) = (grant.why_void().is_some(), [grant.principal_id].into());
+        match grant.principal_type {
+            PrincipalType::User if !is_void => Self { users: named, ..Self::default() },
+            PrincipalType::Group if !is_void => Self { groups: named, ..Self::default() },
+            _ => Self::default(),
         }
-        audience
     }
 }

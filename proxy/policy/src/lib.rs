@@ -3,16 +3,26 @@
 //! [`Policy::authorize`] decides both what a caller sees and what they may use. It is the only
 //! source of a [`Permit`], and nothing reaches an upstream without one.
 
+mod arguments;
 mod caller;
+mod condition;
 mod decision;
 mod filter;
 mod globs;
 mod grant;
 mod limit;
+mod review;
+mod rights;
+mod rule;
+mod uri;
 
+pub use arguments::Arguments;
 pub use caller::{Caller, UserId};
-pub use decision::{Denied, Permit, Policy, Rights, Rules, Target, UpstreamId};
+pub use condition::Condition;
+pub use decision::{Denied, Gate, Permit, Policy, Target};
 pub use filter::ToolFilter;
 pub use globs::Globs;
 pub use grant::{AccessGrant, Audience, Permission, PrincipalType};
 pub use limit::{Limit, Measure, Per, Rate, Scope};
+pub use rights::{Memo, Rights};
+pub use rule::{Covers, Effect, Kind, Place, Rule};

@@ -51,6 +51,8 @@ pub enum Purpose {
     Ask,
     /// The id of a task.
     Task,
+    /// An admin's revocation. It is only ever a mark.
+    Revocation,
     /// A value in Redis.
     Stored,
     /// A message between replicas.
@@ -73,6 +75,7 @@ impl Purpose {
             Self::StateFile => "state-file/1",
             Self::Ask => "ask/1",
             Self::Task => "task/1",
+            Self::Revocation => "revocation/1",
             Self::Stored => "stored/1",
             Self::Bus => "bus/1",
         }

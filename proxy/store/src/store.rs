@@ -17,8 +17,8 @@ pub const FINAL: u8 = u8::MAX;
 /// Claims, marks, records and limits: in this process, or in Redis for a whole fleet.
 pub struct Store {
     claims: Marks,
-    marks: Arc<Marks>,
-    records: Records,
+    pub(crate) marks: Arc<Marks>,
+    pub(crate) records: Records,
     limiter: Limiter,
     shared: Option<(Arc<Fleet>, Arc<Mirror>)>,
 }
@@ -51,7 +51,7 @@ impl Store {
 
     /// Reads the state file, if there is one yet, and keeps the in-process records in it.
     pub async fn keep_in(&self, path: &Path, sealer: Arc<Sealer>) -> Result<(), StateFileError> {
-        self.records.keep_in(path, sealer).await
+        self.records.keep_in(path, sealer).await.map(|()| self.recall_revocations())
     }
 
     /// Connects to Redis in the background, and mirrors the marks of `tenants`.
@@ -61,6 +61,18 @@ impl Store {
             self.limiter.start();
             fleet.start();
         }
+    }
+
+    /// Mirrors the marks of `tenants` from now on, and loads those of any that is new.
+    pub async fn set_tenants(&self, tenants: Vec<String>) {
+        if let Some((_, mirror)) = &self.shared {
+            mirror.set_tenants(tenants).await;
+        }
+    }
+
+    /// Whether what it holds outlasts this process.
+    pub async fn is_lasting(&self) -> bool {
+        self.shared.is_some() || self.records.has_file().await
     }
 
     /// Whether the first try to join the fleet has ended, well or badly.
@@ -175,7 +187,7 @@ impl Store {
     pub async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), StoreError> {
         match self.fleet() {
             Some(fleet) => fleet.remove(user, id).await,
-            None => self.records.remove(user, id).await,
+            None => self.records.set(user, id, None).await,
         }
     }
 

@@ -41,7 +41,7 @@ pub(crate) async fn catalog(
         match walked {
             Ok(mut pages) => {
                 if kind == ListKind::Tools {
-                    let filter = &connection.site().settings.rules.filter;
+                    let filter = &connection.site().settings.filter;
                     let dropped = pages.items.extract_if(.., |name, _| !filter.keeps(name));
                     filtered = Some(dropped.map(|(_, tool)| tool.json).collect());
                 }

@@ -64,13 +64,17 @@ impl Upstream {
 
     /// Whether this replica has that link, with whatever its child or session remembers.
     pub fn is_linked(&self, owner: Option<&Owner>) -> bool {
-        owner.map_or_else(|| !self.own.is_resting(), |owner| self.links.lock().contains_key(owner))
+        !self.is_retired()
+            && owner.map_or_else(
+                || !self.own.is_resting(),
+                |owner| self.links.lock().contains_key(owner),
+            )
     }
 
     /// Ends a user's link, unless it is in use.
     pub fn unlink(&self, owner: &Owner) {
         let link = self.links.lock().get(owner).cloned();
-        link.filter(|link| self.retire(link)).inspect(|link| link.ended.cancel());
+        link.filter(|link| self.forget(link)).inspect(|link| link.ended.cancel());
     }
 
     /// What that link lists, unless it is a user's that lists the base catalog.

@@ -7,12 +7,16 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use wyegate_policy::{UpstreamId, UserId};
+use wyegate_policy::UserId;
 use wyegate_store::Nonce;
 
 use crate::{Catalog, Mailbox, Notice, Stray};
 
 const QUEUED_STRAYS: usize = 1024;
+
+/// Stands for an upstream's name in its tenant, through every reload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct UpstreamId(usize);
 
 /// The one user, or the one session of a user, that a link belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -49,6 +53,7 @@ impl Scope {
 #[derive(Default)]
 pub struct Hub {
     version: AtomicU64,
+    ids: Mutex<HashMap<String, UpstreamId>>,
     next_listener: AtomicU64,
     listeners: Mutex<HashMap<UserId, HashMap<u64, Listener>>>,
     strays: OnceLock<mpsc::Sender<Stray>>,
@@ -73,6 +78,12 @@ impl Hub {
     /// Rises whenever an upstream's base catalog is replaced.
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn id_of(&self, name: &str) -> UpstreamId {
+        let mut ids = self.ids.lock();
+        let next = UpstreamId(ids.len());
+        *ids.entry(name.to_owned()).or_insert(next)
     }
 
     pub(crate) fn advance(&self) {

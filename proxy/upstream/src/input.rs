@@ -1,12 +1,13 @@
 //! An upstream's requests for input, and the way back for their answers.
 
+use crate::UpstreamId;
 use std::future::poll_fn;
 use std::task::Poll;
 
 use futures::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use wyegate_policy::{Caller, UpstreamId};
+use wyegate_policy::Caller;
 use wyegate_wire::{Code, InputKind, Json, Object, Outcome, RpcError, Text};
 
 /// What an upstream wants before it goes on with a call.

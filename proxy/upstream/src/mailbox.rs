@@ -1,11 +1,11 @@
 //! The news waiting for one client's stream.
 
+use crate::UpstreamId;
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
-use wyegate_policy::UpstreamId;
 use wyegate_wire::{Object, Text, Topic};
 
 const MOST_NOTICES: usize = 1024;

@@ -1,10 +1,11 @@
 //! What never changes about one upstream.
 
+use crate::UpstreamId;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
 use wyegate_config::{Bounds, Isolation};
-use wyegate_policy::UpstreamId;
 use wyegate_wire::{Capabilities, InputKind, Json, Topic};
 
 use crate::redact::Redactor;
@@ -21,6 +22,8 @@ pub(crate) struct Site {
     pub(crate) redactor: Redactor,
     pub(crate) hub: Arc<Hub>,
     pub(crate) supervisor: Arc<Supervisor>,
+    /// Ends every link.
+    pub(crate) ended: CancellationToken,
 }
 
 impl Site {

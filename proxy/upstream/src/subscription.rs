@@ -1,11 +1,11 @@
 //! Clients' subscriptions to resources. An upstream sees one for each URI on a link.
 
+use crate::UpstreamId;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use wyegate_policy::UpstreamId;
 use wyegate_wire::{Object, Text};
 
 use crate::link::Lease;

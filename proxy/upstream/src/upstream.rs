@@ -1,15 +1,16 @@
 //! One configured server: its catalog, its health, and which link serves whom.
 
+use crate::UpstreamId;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Once};
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use wyegate_config::Isolation;
 use wyegate_net::TlsError;
-use wyegate_policy::{Permit, Target, UpstreamId, UserId};
+use wyegate_policy::{Permit, Target, UserId};
 use wyegate_store::Nonce;
 use wyegate_wire::{Era, ListKind, RpcError};
 
@@ -17,6 +18,7 @@ use crate::dial::Dialer;
 use crate::hub::{Owner, Scope};
 use crate::link::{Lease, Link, tend};
 use crate::redact::Redactor;
+use crate::retirement::Retirement;
 use crate::site::Site;
 use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor};
 
@@ -58,31 +60,35 @@ pub struct Upstream {
     health: watch::Sender<Health>,
     pub(crate) own: Arc<Link>,
     pub(crate) links: Mutex<HashMap<Owner, Arc<Link>>>,
-    calls: Arc<Semaphore>,
+    pub(crate) calls: Arc<Semaphore>,
+    started: Once,
+    pub(crate) retirement: Retirement,
 }
 
 impl Upstream {
     /// An upstream that connects to nothing until it is [started](Self::start).
     pub fn new(
-        id: UpstreamId,
         settings: wyegate_config::Upstream,
         tenant: &Tenancy,
     ) -> Result<Arc<Self>, TlsError> {
         // With only one user, a second link would be a second child for nobody.
         let own_owner = tenant.anonymous.and_then(|user| owner(settings.isolation, user, None));
         let site = Arc::new(Site {
-            id,
+            id: tenant.hub.id_of(&settings.name),
             tenant: tenant.name.to_owned(),
             redactor: Redactor::new(&settings.secrets),
             settings,
             hub: tenant.hub.clone(),
             supervisor: tenant.supervisor.clone(),
+            ended: tenant.supervisor.stopping.child_token(),
         });
         Ok(Arc::new(Self {
             dialer: Dialer::new(&site)?,
             catalog: ArcSwapOption::empty(),
             adopted: ArcSwapOption::empty(),
             health: watch::Sender::new(Health::Starting),
+            started: Once::new(),
+            retirement: Retirement::default(),
             own: Link::new(&site, own_owner),
             links: Mutex::default(),
             calls: Arc::new(Semaphore::new(site.settings.max_calls)),
@@ -90,12 +96,14 @@ impl Upstream {
         }))
     }
 
-    /// Starts fetching the catalog, in the background.
+    /// Starts fetching the catalog in the background, unless it has been started before.
     pub fn start(self: &Arc<Self>) {
-        self.site.supervisor.tasks.spawn(tend(self.clone(), self.own.clone()));
+        self.started.call_once(|| {
+            _ = self.site.supervisor.tasks.spawn(tend(self.clone(), self.own.clone()))
+        });
     }
 
-    /// Its place in its tenant.
+    /// What its tenant knows it by.
     pub fn id(&self) -> UpstreamId {
         self.site.id
     }
@@ -107,7 +115,10 @@ impl Upstream {
 
     /// The base catalog, once one has been fetched.
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
-        self.adopted.load_full().or_else(|| self.own_catalog())
+        self.adopted
+            .load_full()
+            .or_else(|| self.own_catalog())
+            .or_else(|| self.retirement.inherited.load_full())
     }
 
     /// What this replica's own link lists.
@@ -190,7 +201,7 @@ impl Upstream {
     fn target<'p>(&self, permit: &Permit<'p>) -> Result<&'p str, Failure> {
         match permit.target() {
             Target::Tool(name) | Target::Prompt(name) | Target::Resource(name)
-                if permit.upstream() == self.id() =>
+                if permit.upstream() == self.settings().name =>
             {
                 Ok(name)
             }
@@ -233,7 +244,7 @@ impl Upstream {
     }
 
     /// Forgets a user's link unless it is in use, and says whether it did.
-    pub(crate) fn retire(&self, link: &Link) -> bool {
+    pub(crate) fn forget(&self, link: &Link) -> bool {
         let mut links = self.links.lock();
         // A link that has been ended may already have a successor.
         let is_current =
@@ -253,6 +264,7 @@ impl Upstream {
 
     pub(crate) fn set_catalog(&self, catalog: Catalog) {
         self.catalog.store(Some(Arc::new(catalog)));
+        self.retirement.inherited.store(None);
         self.site.hub.advance();
         self.site.supervisor.catalogs.send_replace(());
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
+use wyegate_audit::{Event, Record};
 use wyegate_policy::UserId;
 use wyegate_store::{Key, Purpose};
 
@@ -196,6 +197,12 @@ impl Login {
                 params.get("error_description").unwrap_or_default()
             );
             tracing::info!(tenant = self.tenant, cause, "the provider refused a sign-in");
+            self.context.record("refused", || {
+                Record::new(Event::Refusal)
+                    .text("tenant", &*self.tenant)
+                    .text("step", "callback")
+                    .text("cause", &*cause)
+            });
             return Ok(
                 self.return_refusal(&request, "The identity provider did not sign the person in.")
             );
@@ -215,7 +222,13 @@ impl Login {
         if !store.claim(succeeded, state.remaining).await? {
             return Err(start_again());
         }
+        let record = Record::new(Event::SignIn).by(&person.caller).text("client", &*request.client);
+        if self.is_revoked(person.caller.user.subject()) {
+            self.context.record("revoked", || record);
+            return Ok(self.return_refusal(&request, "An admin has revoked this person's access."));
+        }
         let code = self.begin_sign_in(person, &request).await?;
+        self.context.record("ok", || record);
         Ok(self.return_to(&request.redirect_uri, request.state.as_deref(), &[("code", &code)]))
     }
 

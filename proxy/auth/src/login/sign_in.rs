@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
-use wyegate_store::{FINAL, Key, Nonce, Purpose, Record, StoreError};
+use wyegate_store::{FINAL, Key, Nonce, Purpose, Record, Revocable, Revocations, StoreError};
 
 use super::authorize::Request;
 use super::relying::{Grant, Person};
@@ -61,6 +61,16 @@ impl Ticket {
 impl Login {
     pub(super) fn user(&self, ticket: &Ticket) -> UserId {
         UserId::new(&self.tenant, &self.relying.provider.settings.issuer, &ticket.subject)
+    }
+
+    pub(super) fn is_revoked(&self, subject: &str) -> bool {
+        self.context.store.is_revoked(&Revocations::of(&self.tenant), &[Revocable::user(subject)])
+    }
+
+    /// Ends the sign-in of an access token, and says whether it is one.
+    pub(crate) async fn end_by_admin(&self, token: &str) -> Result<bool, OAuthError> {
+        let Some((ticket, _)) = self.open_access_token(token) else { return Ok(false) };
+        self.end_sign_in(&ticket, "an admin revoked it").await.map(|()| true)
     }
 
     /// Records a sign-in, and returns its code.
@@ -167,10 +177,10 @@ impl Login {
             crate::claims::confined(self.user(&ticket), sign_in.groups.into_iter(), allowed);
         let expires = Some(expires.min(record.expires));
         Ok(Identity {
-            caller,
             expires,
             endpoints: Some(vec![ticket.endpoint]),
             sign_in: Some(ticket.sign_in),
+            ..Identity::lasting(caller)
         })
     }
 }

@@ -137,6 +137,9 @@ impl Login {
     /// The sign-in, if `ticket` is its latest.
     async fn current(&self, ticket: &Ticket) -> Result<(SignIn, Record), OAuthError> {
         let (sign_in, record) = self.load(ticket).await?.ok_or_else(ended)?;
+        if self.is_revoked(&ticket.subject) {
+            return Err(ended());
+        }
         if sign_in.generation != ticket.generation {
             return Err(self.end_for_reuse(ticket).await);
         }

@@ -10,6 +10,14 @@ pub(crate) struct Auth {
     pub(crate) api_keys: Vec<ApiKey>,
     pub(crate) issuers: Vec<Issuer>,
     pub(crate) login: Option<Login>,
+    pub(crate) admins: Option<Admins>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Admins {
+    pub(crate) users: Vec<Value>,
+    pub(crate) groups: Vec<Value>,
 }
 
 #[derive(Deserialize)]

@@ -10,6 +10,7 @@ use http::HeaderName;
 use secrecy::SecretString;
 
 use super::file;
+use crate::Fingerprint;
 use crate::reader::{Checked, Reader};
 
 /// A bearer token that stands for a user.
@@ -23,6 +24,8 @@ pub struct ApiKey {
     pub digest: KeyDigest,
     /// Set if it may name another user in headers.
     pub delegate: Option<Delegate>,
+    /// Changes with any of these.
+    pub fingerprint: Fingerprint,
 }
 
 /// How a key names the users that it speaks for.
@@ -59,6 +62,11 @@ impl KeyDigest {
         Self(bytes)
     }
 
+    /// Reads what [`to_hex`](Self::to_hex) has written.
+    pub fn from_hex(text: &str) -> Option<Self> {
+        hex::FromHex::from_hex(text).ok().map(Self)
+    }
+
     /// As the `sha256` of an API key is written.
     pub fn to_hex(self) -> String {
         hex::encode(self.0)
@@ -84,7 +92,7 @@ impl fmt::Debug for KeyDigest {
 }
 
 impl ApiKey {
-    pub(super) fn read(file: &file::ApiKey, reader: &Reader) -> Checked<Self> {
+    pub(super) fn read(file: &file::ApiKey, pointer: &str, reader: &Reader) -> Checked<Self> {
         let digest = match (&file.key, &file.sha256) {
             (Some(key), None) => {
                 reader.parsed(key, "a key of printable ASCII with no spaces", |text| {
@@ -96,15 +104,16 @@ impl ApiKey {
                     printable.then(|| KeyDigest::of(text.as_bytes()))
                 })?
             }
-            (None, Some(sha256)) => reader.parsed(sha256, "64 hexadecimal digits", |text| {
-                hex::FromHex::from_hex(text).ok().map(KeyDigest)
-            })?,
+            (None, Some(sha256)) => {
+                reader.parsed(sha256, "64 hexadecimal digits", KeyDigest::from_hex)?
+            }
             _ => return Err(reader.error(&file.user, "an API key needs either `key` or `sha256`")),
         };
         Ok(Self {
             user: reader.word(&file.user)?,
             groups: reader.words(&file.groups)?,
             digest,
+            fingerprint: reader.fingerprint(pointer, ""),
             delegate: file
                 .delegate
                 .as_ref()

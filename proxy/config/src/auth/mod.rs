@@ -9,11 +9,14 @@ mod provider;
 
 use std::collections::HashSet;
 
+use wyegate_policy::Audience;
+
 pub(crate) use self::apart::ensure_tenants_apart;
 pub use self::issuer::{Introspection, Issuer};
 pub use self::key::{ApiKey, Delegate, KeyDigest, UserSource};
 pub use self::login::Login;
 pub use self::provider::{ClaimRules, Provider, is_private_channel};
+use crate::Fingerprint;
 use crate::reader::{Checked, Reader};
 
 /// The `auth` section. It is empty where client certificates are the only way in.
@@ -25,14 +28,18 @@ pub struct Auth {
     pub issuers: Vec<Issuer>,
     /// Makes the proxy issue tokens itself.
     pub login: Option<Login>,
+    /// Change with `issuers` and with `login`.
+    pub providers: Option<[Fingerprint; 2]>,
+    /// Who may revoke. It grants no tool.
+    pub admins: Option<Audience>,
 }
 
 impl Auth {
-    pub(crate) fn read(file: &file::Auth, reader: &Reader) -> Checked<Self> {
+    pub(crate) fn read(file: &file::Auth, pointer: &str, reader: &Reader) -> Checked<Self> {
         let mut auth = Self::default();
         let mut keys = HashSet::new();
-        for entry in &file.api_keys {
-            let key = ApiKey::read(entry, reader)?;
+        for (index, entry) in file.api_keys.iter().enumerate() {
+            let key = ApiKey::read(entry, &format!("{pointer}/auth/api_keys/{index}"), reader)?;
             if !keys.insert(key.digest) {
                 return Err(reader.error(&entry.user, "an earlier entry has the same key"));
             }
@@ -53,6 +60,13 @@ impl Auth {
             auth.issuers.push(issuer);
         }
         auth.login = file.login.as_ref().map(|login| Login::read(login, reader)).transpose()?;
+        auth.providers = auth.uses_oauth().then(|| {
+            ["issuers", "login"].map(|key| reader.fingerprint(&format!("{pointer}/auth/{key}"), ""))
+        });
+        if let Some(file::Admins { users, groups }) = &file.admins {
+            auth.admins =
+                Some(Audience { users: reader.words(users)?, groups: reader.words(groups)? });
+        }
         Ok(auth)
     }
 

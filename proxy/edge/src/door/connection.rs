@@ -32,7 +32,7 @@ pub(crate) struct Peer {
     /// Behind an ingress, the ingress's.
     pub(crate) address: IpAddr,
     /// Whom its client certificate names.
-    pub(super) certificate: Option<Arc<Identity>>,
+    pub(crate) certificate: Option<Arc<Identity>>,
     /// If not, it is past the cap on connections, and is there only to be told so.
     pub(super) is_admitted: bool,
     activity: Arc<Activity>,

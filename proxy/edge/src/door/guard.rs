@@ -24,21 +24,24 @@ const MOST_HEADERS: usize = 100;
 pub(super) struct Guard(Arc<Rules>);
 
 struct Rules {
+    gateway: Arc<Gateway>,
+    /// Beside the tenants' own, which a reload can change.
     hosts: HashSet<String>,
     origins: HashSet<String>,
     header_size: usize,
 }
 
 impl Guard {
-    pub(super) fn new(front: &Front, gateway: &Gateway) -> Self {
+    pub(super) fn new(front: &Front, gateway: &Arc<Gateway>) -> Self {
         let public = front.public_url.as_ref();
         let listen = front.listen.to_string();
         let own = [host_of(&listen)]
             .into_iter()
             .chain(public.and_then(|url| url.host_str()).map(Cow::from));
-        let hosts = own.chain(gateway.hosts().map(Cow::from)).map(Cow::into_owned);
+        let hosts = own.map(Cow::into_owned);
         let own_origin = public.map(|url| url.origin().ascii_serialization());
         Self(Arc::new(Rules {
+            gateway: gateway.clone(),
             hosts: hosts.chain(front.allowed_hosts.iter().cloned()).collect(),
             origins: own_origin.into_iter().chain(front.allowed_origins.iter().cloned()).collect(),
             header_size: gateway.services().bounds.header_size,
@@ -67,7 +70,8 @@ impl Rules {
         }
         let authority = authority(uri, headers).ok_or(Rejection::BadHost)?;
         let host = host_of(authority);
-        let is_named = is_loopback(&host) || self.hosts.contains(&*host);
+        let is_named =
+            is_loopback(&host) || self.hosts.contains(&*host) || self.gateway.has_host(&host);
         if !is_named && !self.hosts.contains("*") {
             return Err(Rejection::BadHost);
         }

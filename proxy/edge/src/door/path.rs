@@ -19,6 +19,7 @@ pub(super) enum Service<'a> {
     ServerMetadata,
     /// `/oauth/{step}`
     OAuth(&'a str),
+    Revoke,
 }
 
 impl<'a> Path<'a> {
@@ -43,6 +44,7 @@ impl<'a> Path<'a> {
             (_, "/mcp") | (Service::ResourceMetadata | Service::ServerMetadata, "") => {
                 (service, None)
             }
+            (Service::Mcp, "/admin/revoke") => (Service::Revoke, None),
             (Service::Mcp, _) if rest.starts_with("/oauth/") => {
                 (Service::OAuth(&rest["/oauth/".len()..]), None)
             }

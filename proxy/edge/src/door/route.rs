@@ -6,12 +6,13 @@ use http::header::{CONNECTION, ORIGIN};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
+use wyegate_audit::{Event, Record};
 
 use super::path::{Path, Service};
 use super::{Body, Edge, Peer, Response, cors, guard};
 use crate::oauth::discovery::Resource;
 use crate::rejection::Rejection;
-use crate::{legacy, mcp, oauth};
+use crate::{admin, legacy, mcp, oauth};
 
 pub(super) fn is_probe(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz")
@@ -45,7 +46,7 @@ async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Re
     let place = edge.requests.clone().try_acquire_owned().map_err(|_| Rejection::Overloaded)?;
     let path = Path::parse(head.uri.path()).ok_or(Rejection::NoSuchPath)?;
     let host = guard::host_of(guard::authority(&head.uri, &head.headers).unwrap_or_default());
-    let tenant = match path.tenant {
+    let tenant = &match path.tenant {
         Some(name) => edge.gateway.tenant(name).ok_or(Rejection::NoSuchPath)?,
         None => edge.gateway.tenant_at(&host).ok_or(Rejection::NoTenant)?,
     };
@@ -54,6 +55,7 @@ async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Re
     let response = match path.service {
         Service::Mcp => serve_mcp(peer, &resource, head, body).await,
         Service::OAuth(step) => Box::pin(oauth::respond(peer, tenant, step, head, body)).await,
+        Service::Revoke => Box::pin(admin::revoke(peer, &resource, head, body)).await,
         _ if !matches!(head.method, Method::GET | Method::HEAD) => {
             Err(Rejection::MethodNotAllowed("GET, HEAD"))
         }
@@ -72,12 +74,13 @@ async fn serve_mcp(
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let (edge, tenant, headers) = (&peer.edge, resource.tenant, &head.headers);
-    let identity = tenant
-        .authenticator()
-        .authenticate(headers, peer.certificate.as_ref(), resource.endpoint.unwrap_or_default())
-        .await;
-    let identity = identity.map_err(|cause| resource.refuse(&cause))?;
-    let visit = tenant.visit(identity, resource.endpoint).ok_or(Rejection::NoSuchPath)?;
+    let identity = resource.authenticate(peer, headers).await?;
+    let Some(visit) = tenant.visit(identity.clone(), resource.endpoint) else {
+        let record =
+            || Record::new(Event::Refusal).by(&identity.caller).text("endpoint", resource.endpoint);
+        tenant.services().state.record("unknown_endpoint", record);
+        return Err(Rejection::NoSuchPath);
+    };
     match head.method {
         Method::POST => mcp::post(edge, visit, headers, body).await,
         Method::GET => Box::pin(legacy::open_stream(edge, visit, headers)).await,

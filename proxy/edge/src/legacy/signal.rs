@@ -112,7 +112,7 @@ fn act(edge: &Edge, fleet: &Arc<Fleet>, letter: Letter<Signal>) {
         (News::Subscribed(uri), Some((visit, listener))) => {
             let uris = [uri.clone()];
             tokio::spawn(async move {
-                visit.subscribe(&listener, &uris).await;
+                visit.resubscribe(&listener, &uris).await;
                 drop(letter);
             });
         }

@@ -32,7 +32,9 @@ impl Session {
         let stored = fleet.add_to_set(self.key(), &[&uri], MOST_SUBSCRIPTIONS, LINGER).await;
         match (stored, self.live.stream()) {
             (Err(StoreError::Full), _) => Err(Refusal::too_many_subscriptions()),
-            (_, Some((_, listener))) => self.subscribe_with(&listener, &uri).await,
+            (_, Some((_, listener))) => {
+                self.visit.resubscribe(&listener, &[uri]).await.into_iter().collect()
+            }
             (stored, None) => {
                 self.signal(News::Subscribed(uri)).await;
                 Ok(stored?)
@@ -88,6 +90,6 @@ impl Session {
                 )
                 .await;
         }
-        self.visit.subscribe(listener, &missing).await;
+        self.visit.resubscribe(listener, &missing).await;
     }
 }

@@ -53,7 +53,7 @@ pub(super) async fn open(
     let asked = |topic: &Topic| filter.get(topic.filter()).is_some_and(Json::is_true);
     let topics: Vec<Topic> = Topic::ALL.into_iter().filter(asked).collect();
 
-    let listener = visit.listen();
+    let listener = visit.listen().indivisible();
     let answers = visit.subscribe(&listener, &uris).await;
     let mut honoured =
         topics.iter().fold(Object::new(), |filter, topic| filter.with(topic.filter(), true));

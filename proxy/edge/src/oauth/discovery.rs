@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use serde_json::json;
-use wyegate_auth::Unauthenticated;
+use wyegate_audit::{Event, Record};
+use wyegate_auth::{Identity, Unauthenticated};
 use wyegate_gateway::Tenant;
 
 use super::document;
-use crate::door::Response;
+use crate::door::{Peer, Response};
 use crate::rejection::Rejection;
 
 pub(crate) const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -54,14 +55,34 @@ impl Resource<'_> {
         Ok(document(StatusCode::OK, &login.metadata()))
     }
 
+    /// Who is calling it.
+    pub(crate) async fn authenticate(
+        &self,
+        peer: &Peer,
+        headers: &HeaderMap,
+    ) -> Result<Arc<Identity>, Rejection> {
+        let (authenticator, endpoint) =
+            (self.tenant.authenticator(), self.endpoint.unwrap_or_default());
+        let identity =
+            authenticator.authenticate(headers, peer.certificate.as_ref(), endpoint).await;
+        identity.map_err(|cause| self.refuse(&cause, peer))
+    }
+
     /// Turns a request away. The precise cause goes to the log, and to the client only if it can act on it.
-    pub(crate) fn refuse(&self, cause: &Unauthenticated) -> Rejection {
+    fn refuse(&self, cause: &Unauthenticated, peer: &Peer) -> Rejection {
         if *cause != Unauthenticated::NoToken {
             tracing::info!(
                 tenant = self.tenant.name(),
                 cause = cause.to_string(),
                 "credential refused"
             );
+            self.tenant.services().state.record("unauthenticated", || {
+                let record = Record::new(Event::Refusal).text("tenant", self.tenant.name());
+                record
+                    .text("endpoint", self.endpoint)
+                    .value("address", peer.address)
+                    .text("cause", &*cause.to_string())
+            });
         }
         let authenticator = self.tenant.authenticator();
         let usual_scopes = authenticator.scopes().join(" ");

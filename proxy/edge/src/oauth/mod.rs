@@ -11,6 +11,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
+use wyegate_audit::{Event, Record};
 use wyegate_auth::Login;
 use wyegate_auth::login::{ErrorCode, OAuthError, Params};
 use wyegate_gateway::Tenant;
@@ -48,8 +49,12 @@ pub(crate) async fn respond(
 
     let mut response =
         take_step(login, step, head, input, peer.address).await.unwrap_or_else(|error| {
-            let (tenant, code, cause, detail) =
-                (tenant.name(), error.code.name(), &error.description, &error.detail);
+            let (state, tenant) = (&tenant.services().state, tenant.name());
+            let (code, cause, detail) = (error.code.name(), &error.description, &error.detail);
+            state.record("refused", || {
+                let record = Record::new(Event::Refusal).text("tenant", tenant).text("step", step);
+                record.value("address", peer.address).text("cause", &**cause)
+            });
             tracing::info!(tenant, step, code, cause, detail, "sign-in step refused");
             if is_page { browser::failure(status(&error), &error) } else { failure(&error) }
         });

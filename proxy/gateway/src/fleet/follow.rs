@@ -147,6 +147,7 @@ pub(super) async fn serve(
         tokio::select! {
             () = pipe.closed() => return Ok(()),
             () = kept.1.lost.cancelled() => return Ok(()),
+            () = kept.1.link.upstream.retired() => return Ok(()),
             (_, notice) = mailbox.next() => pipe.send(&notice).await?,
         }
     }

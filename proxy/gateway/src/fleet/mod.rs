@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::task::TaskTracker;
+use wyegate_audit::Trace;
 use wyegate_auth::Identity;
-use wyegate_policy::Caller;
 use wyegate_store::{Fleet, Nonce, Pipe, Subject};
 use wyegate_upstream::Supervisor;
 
@@ -37,10 +37,11 @@ pub(crate) struct Replica {
 /// A visit on its way to another replica, which authorizes it again.
 #[derive(Deserialize, Serialize)]
 struct Guest {
-    caller: Caller,
+    identity: Arc<Identity>,
     /// `None` for `/mcp`.
     endpoint: Option<String>,
     session: Option<Nonce>,
+    trace: Option<Trace>,
 }
 
 impl Replica {
@@ -84,15 +85,19 @@ impl Replica {
 
 impl Guest {
     fn of(visit: &Visit) -> Self {
-        let endpoint = (!visit.endpoint.is_merged()).then(|| visit.endpoint.name.clone());
-        Self { caller: visit.identity.caller.clone(), endpoint, session: visit.session }
+        let endpoint = visit.endpoint.path().map(str::to_owned);
+        Self {
+            identity: visit.identity.clone(),
+            endpoint,
+            session: visit.session,
+            trace: visit.trace,
+        }
     }
 
     /// `None` if this replica's configuration has no such endpoint for them.
     fn enter(self, gateway: &Gateway) -> Option<Visit> {
-        let tenant = gateway.tenant(self.caller.user.tenant())?;
-        let visit =
-            tenant.visit(Arc::new(Identity::vouched(self.caller)), self.endpoint.as_deref())?;
-        Some(Visit { session: self.session, ..visit })
+        let tenant = gateway.tenant(self.identity.caller.user.tenant())?;
+        let visit = tenant.visit(self.identity, self.endpoint.as_deref())?;
+        Some(Visit { session: self.session, trace: self.trace, ..visit })
     }
 }

@@ -114,7 +114,7 @@ pub(super) async fn hear(
     gateway: Arc<Gateway>,
     pipe: Pipe,
 ) -> Result<Infallible, Broken> {
-    let find = |tenant: &str, name: &str| gateway.tenant(tenant)?.upstream(name);
+    let find = |tenant: &str, name: &str| gateway.tenant(tenant)?.upstream(name).cloned();
     let mut adopted = HashMap::new();
     loop {
         match pipe.receive().await? {

@@ -111,8 +111,14 @@ impl Owners {
     }
 
     async fn locate(&self, link: &Link, gone: Option<ReplicaId>) -> Result<Place, Refusal> {
-        if let Some(held) = self.held.lock().get(&link.name) {
-            return Ok(Place::Here(held.clone()));
+        let held = self.held.lock().get(&link.name).cloned();
+        match held {
+            // The lease is still this replica's, and goes to the successor's link.
+            Some(held) if held.link.upstream.is_retired() && !link.upstream.is_retired() => {
+                self.let_go(|other| Arc::ptr_eq(other, &held));
+            }
+            Some(held) => return Ok(Place::Here(held)),
+            None => {}
         }
         if let Some(replica) = self.elsewhere.get(&link.name).filter(|_| self.fleet.is_up()) {
             return Ok(Place::There(replica));

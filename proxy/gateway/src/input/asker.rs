@@ -9,7 +9,7 @@ use wyegate_upstream::{Client, InputRequest, Upstream};
 use wyegate_wire::{InputKind, ListKind, Object, Text};
 
 use super::denial::Why;
-use super::{Denial, Granted, Reservation};
+use super::{Answerer, Denial, Granted, Reservation};
 use crate::Visit;
 use crate::route::{Route, target};
 
@@ -58,7 +58,19 @@ impl Asker {
         if samplings > 0 {
             self.pay(samplings, &grants).await?;
         }
+        requests
+            .iter()
+            .zip(&grants)
+            .for_each(|(request, granted)| self.record_relay(request.kind, granted.answerer));
         Ok(grants)
+    }
+
+    pub(crate) fn record_relay(&self, kind: InputKind, to: Answerer) {
+        self.record(kind.method(), if matches!(to, Answerer::Client) { "client" } else { "model" });
+    }
+
+    pub(crate) fn record(&self, method: &str, outcome: &str) {
+        self.visit.record_input(&self.upstream, self.target(), method, outcome);
     }
 
     /// Vets a request, and works out what it would cost.
@@ -170,6 +182,7 @@ impl Asker {
             cause = denial.to_string(),
             "request for input refused"
         );
+        self.record(kind.method(), denial.reason());
         denial
     }
 }

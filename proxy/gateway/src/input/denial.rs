@@ -31,16 +31,23 @@ pub(super) enum Why {
 }
 
 impl Denial {
+    pub(crate) fn reason(&self) -> &'static str {
+        match self.why {
+            Why::NotOnOffer(_) | Why::Unfit(_) | Why::Unavailable(_) => "input_unavailable",
+            Why::TooOften(..) => "rate_limited",
+            Why::OverBudget(..) => "budget_exhausted",
+        }
+    }
+
     /// The facts under `wyegate/refusal`.
     pub fn facts(&self) -> Value {
-        let (reason, limit, wait) = match &self.why {
-            Why::NotOnOffer(_) | Why::Unfit(_) | Why::Unavailable(_) => {
-                ("input_unavailable", None, None)
-            }
-            Why::TooOften(_, wait) => ("rate_limited", Some("sampling.max_rpm"), Some(*wait)),
-            Why::OverBudget(limit, _, wait) => ("budget_exhausted", Some(limit.as_str()), *wait),
+        let (limit, wait) = match &self.why {
+            Why::NotOnOffer(_) | Why::Unfit(_) | Why::Unavailable(_) => (None, None),
+            Why::TooOften(_, wait) => (Some("sampling.max_rpm"), Some(*wait)),
+            Why::OverBudget(limit, _, wait) => (Some(limit.as_str()), *wait),
         };
-        let mut facts = json!({ "reason": reason, "upstream": self.upstream, "mayHaveRun": true });
+        let mut facts =
+            json!({ "reason": self.reason(), "upstream": self.upstream, "mayHaveRun": true });
         limit.inspect(|&limit| facts["limit"] = limit.into());
         wait.inspect(|wait| facts["retryAfterMs"] = wait.millis().into());
         facts

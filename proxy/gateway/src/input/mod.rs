@@ -110,10 +110,10 @@ async fn all_succeed(completions: Vec<JoinHandle<bool>>, patience: Duration) -> 
 
 /// Has the fallback models answer, from now on, what a tenant's upstreams ask outside any call.
 pub(crate) fn serve_strays(tenant: &Arc<Tenant>) {
-    let (tenant, mut strays) = (tenant.clone(), tenant.hub.strays());
+    let (latest, mut strays) = (tenant.succession.latest.clone(), tenant.hub.strays());
     tokio::spawn(async move {
         while let Some(stray) = strays.recv().await {
-            tokio::spawn(serve_stray(tenant.clone(), stray));
+            _ = latest.get().map(|tenant| tokio::spawn(serve_stray(tenant, stray)));
         }
     });
 }
@@ -122,9 +122,10 @@ async fn serve_stray(
     tenant: Arc<Tenant>,
     Stray { upstream, user: LastCall { caller, tool }, request }: Stray,
 ) -> Option<()> {
-    let upstream = tenant.upstreams().get(upstream.0)?.clone();
-    let visit =
-        tenant.visit(Arc::new(Identity::vouched(caller)), Some(&upstream.settings().name))?;
+    let upstream = tenant.upstreams()[tenant.merged.place_of(upstream)?].clone();
+    let identity = Some(Identity::lasting(caller))
+        .filter(|identity| identity.holds(&tenant.services.state.store))?;
+    let visit = tenant.visit(Arc::new(identity), Some(&upstream.settings().name))?;
     let (asker, mut requests) = (Asker::outside_calls(visit, upstream, tool), [request]);
     let granted = asker.grant(&mut requests, &Client::default(), &mut 0).await;
     let [request] = requests;

@@ -1,6 +1,7 @@
 //! The published names and URIs of an endpoint, as tables. No name is ever split to route it.
 
 mod names;
+mod screen;
 mod section;
 mod uri;
 
@@ -9,12 +10,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::sync::Cache;
-use wyegate_policy::{Rights, UpstreamId};
+use wyegate_policy::Rights;
 use wyegate_upstream::Catalog;
-use wyegate_wire::{Era, Json, ListKind, Text};
+use wyegate_upstream::UpstreamId;
+use wyegate_wire::{Era, Json, ListKind, Text, Topic};
 
+pub use self::names::tool_names;
+pub use self::screen::{is_read_only, matches_pin};
 pub(crate) use self::section::{Entry, Section};
-pub(crate) use self::uri::{fits_template, unmap};
+pub(crate) use self::uri::fits_template;
+pub use self::uri::unmap;
 use crate::endpoint::Endpoint;
 
 const CACHED_LIST_BYTES: u64 = 128 << 20;
@@ -30,14 +35,19 @@ pub(crate) struct Namespace {
     /// By the id of the user's own catalog that each was made from.
     personal: Cache<u64, Arc<Section>>,
     pub(crate) lists: Cache<ListKey, Json>,
+    /// What a reload has changed, by a caller's outlook after it and before.
+    pub(crate) changes: Cache<[Outlook; 2], Vec<Topic>>,
 }
+
+/// A caller's rights, and the ids of their own catalogs.
+type Outlook = (Arc<Rights>, Vec<u64>);
 
 /// Everything that the items of a list reply depend on, besides the namespace.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct ListKey {
     pub(crate) kind: ListKind,
     pub(crate) era: Era,
-    pub(crate) rights: Rights,
+    pub(crate) rights: Arc<Rights>,
     pub(crate) personal: Vec<u64>,
 }
 
@@ -52,8 +62,7 @@ impl Owners {
 
     fn add(&mut self, place: usize, section: &Section) {
         for kind in ListKind::ALL {
-            let folded =
-                section.list(kind).keys().map(|name| Text::from(&*names::folded(kind, name)));
+            let folded = section.claims(kind).map(|name| Text::from(&*names::folded(kind, name)));
             self.0[kind as usize].extend(folded.map(|name| (name, place)));
         }
     }
@@ -82,6 +91,7 @@ impl Namespace {
             sections,
             owners,
             personal: personal.time_to_idle(CACHE_TIME).build(),
+            changes: Cache::new(CACHED_SECTIONS),
             lists: lists.time_to_idle(CACHE_TIME).build(),
         }
     }

@@ -63,6 +63,18 @@ impl Namer<'_> {
     }
 }
 
+/// The names at `/mcp` of each upstream's tools, given its name, its prefix and its own names.
+pub fn tool_names(naming: &Naming, upstreams: &[(&str, &str, Vec<&str>)]) -> Vec<Vec<String>> {
+    let mut taken = HashSet::new();
+    let publish = |(upstream, prefix, originals): &(&str, &str, Vec<&str>)| {
+        let names = Namer { naming, upstream, prefix }
+            .publish(originals, |name| taken.contains(&*fold(name)));
+        taken.extend(names.iter().map(|name| fold(name).into_owned()));
+        names
+    };
+    upstreams.iter().map(publish).collect()
+}
+
 fn safe(name: &str) -> String {
     name.replace(|c| !Naming::is_safe(c), "_")
 }

@@ -26,6 +26,8 @@ pub(crate) struct Section {
     /// Whether any name or URI had to give way to another upstream's.
     gave_way: bool,
     lists: [IndexMap<Text, Entry>; 4],
+    /// The tools that pinning or `read_only` leaves out.
+    pub(crate) screened: IndexMap<Text, Entry>,
 }
 
 /// One item, found by its published name or URI.
@@ -55,6 +57,7 @@ impl Section {
             contested_templates: Vec::new(),
             gave_way: false,
             lists: Default::default(),
+            screened: IndexMap::new(),
         };
         for kind in [ListKind::Resources, ListKind::Templates] {
             let originals = catalog.list(kind).keys();
@@ -84,6 +87,11 @@ impl Section {
             });
             section.lists[kind as usize] = entries.collect();
         }
+        // Afterwards, so that no other tool's name depends on it.
+        let screened: HashSet<_> = endpoint.screen(upstream, &catalog).into_iter().collect();
+        let tools = &mut section.lists[ListKind::Tools as usize];
+        section.screened =
+            tools.extract_if(.., |_, entry| screened.contains(&entry.original)).collect();
         section
     }
 
@@ -101,7 +109,7 @@ impl Section {
     /// Whether building it again would give the same, so that one upstream's change does not
     /// cost the rewriting of every other's definitions.
     pub(super) fn still_holds(&self, catalog: &Catalog, taken: Taken) -> bool {
-        let is_free = |kind| !self.list(kind).keys().any(|name| taken(kind, name));
+        let is_free = |kind| !self.claims(kind).any(|name| taken(kind, name));
         self.catalog.id() == catalog.id()
             && !self.gave_way
             && ListKind::ALL.into_iter().all(is_free)
@@ -109,6 +117,11 @@ impl Section {
 
     pub(crate) fn list(&self, kind: ListKind) -> &IndexMap<Text, Entry> {
         &self.lists[kind as usize]
+    }
+
+    /// Every name or URI that it holds, so that no other upstream's can take a screened tool's.
+    pub(super) fn claims(&self, kind: ListKind) -> impl Iterator<Item = &Text> {
+        self.list(kind).keys().chain(self.screened.keys().filter(move |_| kind == ListKind::Tools))
     }
 
     /// Whether any URI of this upstream is published as another.

@@ -16,7 +16,7 @@ pub(super) fn map(upstream: &str, uri: &str) -> String {
 }
 
 /// The upstream that a mapped URI names, and that upstream's own URI.
-pub(crate) fn unmap(uri: &str) -> Option<(&str, String)> {
+pub fn unmap(uri: &str) -> Option<(&str, String)> {
     let (scheme, rest) = match uri.strip_prefix(MAPPED_APP) {
         Some(rest) => (APP, rest),
         None => ("", uri.strip_prefix(MAPPED)?),

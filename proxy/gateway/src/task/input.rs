@@ -96,6 +96,13 @@ impl Deputy {
                 granted,
             ));
             served.await.map_err(Refusal::internal)??;
+        } else if self.visit.services().state.audit.is_some() {
+            let shown = self.task.claim(&self.visit, &request.key, request.params.to_json().raw());
+            if self.visit.store().claim(shown, CLAIM_TIME.min(self.task.remaining)).await
+                != Ok(false)
+            {
+                self.asker().record_relay(request.kind, answerer);
+            }
         }
         Ok(answerer)
     }
@@ -111,6 +118,7 @@ impl Deputy {
         let served = async {
             self.asker().count_in_task(self.task.origin.id.raw()).await?;
             self.asker().pay(1, std::slice::from_ref(&granted)).await?;
+            self.asker().record_relay(InputKind::Sampling, granted.answerer);
             let Answerer::Model(model) = granted.answerer else { return Ok(()) };
             let answer = self.asker().complete(model, &params, granted.reservation).await?;
             let answers: Object = [(key.clone(), Json::from(answer))].into_iter().collect();
@@ -129,7 +137,8 @@ impl Deputy {
     }
 
     async fn tell_upstream(&self, kind: CallKind, params: Object) -> Result<(), Refusal> {
-        let (upstream, permit) = (&self.route.section.upstream, self.visit.authorize(&self.route)?);
+        let (upstream, permit) =
+            (&self.route.section.upstream, self.visit.authorize(&self.route, None)?);
         let client =
             Client { capabilities: Capabilities::default().with_tasks(), ..Client::default() };
         let mut call = Call::new(kind, params, client);

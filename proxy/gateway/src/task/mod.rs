@@ -67,7 +67,7 @@ impl Visit {
         // Not by the tool's name, since a task outlasts the tool's place in the list.
         let is_origin = |upstream: &Arc<Upstream>| {
             upstream.settings().name == origin.upstream
-                && self.permit(upstream, Target::Tool(&origin.tool)).is_some()
+                && self.sees(upstream, Target::Tool(&origin.tool))
         };
         let upstreams = &self.endpoint.upstreams;
         let place = upstreams.iter().position(is_origin).ok_or(Refusal::UnknownTask)?;

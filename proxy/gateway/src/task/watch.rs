@@ -53,7 +53,7 @@ impl Watch {
                 Ok(task) if self.last.as_ref() != Some(&task) => {
                     return Some(self.last.insert(task).clone());
                 }
-                Err(Refusal::UnknownTask) => return None,
+                Err(Refusal::UnknownTask | Refusal::Withdrawn { .. }) => return None,
                 Err(Refusal::Failed(_, Failure::Error(error)))
                     if error.code() != Some(Code::INTERNAL_ERROR) =>
                 {

@@ -43,9 +43,20 @@ impl Marks {
     }
 
     pub(crate) fn get(&self, key: Key<'_>) -> Option<u8> {
-        let &(mark, expires) =
-            self.users.read().get(&(key.user.clone(), key.purpose))?.values.get(&key.token)?;
-        (expires > Instant::now()).then_some(mark)
+        self.highest(key.user, key.purpose, [key.token].into_iter())
+    }
+
+    /// The highest mark on any of `tokens`.
+    pub(crate) fn highest(
+        &self,
+        user: &UserId,
+        purpose: Purpose,
+        tokens: impl Iterator<Item = Nonce>,
+    ) -> Option<u8> {
+        let users = self.users.read();
+        let table = users.get(&(user.clone(), purpose))?;
+        let marks = tokens.filter_map(|token| table.values.get(&token));
+        marks.filter(|(_, expires)| *expires > Instant::now()).map(|&(mark, _)| mark).max()
     }
 
     /// Stores what `change` makes of the current value, if anything, and says whether it did.

@@ -92,10 +92,29 @@ impl Records {
         saved.map(|()| true)
     }
 
-    /// Forgets a record. It stays forgotten in this process even if the file cannot be written.
-    pub(crate) async fn remove(&self, user: &UserId, id: Nonce) -> Result<(), StoreError> {
-        self.table.lock().remove(user, id);
+    /// Replaces or forgets a record. That holds in this process even if the file cannot be written.
+    pub(crate) async fn set(
+        &self,
+        user: &UserId,
+        id: Nonce,
+        record: Option<Record>,
+    ) -> Result<(), StoreError> {
+        self.table.lock().set(user, id, record);
         self.flush().await
+    }
+
+    pub(crate) fn of_issuer(&self, issuer: &str) -> Vec<(UserId, Nonce, Record)> {
+        let table = self.table.lock();
+        let users = table.users.iter().filter(|(user, _)| user.parts()[1] == issuer);
+        users
+            .flat_map(|(user, own)| {
+                own.iter().map(|(&id, record)| (user.clone(), id, record.clone()))
+            })
+            .collect()
+    }
+
+    pub(crate) async fn has_file(&self) -> bool {
+        self.disk.lock().await.file.is_some()
     }
 
     /// Writes whatever an earlier failure has left unwritten.
@@ -137,9 +156,9 @@ impl Table {
         (self.get(user, id).as_ref() == expected).then(|| self.put(user, id, new))
     }
 
-    fn remove(&mut self, user: &UserId, id: Nonce) {
-        if self.get(user, id).is_some() {
-            self.put(user, id, None);
+    fn set(&mut self, user: &UserId, id: Nonce, record: Option<Record>) {
+        if self.get(user, id) != record {
+            self.put(user, id, record);
         }
     }
 

@@ -21,6 +21,7 @@ const BATCH: usize = 1000;
 pub(crate) struct Mirror {
     fleet: Arc<Fleet>,
     marks: Arc<Marks>,
+    tenants: Mutex<Vec<String>>,
     is_stale: Notify,
     /// The tokens whose marks here are newer than Redis's.
     unwritten: Mutex<HashSet<Nonce>>,
@@ -42,10 +43,11 @@ impl<M> Subject for News<M> {
 
 impl Mirror {
     pub(crate) fn new(fleet: Arc<Fleet>, marks: Arc<Marks>) -> Arc<Self> {
-        let (is_stale, unwritten, tried) = Default::default();
+        let (tenants, is_stale, unwritten, tried) = Default::default();
         Arc::new(Self {
             fleet,
             marks,
+            tenants,
             is_stale,
             unwritten,
             ended: broadcast::Sender::new(4 * BATCH),
@@ -54,6 +56,7 @@ impl Mirror {
     }
 
     pub(crate) fn start(self: &Arc<Self>, tenants: Vec<String>) {
+        *self.tenants.lock() = tenants;
         let (mirror, mut letters) = (self.clone(), self.fleet.bus().letters::<News<Mark>>());
         tokio::spawn(async move {
             while let Some(letter) = letters.next().await {
@@ -73,6 +76,7 @@ impl Mirror {
                     _ = peers.changed(), if mirror.tried.is_cancelled() => false,
                     () = mirror.is_stale.notified(), if mirror.tried.is_cancelled() => false,
                 };
+                let tenants = mirror.tenants.lock().clone();
                 for tenant in &tenants {
                     // If Redis has gone, its return brings this round again.
                     has_news |= mirror.reconcile(tenant).await.unwrap_or(false);
@@ -83,6 +87,13 @@ impl Mirror {
                 }
             }
         });
+    }
+
+    pub(crate) async fn set_tenants(&self, tenants: Vec<String>) {
+        let before = std::mem::replace(&mut *self.tenants.lock(), tenants.clone());
+        for tenant in tenants.iter().filter(|tenant| !before.contains(tenant)) {
+            _ = self.reconcile(tenant).await;
+        }
     }
 
     pub(crate) async fn share(&self, mark: &Mark) {

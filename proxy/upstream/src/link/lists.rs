@@ -91,7 +91,8 @@ impl<'a> Lists<'a> {
             )
         }));
         let base = self.upstream.own_catalog();
-        let changed = catalog.differences(base.as_deref());
+        let served = base.clone().or_else(|| self.upstream.retirement.inherited.load_full());
+        let changed = catalog.differences(served.as_deref());
         if !changed.is_empty() && !announced.is_empty() {
             site.pass_on(Tidings::Announced);
         }

@@ -54,7 +54,7 @@ impl Link {
     pub(crate) fn new(site: &Arc<Site>, owner: Option<Owner>) -> Arc<Self> {
         Arc::new(Self {
             news: Arc::new(News::new(site.clone(), owner)),
-            ended: site.supervisor.stopping.child_token(),
+            ended: site.ended.child_token(),
             state: watch::Sender::new(State::Connecting),
             wanted: Notify::new(),
             usage: Mutex::new(Usage { leases: 0, last_returned: Instant::now() }),

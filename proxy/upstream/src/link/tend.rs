@@ -153,7 +153,7 @@ impl Tender<'_> {
         // A user's link is retried unasked only for the sake of its subscriptions.
         let retry = retry.filter(|_| self.is_own || !self.link.news.subscribers.is_empty());
         let retired = async {
-            while !self.upstream.retire(self.link) {
+            while !self.upstream.forget(self.link) {
                 self.link.unused_for(super::RETRY_FLOOR).await;
             }
         };

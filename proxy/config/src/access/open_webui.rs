@@ -1,40 +1,36 @@
 //! `access_grants` and `function_name_filter_list`, compiled into policy rules.
 
 use serde_saphyr::Spanned;
-use wyegate_policy::{AccessGrant, Audience, Permission, PrincipalType, Rules, ToolFilter};
+use wyegate_policy::{AccessGrant, Covers, Effect, Permission, PrincipalType, Rule, ToolFilter};
 
 use crate::diagnostic::UNQUOTED_TAG;
 use crate::file::{self, FilterList, Name, Value};
 use crate::reader::{Checked, Reader};
 
-pub(crate) fn read(
-    name: &Name,
+/// A rule for each entry.
+pub(super) fn grants(
+    Name(name): &Name,
     file: &file::Upstream,
     has_auth: bool,
     reader: &Reader,
-) -> Checked<Rules> {
-    let grants = file.access_grants.as_deref();
-    let audience = match (has_auth, grants) {
-        (false, None) => Audience::everyone(),
-        // Even an empty list means "nobody", which cannot be honoured without knowing who calls.
-        (false, Some(grants)) => {
-            let at = grants.first().map_or(&name.0, |grant| &grant.principal_type);
-            return Err(
-                reader.error(at, "`access_grants` needs `auth`: without it nobody has a name")
-            );
-        }
-        (true, None | Some([])) => {
-            reader.warn(
-                reader.error(&name.0, "with no `access_grants`, nobody may use this upstream"),
-            );
-            Audience::default()
-        }
-        (true, Some(grants)) => {
-            grants.iter().map(|entry| grant(entry, reader)).collect::<Checked<_>>()?
-        }
+) -> Checked<Vec<Rule>> {
+    // Even an empty list means "nobody", which cannot be honoured without knowing who calls.
+    if let Some(grants) = file.access_grants.as_ref().filter(|_| !has_auth) {
+        let at = grants.first().map_or(name, |grant| &grant.principal_type);
+        return Err(reader.error(at, "`access_grants` needs `auth`: without it nobody has a name"));
+    }
+    let rule = |entry: &file::Grant| {
+        Ok(Rule {
+            name: None,
+            place: reader.place(&entry.principal_type),
+            effect: Effect::Grant,
+            audience: grant(entry, reader)?.into(),
+            upstreams: vec![name.value.clone()],
+            covers: Covers::default(),
+            when: None,
+        })
     };
-    let filter = file.function_name_filter_list.as_ref().map(|list| filter(list, reader));
-    Ok(Rules { audience, filter: filter.transpose()?.unwrap_or_default() })
+    file.access_grants.iter().flatten().map(rule).collect()
 }
 
 fn grant(file: &file::Grant, reader: &Reader) -> Checked<AccessGrant> {
@@ -55,7 +51,8 @@ fn grant(file: &file::Grant, reader: &Reader) -> Checked<AccessGrant> {
     Ok(grant)
 }
 
-fn filter(list: &Spanned<FilterList>, reader: &Reader) -> Checked<ToolFilter> {
+pub(super) fn filter(file: &file::Upstream, reader: &Reader) -> Checked<ToolFilter> {
+    let Some(list) = &file.function_name_filter_list else { return Ok(ToolFilter::default()) };
     let text = |value: &Value| {
         if reader.follows_bang(value) {
             return Err(reader.error(value, UNQUOTED_TAG));

@@ -1,12 +1,14 @@
 //! What a client hears outside calls: list changes, resource updates and its own links' logs.
 
+mod hear;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wyegate_policy::{Target, UpstreamId};
-use wyegate_upstream::{Listening, Mailbox, Notice, Subscription};
-use wyegate_wire::{ListKind, Notification, Object, Text, method};
+use wyegate_policy::Arguments;
+use wyegate_upstream::{Listening, Mailbox, Subscription, Upstream};
+use wyegate_wire::{ListKind, Text, Topic};
 
 use crate::fleet::Follower;
 use crate::route::{LONGEST_URI, Route};
@@ -18,9 +20,24 @@ pub const MOST_SUBSCRIPTIONS: usize = 1000;
 /// One client's ear. Dropping it ends its subscriptions.
 pub struct Listener {
     mailbox: Arc<Mailbox>,
-    subscriptions: Mutex<HashMap<Text, Arc<Subscribed>>>,
+    subscriptions: Mutex<HashMap<Text, Kept>>,
+    told: Mutex<Told>,
+    is_indivisible: bool,
     _listening: Listening,
 }
+
+/// How far a client has been brought up to date with reloads.
+struct Told {
+    /// What its lists and subscriptions were last held to.
+    visit: Visit,
+    /// The changes that it has yet to hear of.
+    due: Vec<Topic>,
+    /// Whether it has lost a subscription.
+    has_lost: bool,
+}
+
+/// A subscription, with the upstream that it was made at.
+type Kept = (Arc<Upstream>, Arc<Subscribed>);
 
 /// One subscription, which lasts until it is dropped.
 enum Subscribed {
@@ -43,6 +60,12 @@ impl Subscribed {
 }
 
 impl Listener {
+    /// Has its stream end if it loses any subscription, for a client that has no other way to know.
+    #[must_use]
+    pub fn indivisible(self) -> Self {
+        Self { is_indivisible: true, ..self }
+    }
+
     /// Ends a subscription, if there is one.
     pub fn unsubscribe(&self, uri: &str) {
         self.subscriptions.lock().remove(uri);
@@ -64,11 +87,29 @@ impl Visit {
     pub fn listen(&self) -> Listener {
         let mailbox = Arc::new(Mailbox::default());
         let listening = self.tenant.hub.listen(self.user(), self.session, mailbox.clone());
-        Listener { mailbox, subscriptions: Mutex::default(), _listening: listening }
+        let told = Mutex::new(Told { visit: self.clone(), due: Vec::new(), has_lost: false });
+        Listener {
+            mailbox,
+            subscriptions: Mutex::default(),
+            told,
+            is_indivisible: false,
+            _listening: listening,
+        }
     }
 
     /// Subscribes to resources, and says for each whether its upstream has agreed.
     pub async fn subscribe(&self, listener: &Listener, uris: &[Text]) -> Vec<Result<(), Refusal>> {
+        let answers = self.resubscribe(listener, uris).await;
+        uris.iter().zip(&answers).for_each(|(uri, answer)| self.record_subscription(uri, answer));
+        answers
+    }
+
+    /// The same for subscriptions that the client has made before, which are not recorded again.
+    pub async fn resubscribe(
+        &self,
+        listener: &Listener,
+        uris: &[Text],
+    ) -> Vec<Result<(), Refusal>> {
         // All are made before any is confirmed, so that an upstream is asked once for all of its own.
         let mut made = Vec::new();
         for uri in uris {
@@ -91,12 +132,19 @@ impl Visit {
                 "A subscribed URI has at most {LONGEST_URI} bytes"
             )));
         }
-        let route = self.route(ListKind::Resources, uri).await?;
+        let now = self.renewed().ok_or(Refusal::Withdrawn { may_have_run: false })?;
+        now.subscribe_by(listener, now.route(ListKind::Resources, uri).await?)
+    }
+
+    fn subscribe_by(&self, listener: &Listener, route: Route) -> Result<Arc<Subscribed>, Refusal> {
+        self.authorize(&route, Some(&Arguments::new(None)))?;
+        // Copied, or the key would keep the whole request in memory.
+        let uri = Text::from(route.asked.as_str());
         let mut subscriptions = listener.subscriptions.lock();
-        if subscriptions.len() >= MOST_SUBSCRIPTIONS && !subscriptions.contains_key(uri) {
+        if subscriptions.len() >= MOST_SUBSCRIPTIONS && !subscriptions.contains_key(&uri) {
             return Err(Refusal::too_many_subscriptions());
         }
-        let (upstream, mailbox) = (&route.section.upstream, listener.mailbox.clone());
+        let (upstream, mailbox) = (route.section.upstream.clone(), listener.mailbox.clone());
         let subscribed = Arc::new(match &self.services().fleet {
             Some(fleet) if upstream.is_stateful() => {
                 Subscribed::Followed(fleet.follow(self, route, mailbox))
@@ -106,8 +154,7 @@ impl Visit {
                 upstream.settings().name.clone(),
             ),
         });
-        // Copied, or the key would keep the whole request in memory.
-        subscriptions.insert(uri.as_str().into(), subscribed.clone());
+        subscriptions.insert(uri, (upstream, subscribed.clone()));
         Ok(subscribed)
     }
 
@@ -116,45 +163,9 @@ impl Visit {
         route: &Route,
         mailbox: Arc<Mailbox>,
     ) -> Result<Subscription, Refusal> {
-        let (upstream, permit) = (&route.section.upstream, self.authorize(route)?);
+        let (upstream, permit) =
+            (&route.section.upstream, self.authorize(route, Some(&Arguments::new(None)))?);
         let subscription = upstream.subscribe(&permit, self.session, &route.asked, mailbox);
         subscription.map_err(|failure| Refusal::failed(upstream, failure))
-    }
-
-    /// The next news that this caller may hear, or `None` once their credential has lapsed.
-    /// Dropping the future loses nothing.
-    pub async fn hear(&self, listener: &Listener) -> Option<Notification> {
-        loop {
-            let (from, notice) = tokio::select! {
-                biased;
-                () = self.identity.lapsed(self.store()) => return None,
-                news = listener.mailbox.next() => news,
-            };
-            if !self.identity.holds(self.store()) {
-                // For the stream that the client will open with its next token.
-                listener.mailbox.post(from, notice);
-            } else if let Some((method, params)) = self.publish_notice(from, notice) {
-                return Some(Notification { method: Text::from_static(method), params });
-            }
-        }
-    }
-
-    fn publish_notice(&self, from: UpstreamId, notice: Notice) -> Option<(&'static str, Object)> {
-        let place = self.endpoint.place_of(from)?;
-        let upstream = &self.endpoint.upstreams[place];
-        self.permit(upstream, Target::Upstream)?;
-        Some(match notice {
-            Notice::Changed(topic) => (topic.method(), Object::new()),
-            Notice::Log(params) => (method::LOG, params),
-            Notice::ElicitationComplete(params) => (method::ELICITATION_COMPLETE, params),
-            Notice::Updated { mut params, subscribed_as } => {
-                self.permit(upstream, Target::Resource(&params.text("uri")?))?;
-                match subscribed_as {
-                    Some(uri) => params.set("uri", uri.as_str()),
-                    None => _ = self.view().section(place)?.map_member(&mut params, "uri"),
-                }
-                (method::RESOURCE_UPDATED, params)
-            }
-        })
     }
 }

@@ -1,0 +1,176 @@
+//! One line, in format 1.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use wyegate_policy::{Caller, Denied, Permit, Rule};
+use wyegate_wire::Json;
+
+const VERSION: u8 = 1;
+/// Callers choose some of the texts, and must not be able to fill a disk with one request.
+const LONGEST_TEXT: usize = 2048;
+const LARGEST_ARGUMENTS: usize = 64 << 10;
+/// JSON allows these in a string, and some readers end a line at them.
+const LINE_ENDS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+
+/// What a line is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A call or a subscription, whether or not it was allowed.
+    Call,
+    /// An upstream's request for input.
+    Input,
+    /// A credential or an endpoint that was refused.
+    Refusal,
+    /// A sign-in.
+    SignIn,
+    /// An admin's revocation.
+    Revoke,
+    /// The start, or a change of the files.
+    Reload,
+    /// Lines that could not be kept.
+    Loss,
+}
+
+/// The id and the start of a logical call, which all of its rounds share.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Trace {
+    id: [u64; 2],
+    began: SystemTime,
+}
+
+/// What policy has decided.
+pub struct Verdict<'a> {
+    is_allowed: bool,
+    reason: Option<&'static str>,
+    rule: Option<&'a Rule>,
+}
+
+/// A line in the making.
+#[derive(Clone)]
+pub struct Record {
+    pub(crate) event: Event,
+    began: SystemTime,
+    /// An object that is not closed yet.
+    json: Vec<u8>,
+}
+
+impl Trace {
+    /// One that begins now.
+    pub fn begin() -> Self {
+        static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self { id: [*PROCESS, COUNT.fetch_add(1, Ordering::Relaxed)], began: SystemTime::now() }
+    }
+}
+
+impl<'a> Verdict<'a> {
+    /// Policy's own.
+    pub fn of(decision: &Result<Permit<'a>, Denied<'a>>) -> Self {
+        match decision {
+            Ok(permit) => Self { is_allowed: true, reason: None, rule: Some(permit.rule()) },
+            Err(denied) => Self { rule: denied.rule(), ..Self::denied(denied.reason()) },
+        }
+    }
+
+    /// A refusal that no rule has made.
+    pub fn denied(reason: &'static str) -> Self {
+        Self { is_allowed: false, reason: Some(reason), rule: None }
+    }
+
+    /// Whether it allows.
+    pub fn is_allowed(&self) -> bool {
+        self.is_allowed
+    }
+}
+
+impl Record {
+    /// For an event that stands alone.
+    pub fn new(event: Event) -> Self {
+        Self::within(Trace::begin(), event)
+    }
+
+    /// For one that belongs to a call.
+    pub fn within(Trace { id: [process, count], began }: Trace, event: Event) -> Self {
+        let name =
+            ["call", "input", "refusal", "sign_in", "revoke", "reload", "loss"][event as usize];
+        let mut json = Vec::with_capacity(512);
+        _ = write!(
+            json,
+            r#"{{"version":{VERSION},"event":"{name}","id":"{process:016x}{count:016x}""#
+        );
+        Self { event, began, json }
+    }
+
+    /// Adds a text, if there is one. A long one is cut.
+    #[must_use]
+    pub fn text<'t>(self, key: &'static str, text: impl Into<Option<&'t str>>) -> Self {
+        let Some(text) = text.into() else { return self };
+        self.value(key, &text[..text.floor_char_boundary(LONGEST_TEXT)])
+    }
+
+    /// Adds a number, a flag or a list.
+    #[must_use]
+    pub fn value(mut self, key: &'static str, value: impl Serialize) -> Self {
+        self.key(key);
+        _ = serde_json::to_writer(&mut self.json, &value);
+        self
+    }
+
+    /// Adds who has acted.
+    #[must_use]
+    pub fn by(self, caller: &Caller) -> Self {
+        let [tenant, issuer, user] = caller.user.parts();
+        self.text("tenant", tenant)
+            .text("user", user)
+            .text("issuer", Some(issuer).filter(|issuer| !issuer.is_empty()))
+    }
+
+    /// Adds the decision, and the rule that made it.
+    #[must_use]
+    pub fn verdict(self, verdict: &Verdict) -> Self {
+        self.text("decision", if verdict.is_allowed { "allow" } else { "deny" })
+            .text("reason", verdict.reason)
+            .text("rule", verdict.rule.map(|rule| rule.place.to_string()).as_deref())
+            .text("rule_name", verdict.rule.and_then(|rule| rule.name.as_deref()))
+    }
+
+    /// Adds a call's arguments, or their size if they are too large.
+    #[must_use]
+    pub fn arguments(mut self, arguments: Option<&Json>) -> Self {
+        let Some(raw) = arguments.map(Json::raw) else { return self };
+        if raw.len() > LARGEST_ARGUMENTS {
+            return self.value("arguments_size", raw.len());
+        }
+        self.key("arguments");
+        self.json.extend(raw.as_bytes());
+        self
+    }
+
+    fn key(&mut self, key: &str) {
+        [",\"", key, "\":"].iter().for_each(|part| self.json.extend(part.as_bytes()));
+    }
+
+    /// The whole line, as of now.
+    pub(crate) fn into_line(mut self, outcome: &str) -> Vec<u8> {
+        let now = SystemTime::now();
+        if matches!(self.event, Event::Call | Event::Reload) {
+            let micros = now.duration_since(self.began).unwrap_or_default().as_micros();
+            self = self.value("duration_ms", micros as f64 / 1000.0);
+        }
+        let mut line = self.text("outcome", outcome).json;
+        _ = writeln!(line, r#","time":"{}"}}"#, humantime::format_rfc3339_millis(now));
+        if line.is_ascii() {
+            return line;
+        }
+        let escape = |text: Cow<str>, end: char| {
+            text.replace(end, &format!("\\u{:04x}", u32::from(end))).into()
+        };
+        LINE_ENDS.into_iter().fold(String::from_utf8_lossy(&line), escape).into_owned().into_bytes()
+    }
+}

@@ -1,0 +1,56 @@
+//! Standard output, or whichever file has the configured name now.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Sink {
+    path: Option<PathBuf>,
+    file: File,
+    /// What the file has of a line that a failed write has cut short.
+    begun: Vec<u8>,
+}
+
+impl Sink {
+    pub(crate) fn open(path: Option<PathBuf>) -> io::Result<Self> {
+        let file = match &path {
+            Some(path) => append_to(path)?,
+            None => io::stdout().as_fd().try_clone_to_owned()?.into(),
+        };
+        Ok(Self { path, file, begun: Vec::new() })
+    }
+
+    /// After an error, `lines` is what is still to be written.
+    pub(crate) fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+        self.follow_rotation()?;
+        while !lines.is_empty() {
+            let count = self.file.write(lines)?;
+            let written =
+                lines.split_off(..count).filter(|_| count > 0).ok_or(ErrorKind::WriteZero)?;
+            match written.iter().rposition(|&byte| byte == b'\n') {
+                Some(end) => self.begun = written[end + 1..].to_vec(),
+                None => self.begun.extend(written),
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_rotation(&mut self) -> io::Result<()> {
+        let (Some(path), open) = (&self.path, self.file.metadata()?) else { return Ok(()) };
+        if !path.metadata().is_ok_and(|now| (now.dev(), now.ino()) == (open.dev(), open.ino())) {
+            let mut file = append_to(path)?;
+            file.write_all(&self.begun)?;
+            self.file = file;
+        } else if open.is_file() && open.len() == 0 {
+            // It has been emptied to make room.
+            self.file.write_all(&self.begun)?;
+        }
+        Ok(())
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).mode(0o600).open(path)
+}

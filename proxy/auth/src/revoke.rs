@@ -1,0 +1,136 @@
+//! An admin's order to cut somebody off.
+
+use serde::Deserialize;
+use wyegate_audit::{Event, Record};
+use wyegate_config::KeyDigest;
+use wyegate_policy::Caller;
+use wyegate_store::{Revocable, Revocations, StoreError};
+
+use crate::login::{ACCESS_PREFIX, REFRESH_PREFIX};
+use crate::{Authenticator, api_key, tokens};
+
+/// An order, which is an object with one of these keys. It has no `Debug`, since it may hold a secret.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revocation {
+    /// Everybody of this name.
+    User(String),
+    /// Undoes that.
+    RestoreUser(String),
+    /// An API key, or its SHA-256.
+    Key(String),
+    /// A bearer token.
+    Token(String),
+}
+
+/// Why an order has not been carried out in full.
+#[derive(Debug, thiserror::Error)]
+pub enum NotRevoked {
+    /// The caller is no admin.
+    #[error("Only `auth.admins` may revoke")]
+    Forbidden,
+    /// It names nothing that can be revoked.
+    #[error("Nothing is revoked: {0}")]
+    Unfit(&'static str),
+    /// It holds on this replica, and may not have reached the others or the disk.
+    #[error("It holds on this replica only, so repeat it shortly: {0}")]
+    Unshared(String),
+}
+
+impl From<StoreError> for NotRevoked {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Full => Self::Unfit("the tenant has as many revocations as it may"),
+            other => Self::Unshared(other.to_string()),
+        }
+    }
+}
+
+impl Authenticator {
+    /// Carries out an order, if `admin` is one. On return every replica knows.
+    pub async fn revoke(&self, admin: &Caller, order: &Revocation) -> Result<(), NotRevoked> {
+        let done = match self.is_admin(admin) {
+            true => self.carry_out(admin, order).await,
+            false => Err(NotRevoked::Forbidden),
+        };
+        let outcome = match &done {
+            Ok(()) => "ok",
+            Err(NotRevoked::Forbidden) => "denied",
+            Err(NotRevoked::Unfit(_)) => "invalid",
+            Err(NotRevoked::Unshared(_)) => "unshared",
+        };
+        let (action, target) = match order {
+            Revocation::User(name) => ("user", name.clone()),
+            Revocation::RestoreUser(name) => ("restore_user", name.clone()),
+            Revocation::Key(key) => {
+                ("key", self.key_digest(key).map(KeyDigest::to_hex).unwrap_or_default())
+            }
+            Revocation::Token(token) => ("token", KeyDigest::of(token.as_bytes()).to_hex()),
+        };
+        tracing::info!(
+            tenant = self.tenant,
+            user = admin.user.subject(),
+            action,
+            outcome,
+            "revocation asked for"
+        );
+        // Enough of a digest to recognise, and too little to test guesses against.
+        let target =
+            if action.ends_with("user") { &target } else { target.get(..8).unwrap_or_default() };
+        self.context.record(outcome, || {
+            Record::new(Event::Revoke).by(admin).text("action", action).text("target", target)
+        });
+        done
+    }
+
+    async fn carry_out(&self, admin: &Caller, order: &Revocation) -> Result<(), NotRevoked> {
+        let (store, revocations) = (&self.context.store, Revocations::of(&self.tenant));
+        let thing = match order {
+            Revocation::User(text) | Revocation::RestoreUser(text) | Revocation::Token(text)
+                if text.is_empty() =>
+            {
+                return Err(NotRevoked::Unfit("the name or token is empty"));
+            }
+            Revocation::User(name) if name == admin.user.subject() => {
+                return Err(NotRevoked::Unfit(
+                    "you could not undo your own revocation; revoke your key or token, or ask another admin",
+                ));
+            }
+            Revocation::User(name) => Revocable::user(name),
+            Revocation::RestoreUser(name) => return Ok(store.restore(&revocations, name).await?),
+            Revocation::Token(token)
+                if token.starts_with(ACCESS_PREFIX) || token.starts_with(REFRESH_PREFIX) =>
+            {
+                return self.end_sign_in(token).await;
+            }
+            Revocation::Key(text) | Revocation::Token(text) => match self.key_digest(text) {
+                Some(digest) => Revocable::credential(&digest.to_hex()),
+                None if matches!(order, Revocation::Key(_))
+                    || text.starts_with(api_key::PREFIX) =>
+                {
+                    return Err(NotRevoked::Unfit("this tenant has no such API key"));
+                }
+                None => tokens::revocable(text),
+            },
+        };
+        Ok(store.revoke(&revocations, thing).await?)
+    }
+
+    fn key_digest(&self, text: &str) -> Option<KeyDigest> {
+        let readings = [Some(KeyDigest::of(text.as_bytes())), KeyDigest::from_hex(text)];
+        readings.into_iter().flatten().find(|digest| self.keys.contains_key(digest))
+    }
+
+    async fn end_sign_in(&self, token: &str) -> Result<(), NotRevoked> {
+        let unknown = || {
+            NotRevoked::Unfit(
+                "it is not a current access token of this tenant's; revoke its user instead",
+            )
+        };
+        let ended = self.login().ok_or_else(unknown)?.end_by_admin(token).await;
+        ended
+            .map_err(|error| NotRevoked::Unshared(error.description))?
+            .then_some(())
+            .ok_or_else(unknown)
+    }
+}

@@ -1,0 +1,129 @@
+//! From a published name to an upstream's own, without asking the upstream.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use wyegate_config::Access;
+use wyegate_gateway::{tool_names, unmap};
+use wyegate_policy::Kind;
+
+/// The digits of the hash that ends a shortened name.
+const HASH_DIGITS: usize = 8;
+
+/// One tenant's tools, as far as its lock file has them.
+pub(super) struct Catalog<'a> {
+    pub(super) access: &'a Access,
+    pub(super) tools: Vec<Tool<'a>>,
+    by_name: HashMap<String, usize>,
+}
+
+pub(super) struct Tool<'a> {
+    pub(super) upstream: &'a str,
+    pub(super) original: &'a str,
+    pub(super) published: String,
+}
+
+/// An upstream, and its own name or URI for something.
+pub(super) type Found<'a> = (&'a str, String);
+
+impl<'a> Catalog<'a> {
+    pub(super) fn new(access: &'a Access) -> Self {
+        let upstreams: Vec<_> = access
+            .upstreams
+            .iter()
+            .map(|(name, prefix)| {
+                let is_kept = |tool: &&str| {
+                    access.policy.gate(name).is_some_and(|gate| gate.filter.keeps(tool))
+                };
+                let pinned = access
+                    .pins
+                    .get(name)
+                    .into_iter()
+                    .flat_map(|tools| tools.keys().map(String::as_str));
+                (name.as_str(), prefix.as_str(), pinned.filter(is_kept).collect::<Vec<_>>())
+            })
+            .collect();
+        let mut tools = Vec::new();
+        for (names, (upstream, _, originals)) in
+            tool_names(&access.naming, &upstreams).into_iter().zip(upstreams)
+        {
+            tools.extend(names.into_iter().zip(originals).map(|(published, original)| Tool {
+                upstream,
+                original,
+                published,
+            }));
+        }
+        let by_name = tools.iter().map(|tool| tool.published.clone()).zip(0..).collect();
+        Self { access, tools, by_name }
+    }
+
+    /// Whether the lock file says which tools an upstream has.
+    pub(super) fn knows(&self, upstream: &str) -> bool {
+        self.access.is_pinning || self.access.pins.contains_key(upstream)
+    }
+
+    pub(super) fn definition(&self, upstream: &str, tool: &str) -> Option<&'a Value> {
+        self.access.pins.get(upstream)?.get(tool)
+    }
+
+    /// `None` if no upstream could have it. The error says what is ambiguous.
+    pub(super) fn find(&self, kind: Kind, name: &str) -> Result<Option<Found<'a>>, String> {
+        if let Some(&index) = self.by_name.get(name).filter(|_| kind == Kind::Tool) {
+            return Ok(Some((self.tools[index].upstream, self.tools[index].original.to_owned())));
+        }
+        let spelt_out = name.split_once('/').map(|(upstream, own)| (upstream, own.to_owned()));
+        let named = unmap(name).filter(|_| kind == Kind::Resource).or(spelt_out);
+        let upstreams = || {
+            self.access
+                .upstreams
+                .iter()
+                .map(|(upstream, prefix)| (upstream.as_str(), prefix.as_str()))
+        };
+        if let Some((named, own)) = named
+            && let Some((upstream, _)) = upstreams().find(|(upstream, _)| *upstream == named)
+        {
+            return Ok(Some((upstream, own)));
+        }
+        let readings = upstreams().filter_map(|(upstream, prefix)| {
+            Some((upstream, self.invert(kind, prefix, name)?.to_owned()))
+        });
+        let (absent, open): (Vec<_>, Vec<_>) =
+            readings.partition(|(upstream, _)| kind == Kind::Tool && self.knows(upstream));
+        match &open[..] {
+            [] => Ok(absent
+                .into_iter()
+                .find(|(upstream, own)| self.definition(upstream, own).is_none())),
+            [(upstream, _)] if kind != Kind::Resource && self.may_be_shortened(upstream, name) => {
+                Err(format!(
+                    "`{name}` may be a shortened name; write `{upstream}/` and the upstream's own name, or run `wyegate pin`"
+                ))
+            }
+            [only] => Ok(Some(only.clone())),
+            several => {
+                let readings: Vec<_> =
+                    several.iter().map(|(upstream, own)| format!("`{upstream}/{own}`")).collect();
+                Err(format!("`{name}` is ambiguous; write one of {}", readings.join(", ")))
+            }
+        }
+    }
+
+    fn invert<'n>(&self, kind: Kind, prefix: &str, name: &'n str) -> Option<&'n str> {
+        if kind == Kind::Resource || prefix.is_empty() {
+            return Some(name);
+        }
+        let template = self.access.naming.template.replace("{upstream}", &prefix.replace('.', "_"));
+        let (before, after) = template.split_once("{name}")?;
+        name.strip_prefix(before)?.strip_suffix(after).filter(|own| !own.is_empty())
+    }
+
+    fn may_be_shortened(&self, upstream: &str, name: &str) -> bool {
+        let is_hash = |end: &str| {
+            end.len() == HASH_DIGITS && end.bytes().all(|digit| digit.is_ascii_hexdigit())
+        };
+        let is_prefixed =
+            self.access.upstreams.iter().any(|(own, prefix)| own == upstream && !prefix.is_empty());
+        is_prefixed
+            && (name.len() > self.access.naming.max_length
+                || name.rsplit('_').next().is_some_and(is_hash))
+    }
+}

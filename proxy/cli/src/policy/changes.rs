@@ -1,0 +1,285 @@
+//! Finds who gains and who loses what between two policies, by asking both.
+//!
+//! Neither the people nor, without a lock file, the names are known. So it asks for each user and
+//! group that a rule mentions, and lets each pattern stand for the names that it fits.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt;
+
+use wyegate_config::Access;
+use wyegate_policy::{Caller, Effect, Kind, Rule};
+
+/// A caller with just these traits. With none, it is everybody.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Who {
+    pub(super) user: Option<String>,
+    pub(super) groups: BTreeSet<String>,
+}
+
+/// What a call's arguments must meet before and after. `None` is no access.
+pub(super) type Terms = [Option<String>; 2];
+
+/// The same change to some names of one kind.
+pub(super) struct Change {
+    pub(super) who: Who,
+    pub(super) upstream: String,
+    pub(super) kind: Kind,
+    pub(super) names: Vec<String>,
+    pub(super) terms: Terms,
+}
+
+/// One tenant before and after. It may exist in only one.
+pub(super) struct Versions<'a>(pub(super) [Option<&'a Access>; 2]);
+
+/// A name to ask about.
+struct Sample {
+    name: String,
+    /// For a name that stands for where two patterns overlap.
+    parents: Vec<String>,
+}
+
+impl<'a> Versions<'a> {
+    fn all(&self) -> impl Iterator<Item = &'a Access> {
+        self.0.into_iter().flatten()
+    }
+
+    /// The rules that only the one or only the other has.
+    pub(super) fn changed_rules(&self) -> [Vec<&'a Rule>; 2] {
+        let rules = self.0.map(|access| access.map_or(&[][..], |access| access.policy.rules()));
+        let terms = rules.map(|rules| rules.iter().map(Rule::terms).collect::<HashSet<_>>());
+        [0, 1].map(|side| {
+            rules[side].iter().filter(|rule| !terms[1 - side].contains(&rule.terms())).collect()
+        })
+    }
+
+    pub(super) fn changes(&self) -> Vec<Change> {
+        let upstreams: BTreeSet<_> =
+            self.all().flat_map(|access| &access.upstreams).map(|(name, _)| name).collect();
+        let (changed, mut changes) = (self.changed_rules().concat(), Vec::new());
+        for upstream in upstreams {
+            let is_here = |rule: &&Rule| rule.upstreams.contains(upstream);
+            let rules: Vec<_> =
+                self.all().flat_map(|access| access.policy.rules()).filter(is_here).collect();
+            let changed: Vec<_> = changed.iter().copied().filter(is_here).collect();
+            let [before, after] = self.0.map(|access| {
+                let pinned = access
+                    .filter(|access| access.is_pinning)
+                    .map(|access| access.pins.get(upstream));
+                (
+                    access
+                        .and_then(|access| access.policy.gate(upstream))
+                        .map(|gate| (&gate.filter, gate.is_closed)),
+                    pinned,
+                )
+            });
+            if before != after || !changed.is_empty() {
+                let callers = callers(&rules, &changed);
+                for kind in Kind::ALL {
+                    changes.extend(self.compare(
+                        &callers,
+                        upstream,
+                        kind,
+                        &self.samples(upstream, kind, &rules, &changed),
+                    ));
+                }
+            }
+        }
+        changes.sort_by(|a, b| a.who.cmp(&b.who));
+        changes
+    }
+
+    fn samples(
+        &self,
+        upstream: &str,
+        kind: Kind,
+        rules: &[&Rule],
+        changed: &[&Rule],
+    ) -> Vec<Sample> {
+        let plain = |name: &String| Sample { name: name.clone(), parents: Vec::new() };
+        let pinned: BTreeSet<_> = self
+            .all()
+            .filter_map(|access| access.pins.get(upstream))
+            .flat_map(BTreeMap::keys)
+            .collect();
+        if kind == Kind::Tool && !pinned.is_empty() {
+            return pinned.into_iter().map(plain).collect();
+        }
+        let gates = self
+            .all()
+            .filter_map(|access| access.policy.gate(upstream))
+            .filter(|_| kind == Kind::Tool);
+        let suffixes: Vec<_> = gates
+            .flat_map(|gate| gate.filter.suffixes())
+            .map(|suffix| format!("*{suffix}"))
+            .collect();
+        let patterns = |rules: &[&Rule]| {
+            let patterns = rules
+                .iter()
+                .filter_map(|rule| rule.covers.globs(kind))
+                .flat_map(|globs| globs.patterns());
+            let patterns = patterns
+                .flat_map(|pattern| alternatives(pattern.strip_prefix('!').unwrap_or(pattern)));
+            patterns.chain(suffixes.iter().cloned()).collect::<BTreeSet<_>>()
+        };
+        let (mut all, changed, mut overlaps) =
+            (patterns(rules), patterns(changed), BTreeMap::new());
+        for (outer, inner) in changed
+            .iter()
+            .flat_map(|one| all.iter().flat_map(move |other| [(one, other), (other, one)]))
+        {
+            let name = outer.replacen('*', inner, 1);
+            if inner.contains('*') && outer != inner && !all.contains(&name) {
+                overlaps.insert(name, vec![outer.clone(), inner.clone()]);
+            }
+        }
+        all.insert("*".into());
+        all.iter()
+            .map(plain)
+            .chain(overlaps.into_iter().map(|(name, parents)| Sample { name, parents }))
+            .collect()
+    }
+
+    /// A change is told of the widest callers and patterns that have it, and not again of narrower ones.
+    fn compare(
+        &self,
+        callers: &[Who],
+        upstream: &str,
+        kind: Kind,
+        samples: &[Sample],
+    ) -> Vec<Change> {
+        let (mut found, mut changes) = (HashSet::new(), Vec::new());
+        for who in callers {
+            // One for each version, since a caller remembers its rights under one policy.
+            let askers = self.0.map(|access| access.map(|access| (access, who.caller(access))));
+            let (wider, mut by_terms) = (who.wider(), BTreeMap::<_, Vec<_>>::new());
+            for Sample { name, parents } in samples {
+                let terms = askers.each_ref().map(|asker| {
+                    let (access, caller) = asker.as_ref()?;
+                    let is_pinned =
+                        access.pins.get(upstream).is_some_and(|tools| tools.contains_key(name));
+                    access
+                        .policy
+                        .terms(caller, upstream, kind, name)
+                        .filter(|_| kind != Kind::Tool || !access.is_pinning || is_pinned)
+                });
+                if terms[0] == terms[1] {
+                    continue;
+                }
+                let is_told = |who: &Who, name: &String| {
+                    found.contains(&(who.to_string(), name.clone(), terms.clone()))
+                };
+                if !wider.iter().any(|who| is_told(who, name))
+                    && !parents.iter().any(|parent| is_told(who, parent))
+                {
+                    by_terms.entry(terms.clone()).or_default().push(name.clone());
+                }
+                found.insert((who.to_string(), name.clone(), terms));
+            }
+            for (terms, mut names) in by_terms {
+                // Every pattern, and whatever fits none of them.
+                if names.iter().any(|name| name == "*")
+                    && names.len()
+                        == samples.iter().filter(|sample| sample.parents.is_empty()).count()
+                {
+                    names = vec!["*".into()];
+                }
+                changes.push(Change {
+                    who: who.clone(),
+                    upstream: upstream.to_owned(),
+                    kind,
+                    names,
+                    terms,
+                });
+            }
+        }
+        changes
+    }
+}
+
+/// Everybody, each user and group, and then each pair of which one could change what the other gives.
+fn callers(rules: &[&Rule], changed: &[&Rule]) -> Vec<Who> {
+    let singles: BTreeSet<_> = rules.iter().copied().flat_map(mentioned).collect();
+    let narrowing =
+        changed.iter().filter(|rule| rule.effect == Effect::Denial || rule.when.is_some());
+    let narrowing: BTreeSet<_> = narrowing.copied().flat_map(mentioned).collect();
+    let pairs = narrowing.iter().flat_map(|one| singles.iter().filter_map(|other| one.and(other)));
+    let pairs: BTreeSet<_> = pairs.collect();
+    [Who::default()].into_iter().chain(singles).chain(pairs).collect()
+}
+
+fn mentioned(rule: &Rule) -> impl Iterator<Item = Who> {
+    let in_condition = || rule.when.iter().flat_map(|when| when.possible_names());
+    let users = rule
+        .audience
+        .users
+        .iter()
+        .map(String::as_str)
+        .filter(|&user| user != "*")
+        .chain(in_condition());
+    let groups = rule.audience.groups.iter().map(String::as_str).chain(in_condition());
+    users.map(Who::user).chain(groups.map(Who::group))
+}
+
+/// `get_{a,b}` as `get_a` and `get_b`, since it does not fit its own text.
+fn alternatives(pattern: &str) -> Vec<String> {
+    let parts =
+        pattern.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+    match parts {
+        Some((before, (choices, after))) => {
+            choices.split(',').map(|choice| format!("{before}{choice}{after}")).collect()
+        }
+        None => vec![pattern.to_owned()],
+    }
+}
+
+impl Who {
+    fn user(name: &str) -> Self {
+        Self { user: Some(name.to_owned()), ..Self::default() }
+    }
+
+    fn group(name: &str) -> Self {
+        Self { groups: [name.to_owned()].into(), ..Self::default() }
+    }
+
+    fn and(&self, other: &Self) -> Option<Self> {
+        let both = Self {
+            user: self.user.clone().or(other.user.clone()),
+            groups: &self.groups | &other.groups,
+        };
+        (self != other && (self.user.is_none() || other.user.is_none())).then_some(both)
+    }
+
+    /// The callers who have only some of its traits.
+    fn wider(&self) -> Vec<Self> {
+        let singles = self
+            .user
+            .iter()
+            .map(|name| Self::user(name))
+            .chain(self.groups.iter().map(|name| Self::group(name)));
+        singles.chain([Self::default()]).filter(|who| who != self).collect()
+    }
+
+    fn caller(&self, access: &Access) -> Caller {
+        super::caller(
+            access,
+            self.user.as_deref(),
+            None,
+            &Vec::from_iter(self.groups.iter().cloned()),
+        )
+    }
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let traits = self
+            .user
+            .iter()
+            .map(|name| format!("user {name}"))
+            .chain(self.groups.iter().map(|name| format!("group {name}")));
+        match &traits.collect::<Vec<_>>()[..] {
+            [] => f.write_str("everyone"),
+            [one] => f.write_str(one),
+            both => write!(f, "{}, if also in {}", both[0], both[1]),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! `wyegate policy explain`.
+
+use anyhow::anyhow;
+use clap::Args;
+use serde_json::{Value, json};
+use wyegate_config::{Access, Aim, Toolset};
+use wyegate_policy::{Caller, Kind, Rule, Target};
+
+use super::catalog::{Catalog, Tool};
+use super::judge::describe;
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A tool's published name, or UPSTREAM/NAME. Without one, all that the caller may use is listed
+    name: Option<String>,
+    /// Its arguments, in JSON
+    #[arg(value_name = "JSON", value_parser = object)]
+    arguments: Option<String>,
+    /// The caller's name
+    #[arg(long, short, value_name = "NAME")]
+    user: Option<String>,
+    /// Their groups
+    #[arg(
+        long = "group",
+        short,
+        visible_alias = "groups",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    groups: Vec<String>,
+    /// Who vouches for them, if a condition reads that
+    #[arg(long, value_name = "URL")]
+    issuer: Option<String>,
+    /// NAME is a prompt's
+    #[arg(long, requires = "name", conflicts_with = "resource")]
+    prompt: bool,
+    /// NAME is a resource's URI
+    #[arg(long, requires = "name")]
+    resource: bool,
+    /// At this toolset, and not at /mcp
+    #[arg(long, value_name = "NAME")]
+    toolset: Option<String>,
+    /// The tenant, if there are several
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// What a caller has at one upstream.
+struct Share<'a> {
+    upstream: &'a str,
+    rules: Vec<&'a Rule>,
+    /// Each published name, with what its arguments must meet. `None` without a lock file.
+    tools: Option<Vec<(&'a str, String)>>,
+}
+
+/// The text is kept, so that a repeated key is judged as the proxy would judge it.
+fn object(text: &str) -> Result<String, serde_json::Error> {
+    serde_json::from_str::<serde_json::Map<_, _>>(text).map(|_| text.to_owned())
+}
+
+pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
+    let access = super::choose(tenants, |access| &access.tenant, options.tenant.as_deref())?;
+    let catalog = Catalog::new(access);
+    let caller =
+        super::caller(access, options.user.as_deref(), options.issuer.as_deref(), &options.groups);
+    let Some(name) = options.name.clone() else {
+        let toolset = catalog.toolset(options.toolset.as_deref()).map_err(|why| anyhow!(why))?;
+        let shares = access
+            .upstreams
+            .iter()
+            .filter_map(|(upstream, _)| Share::of(&catalog, &caller, toolset, upstream));
+        list(&shares.collect::<Vec<_>>(), options.json);
+        return Ok(());
+    };
+    let kind = match (options.prompt, options.resource) {
+        (true, _) => Kind::Prompt,
+        (_, true) => Kind::Resource,
+        _ => Kind::Tool,
+    };
+    let aim =
+        Aim { kind, name, arguments: options.arguments.clone(), toolset: options.toolset.clone() };
+    let decision = catalog.judge(&caller, &aim).map_err(|why| anyhow!(why))?;
+    if options.json {
+        output::json(&decision.to_json());
+    } else {
+        output::line(&decision);
+        decision.terms().inspect(|terms| output::line(format!("  The rule {terms}")));
+    }
+    Ok(())
+}
+
+fn list(shares: &[Share], as_json: bool) {
+    match shares {
+        _ if as_json => output::json(
+            &json!({ "upstreams": shares.iter().map(Share::to_json).collect::<Value>() }),
+        ),
+        [] => output::line("This caller may use nothing."),
+        _ => shares.iter().for_each(Share::print),
+    }
+}
+
+impl<'a> Share<'a> {
+    fn of(
+        catalog: &'a Catalog,
+        caller: &Caller,
+        toolset: Option<&Toolset>,
+        upstream: &'a str,
+    ) -> Option<Self> {
+        let policy = &catalog.access.policy;
+        let is_here = |target| {
+            toolset.is_none_or(|toolset| catalog.is_in(toolset, upstream, target) == Ok(true))
+        };
+        policy
+            .authorize(caller, upstream, Target::Upstream, None)
+            .ok()
+            .filter(|_| is_here(Target::Upstream))?;
+        let own = catalog
+            .tools
+            .iter()
+            .filter(|tool| tool.upstream == upstream && is_here(Target::Tool(tool.original)));
+        let tools = own.filter_map(|Tool { original, published, .. }| {
+            Some((published.as_str(), policy.terms(caller, upstream, Kind::Tool, original)?))
+        });
+        Some(Self {
+            upstream,
+            rules: policy.rules_for(caller, upstream).collect(),
+            tools: catalog.knows(upstream).then(|| tools.collect()),
+        })
+    }
+
+    fn print(&self) {
+        output::line(self.upstream);
+        self.rules.iter().for_each(|rule| output::line(format!("  {rule} {}", rule.terms())));
+        match &self.tools {
+            Some(tools) => tools
+                .iter()
+                .for_each(|(name, terms)| output::line(format!("    {name}  {terms}").trim_end())),
+            None => output::line("    (run `wyegate pin` to have its tools listed)"),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let tool = |(name, terms): &(&str, String)| json!({ "name": name, "terms": Some(terms).filter(|terms| !terms.is_empty()) });
+        let tools = self.tools.as_ref().map(|tools| tools.iter().map(tool).collect::<Value>());
+        json!({ "name": self.upstream, "rules": self.rules.iter().copied().map(describe).collect::<Value>(), "tools": tools })
+    }
+}

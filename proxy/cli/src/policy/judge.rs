@@ -1,0 +1,131 @@
+//! The decision that the proxy would make on one call.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+use wyegate_config::{Aim, Toolset};
+use wyegate_gateway::is_read_only;
+use wyegate_policy::{Arguments, Caller, Denied, Kind, Rule, Target};
+
+use super::catalog::{Catalog, Found};
+
+pub(super) struct Decision<'a> {
+    found: Option<Found<'a>>,
+    /// Why not, in a word and in full.
+    pub(super) refusal: Option<(&'static str, String)>,
+    /// The one that decided, as data and in words.
+    rule: Option<Value>,
+    by: String,
+}
+
+impl<'a> Catalog<'a> {
+    /// The error says why it cannot be decided offline.
+    pub(super) fn judge(&self, caller: &Caller, aim: &Aim) -> Result<Decision<'a>, String> {
+        let toolset = self.toolset(aim.toolset.as_deref())?;
+        let refused = |found, reason, why: &str| Decision {
+            found,
+            refusal: Some((reason, why.to_owned())),
+            rule: None,
+            by: String::new(),
+        };
+        let Some((upstream, name)) = self.find(aim.kind, &aim.name)? else {
+            return Ok(refused(None, "unknown", "no upstream has such a name"));
+        };
+        let (target, found) = (Target::new(aim.kind, &name), Some((upstream, name.clone())));
+        let arguments = Arguments::new(aim.arguments.as_deref());
+        let decision = self.access.policy.authorize(caller, upstream, target, Some(&arguments));
+        let is_absent = aim.kind == Kind::Tool
+            && self.knows(upstream)
+            && self.definition(upstream, &name).is_none();
+        if is_absent && !matches!(decision, Err(Denied::Filtered)) {
+            return Ok(refused(found, "unknown", "the lock file has no such tool"));
+        }
+        let decision = match (decision, toolset) {
+            (Ok(_), Some(toolset)) if !self.is_in(toolset, upstream, target)? => {
+                Err(Denied::NotInToolset)
+            }
+            (decision, _) => decision,
+        };
+        let (rule, refusal) = match &decision {
+            Ok(permit) => (Some(permit.rule()), None),
+            Err(denied) => (denied.rule(), Some((denied.reason(), why(denied)))),
+        };
+        let by = rule.map(|rule| format!("by {rule}")).unwrap_or_default();
+        Ok(Decision { found, refusal, rule: rule.map(describe), by })
+    }
+
+    pub(super) fn toolset(&self, name: Option<&str>) -> Result<Option<&'a Toolset>, String> {
+        let find = |name| {
+            self.access
+                .toolsets
+                .iter()
+                .find(|toolset| toolset.name == name)
+                .ok_or_else(|| format!("there is no toolset `{name}`"))
+        };
+        name.map(find).transpose()
+    }
+
+    pub(super) fn is_in(
+        &self,
+        toolset: &Toolset,
+        upstream: &str,
+        target: Target,
+    ) -> Result<bool, String> {
+        let is_named = toolset.upstreams.iter().any(|own| own == upstream) && toolset.has(target);
+        match target {
+            Target::Tool(tool) if is_named && toolset.read_only => {
+                let unknown = "`read_only` goes by a tool's annotations; run `wyegate pin` to have them in the lock file";
+                Ok(is_read_only(&self.definition(upstream, tool).ok_or(unknown)?.clone().into()))
+            }
+            _ => Ok(is_named),
+        }
+    }
+}
+
+fn why(denied: &Denied) -> String {
+    match denied {
+        Denied::Closed => "the upstream is closed, because a policy file is broken".into(),
+        Denied::Filtered => "function_name_filter_list drops the tool".into(),
+        Denied::NotInToolset => "the toolset leaves it out".into(),
+        Denied::NoGrant(None) => "no grant covers it".into(),
+        Denied::NoGrant(Some((rule, None))) => format!("the condition of {rule} is false"),
+        Denied::NoGrant(Some((rule, Some(error)))) => {
+            format!("the condition of {rule} cannot be evaluated: {error}")
+        }
+        Denied::By(_, None) => "a denial covers it".into(),
+        Denied::By(_, Some(error)) => format!("a denial's condition cannot be evaluated: {error}"),
+        Denied::Unreadable(_, why) => format!("the arguments cannot be judged: {why}"),
+    }
+}
+
+pub(super) fn describe(rule: &Rule) -> Value {
+    let line = Some(rule.place.line).filter(|&line| line > 0);
+    json!({ "file": *rule.place.file, "line": line, "name": rule.name, "terms": rule.terms() })
+}
+
+impl Decision<'_> {
+    pub(super) fn word(&self) -> &'static str {
+        if self.refusal.is_none() { "allow" } else { "deny" }
+    }
+
+    pub(super) fn terms(&self) -> Option<&str> {
+        self.rule.as_ref()?["terms"].as_str()
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let ((upstream, name), (reason, why)) =
+            (self.found.clone().unzip(), self.refusal.clone().unzip());
+        json!({ "decision": self.word(), "upstream": upstream, "name": name, "rule": self.rule, "reason": reason, "why": why })
+    }
+}
+
+impl fmt::Display for Decision<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let found = self.found.as_ref().map(|(upstream, name)| format!("{upstream}/{name}"));
+        let parts = [self.word(), found.as_deref().unwrap_or_default(), &self.by];
+        f.write_str(
+            &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "),
+        )?;
+        self.refusal.iter().try_for_each(|(_, why)| write!(f, ": {why}"))
+    }
+}

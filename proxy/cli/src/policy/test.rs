@@ -1,0 +1,109 @@
+//! `wyegate policy test`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+use wyegate_config::{Access, Test};
+
+use super::catalog::Catalog;
+use super::judge::Decision;
+use crate::output::{self, count};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Only the tests in these files or folders [default: all]
+    #[arg(value_name = "PATH")]
+    only: Vec<PathBuf>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Outcome<'a> {
+    test: &'a Test,
+    decision: Result<Decision<'a>, String>,
+}
+
+pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<bool> {
+    let only = options
+        .only
+        .iter()
+        .map(|path| path.canonicalize().with_context(|| format!("cannot read {}", path.display())));
+    let only = only.collect::<anyhow::Result<Vec<_>>>()?;
+    let is_chosen = |file: &Path| {
+        only.is_empty()
+            || file.canonicalize().is_ok_and(|file| only.iter().any(|path| file.starts_with(path)))
+    };
+    let errors: Vec<_> = tenants
+        .iter()
+        .flat_map(|access| &access.broken)
+        .filter(|error| is_chosen(&error.file))
+        .collect();
+    let mut outcomes = Vec::new();
+    for access in tenants {
+        let catalog = Catalog::new(access);
+        for test in access.tests.iter().filter(|test| is_chosen(Path::new(&*test.place.file))) {
+            let caller =
+                super::caller(access, test.user.as_deref(), test.issuer.as_deref(), &test.groups);
+            outcomes.push(Outcome { test, decision: catalog.judge(&caller, &test.aim) });
+        }
+    }
+    ensure!(
+        only.is_empty() || !outcomes.is_empty() || !errors.is_empty(),
+        "the configuration has no tests in those files"
+    );
+
+    let failed = outcomes.iter().filter(|outcome| !outcome.has_passed()).count();
+    let passed = outcomes.len() - failed;
+    if options.json {
+        let tests: Vec<_> = outcomes.iter().map(Outcome::to_json).collect();
+        output::json(
+            &json!({ "passed": passed, "failed": failed, "errors": output::diagnostics(errors.iter().copied()), "tests": tests }),
+        );
+    } else {
+        errors.iter().for_each(|error| eprintln!("error: {error}"));
+        outcomes.iter().for_each(Outcome::print);
+        output::line(format!(
+            "{}: {passed} passed, {failed} failed",
+            count(outcomes.len(), "test")
+        ));
+    }
+    Ok(failed == 0 && errors.is_empty())
+}
+
+impl Outcome<'_> {
+    fn has_passed(&self) -> bool {
+        self.decision.as_ref().is_ok_and(|decision| decision.word() == self.expected())
+    }
+
+    fn expected(&self) -> &'static str {
+        if self.test.is_allowed { "allow" } else { "deny" }
+    }
+
+    fn print(&self) {
+        let Test { place, name, aim, .. } = self.test;
+        let title = format!("{place} ({})", name.as_ref().unwrap_or(&aim.name));
+        match &self.decision {
+            Err(why) => output::line(format!("FAIL {title}: {why}")),
+            Ok(decision) if !self.has_passed() => {
+                output::line(format!("FAIL {title}: expected {}, got {decision}", self.expected()))
+            }
+            // A misspelt name is denied too, and proves nothing.
+            Ok(Decision { refusal: Some(("unknown", why)), .. }) => {
+                eprintln!("warning: {} passes only because {why}", output::visible(&title))
+            }
+            Ok(_) => {}
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let Test { place, name, .. } = self.test;
+        let got = self.decision.as_ref().map(Decision::to_json);
+        json!({
+            "file": *place.file, "line": place.line, "name": name, "passed": self.has_passed(),
+            "expected": self.expected(), "got": got.as_ref().ok(), "error": got.as_ref().err(),
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! `wyegate revoke`.
+
+use std::io::{IsTerminal, stdin};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::{Args, Subcommand};
+use http::Request;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
+use serde_json::{Value, json};
+use url::Url;
+use wyegate_config::is_private_channel;
+use wyegate_net::{Fetcher, Trust};
+
+use crate::{output, policy};
+
+/// Not an option, since anyone on the machine can read those.
+const CREDENTIAL: &str = "WYEGATE_TOKEN";
+const TIME: Duration = Duration::from_secs(30);
+const LARGEST_REPLY: usize = 64 << 10;
+
+#[derive(Args)]
+#[command(after_help = "It needs an admin's API key or access token in WYEGATE_TOKEN.")]
+pub(crate) struct Options {
+    #[command(subcommand)]
+    what: What,
+    /// The tenant's MCP URL [default: from the configuration]
+    #[arg(long, global = true)]
+    url: Option<Url>,
+    /// The tenant in the configuration, if it has several
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "url")]
+    tenant: Option<String>,
+    /// More certificate authorities to trust, in PEM
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum What {
+    /// Everybody of this name, with all of their keys and tokens
+    User {
+        name: String,
+        /// Let them in again
+        #[arg(long)]
+        undo: bool,
+    },
+    /// An API key, for good
+    Key {
+        /// Its SHA-256. Without it, the key is read from standard input
+        sha256: Option<String>,
+    },
+    /// An access token, which is read from standard input
+    Token,
+}
+
+pub(crate) fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
+    let credential = std::env::var(CREDENTIAL)
+        .with_context(|| format!("put an admin's API key or access token in {CREDENTIAL}"))?;
+    let url = options.api(config)?;
+    let (order, done) = match &options.what {
+        What::User { name, undo: true } => {
+            (json!({ "restore_user": name }), format!("Restored the user {name}"))
+        }
+        What::User { name, undo: false } => {
+            (json!({ "user": name }), format!("Revoked the user {name}"))
+        }
+        What::Key { sha256 } => {
+            (json!({ "key": sha256.clone().map_or_else(secret, Ok)? }), "Revoked the key".into())
+        }
+        What::Token => (json!({ "token": secret()? }), "Revoked the token".into()),
+    };
+    let request = Request::post(url.as_str())
+        .header(AUTHORIZATION, format!("Bearer {}", credential.trim()))
+        .header(CONTENT_TYPE, "application/json")
+        .body(order.to_string().into_bytes())
+        .with_context(|| format!("{CREDENTIAL} is not a token"))?;
+    let fetcher = Fetcher::new(&options.trust()?, None, TIME, LARGEST_REPLY)?;
+    let response = crate::serve::runtime(Some(1))?.block_on(fetcher.send(request));
+    let response = response.with_context(|| format!("cannot reach {url}"))?;
+    let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let Some(is_lasting) = reply["lasting"].as_bool().filter(|_| response.status().is_success())
+    else {
+        let why = reply["error"]["message"].as_str().unwrap_or("that is not the proxy's reply");
+        bail!("{url} answered {}: {}", response.status(), output::visible(why));
+    };
+    if !is_lasting {
+        eprintln!(
+            "warning: a restart will forget this; with `seal_keys` it is kept in the state file"
+        );
+    }
+    match options.json {
+        true => output::json(&reply),
+        false => output::line(done),
+    }
+    Ok(())
+}
+
+impl Options {
+    fn api(&self, config: &Path) -> anyhow::Result<Url> {
+        let mut url = match &self.url {
+            Some(url) => url.clone(),
+            None => {
+                let config =
+                    crate::source(config).load().context("pass --url, or a configuration")?.config;
+                let tenant =
+                    policy::choose(&config.tenants, |tenant| &tenant.name, self.tenant.as_deref())?;
+                config.addresses(tenant).home().parse()?
+            }
+        };
+        ensure!(
+            is_private_channel(&url),
+            "{url} would carry the token in the clear; use https, or a loopback address"
+        );
+        let root = url.path().trim_end_matches('/');
+        url.set_path(&format!("{}/admin/revoke", root.strip_suffix("/mcp").unwrap_or(root)));
+        Ok(url)
+    }
+
+    fn trust(&self) -> anyhow::Result<Trust> {
+        let Some(path) = &self.ca_file else { return Ok(Trust::system()) };
+        let authorities =
+            CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        Ok(Trust::system()
+            .and(&authorities.with_context(|| format!("cannot read {}", path.display()))?)?)
+    }
+}
+
+fn secret() -> anyhow::Result<String> {
+    if stdin().is_terminal() {
+        eprintln!("Paste it, and press Enter:");
+    }
+    let line = stdin().lines().next().context("standard input is empty")??;
+    Ok(line.trim_start_matches('\u{feff}').trim().to_owned())
+}

@@ -1,0 +1,65 @@
+//! `toolsets`.
+
+use serde::Deserialize;
+use wyegate_policy::{Covers, Effect, Target};
+
+use super::Reach;
+use super::rule::{self, List};
+use crate::file::{Name, Named, Value, even_if_empty};
+use crate::reader::{Checked, Reader};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ToolsetFile {
+    #[serde(deserialize_with = "even_if_empty")]
+    upstreams: List,
+    #[serde(deserialize_with = "even_if_empty")]
+    tools: List,
+    #[serde(deserialize_with = "even_if_empty")]
+    prompts: List,
+    #[serde(deserialize_with = "even_if_empty")]
+    resources: List,
+    read_only: Option<Value>,
+}
+
+/// A part of a tenant's namespace, at `/mcp/{name}`.
+#[derive(Clone, Debug)]
+pub struct Toolset {
+    /// Its key in the file.
+    pub name: String,
+    /// The upstreams that it has.
+    pub upstreams: Vec<String>,
+    /// What it has of them.
+    pub covers: Covers,
+    /// Whether it has only the tools that say of themselves that they change nothing.
+    pub read_only: bool,
+}
+
+impl Toolset {
+    /// Whether it has something of one of its upstreams, as far as the name tells.
+    pub fn has(&self, target: Target) -> bool {
+        target.item().is_none_or(|(kind, name)| self.covers.has(kind, name, Effect::Grant))
+    }
+}
+
+pub(super) fn read(
+    toolsets: &Named<ToolsetFile>,
+    reach: &Reach,
+    reader: &Reader,
+) -> Checked<Vec<Toolset>> {
+    reader.ensure_distinct(toolsets)?;
+    let read = |(key, file): (&Name, &ToolsetFile)| {
+        let name = reader.name(key)?;
+        if reach.upstreams.contains(&name) {
+            return Err(reader.error(&key.0, "an upstream has this name, and so this URL"));
+        }
+        Ok(Toolset {
+            name,
+            upstreams: rule::upstreams(&file.upstreams, reach, reader)?
+                .map_or_else(|| reach.upstreams.to_vec(), Vec::from_iter),
+            covers: rule::covers([&file.tools, &file.prompts, &file.resources], reader)?,
+            read_only: reader.flag(&file.read_only)?.unwrap_or(false),
+        })
+    };
+    toolsets.iter().map(read).collect()
+}

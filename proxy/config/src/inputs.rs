@@ -1,0 +1,92 @@
+//! The files that a configuration was read from, by which a change to it is noticed.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Fingerprint;
+
+/// Folders within a folder of policies are followed so far, which also ends a loop of links.
+const DEEPEST: usize = 8;
+
+/// What one load has read, and what the next falls back on.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    /// `None` for what could not be read.
+    seen: BTreeMap<(PathBuf, Reading), Option<Fingerprint>>,
+    /// The policy files that are in force, with their texts.
+    pub(crate) good: HashMap<PathBuf, String>,
+    /// The entries of `policies` that had no file closing their upstreams.
+    pub(crate) sound: HashSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reading {
+    Text,
+    Listing,
+}
+
+impl Inputs {
+    /// A file's text, without a BOM.
+    pub(crate) fn read(&mut self, path: &Path) -> io::Result<String> {
+        let text = std::fs::read_to_string(path);
+        self.seen
+            .entry((path.to_owned(), Reading::Text))
+            .or_insert_with(|| text.as_ref().ok().map(Fingerprint::of));
+        Ok(text?.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    /// The path itself, or the YAML files under it in the order of their names.
+    pub(crate) fn list(&mut self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        let files = yaml_files(path, 0);
+        self.seen.insert(
+            (path.to_owned(), Reading::Listing),
+            files.as_ref().ok().map(|files| Fingerprint::of(format!("{files:?}"))),
+        );
+        files
+    }
+
+    /// The same files as they are now. It goes by contents, and so follows a ConfigMap's swap of links.
+    #[must_use]
+    pub fn read_again(&self) -> Self {
+        let mut now = Self::default();
+        for (key @ (path, reading), before) in &self.seen {
+            match reading {
+                // A pipe can be read only once.
+                Reading::Text if path.exists() && !path.is_file() => {
+                    _ = now.seen.insert(key.clone(), *before)
+                }
+                Reading::Text => _ = now.read(path),
+                Reading::Listing => _ = now.list(path),
+            }
+        }
+        now
+    }
+
+    /// Whether both have found the same.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.seen == other.seen
+    }
+}
+
+fn yaml_files(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    if depth > DEEPEST {
+        return Err(io::Error::other(format!("its folders are over {DEEPEST} deep")));
+    }
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(path)? {
+        let (entry, is_yaml) = (entry?, |extension: &std::ffi::OsStr| {
+            ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        });
+        // Editors' files, and the second name that each file has in a ConfigMap's `..data`.
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && (entry.path().is_dir() || entry.path().extension().is_some_and(is_yaml)) {
+            files.extend(yaml_files(&entry.path(), depth + 1)?);
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,64 @@
+//! Where a configuration comes from, and the two ways of loading it.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use crate::file::File;
+use crate::reader::{Checked, Reader};
+use crate::{Access, Config, Diagnostic, Inputs, tenant};
+
+/// The version of the file's format. A file that states none has version 1.
+const VERSION: &str = "1";
+
+/// Where a configuration comes from.
+pub struct Source<'a> {
+    /// The file. Paths in it are relative to its folder.
+    pub path: &'a Path,
+    /// Overrides the file's `listen`.
+    pub listen: Option<SocketAddr>,
+    /// Looks up an environment variable.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+/// A valid configuration.
+pub struct Loaded<T = Config> {
+    /// The settings.
+    pub config: T,
+    /// What is allowed but surely not meant.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Source<'_> {
+    /// Reads and checks the file, without connecting to anything.
+    pub fn load(&self) -> Result<Loaded, Diagnostic> {
+        self.load_after(&Inputs::default()).0
+    }
+
+    /// The same, falling back on the policy files of an `earlier` load. It also returns what it read.
+    pub fn load_after(&self, earlier: &Inputs) -> (Result<Loaded, Diagnostic>, Inputs) {
+        let inputs = RefCell::default();
+        let loaded =
+            self.read(&inputs, |file, reader| Config::read(file, self.listen, earlier, reader));
+        (loaded, inputs.into_inner())
+    }
+
+    /// Reads only who may use what in each tenant, which takes no secret.
+    pub fn load_access(&self) -> Result<Loaded<Vec<Access>>, Diagnostic> {
+        self.read(&RefCell::default(), |mut file, reader| tenant::read_access(&mut file, reader))
+    }
+
+    fn read<T>(
+        &self,
+        inputs: &RefCell<Inputs>,
+        read: impl FnOnce(File, &Reader) -> Checked<T>,
+    ) -> Checked<Loaded<T>> {
+        let unreadable =
+            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
+        let text = inputs.borrow_mut().read(self.path).map_err(unreadable)?;
+        let reader = Reader::new(self.path, &text, Some(self.variable), inputs);
+        let file: File = reader.parse()?;
+        reader.choice(&file.version, &[(VERSION, ())])?;
+        Ok(Loaded { config: read(file, &reader)?, warnings: reader.warnings.take() })
+    }
+}

@@ -1,0 +1,234 @@
+//! What the audit log is told of calls, subscriptions and requests for input.
+//!
+//! The replica that has the client writes a call's line, in the round that ends it.
+
+use std::sync::Arc;
+
+use wyegate_audit::{self as audit, Audit, Record, Trace, Verdict};
+use wyegate_policy::{Arguments, Target};
+use wyegate_upstream::{Call, Upstream};
+use wyegate_wire::{CallKind, Era, Json, ListKind, Text, method};
+
+use crate::call::{aim, judged};
+use crate::namespace::unmap;
+use crate::route::{Route, target};
+use crate::{Event, Refusal, Relay, Visit};
+
+/// A call's line, which is written when the call ends, however it does.
+pub(crate) struct Trail {
+    audit: Arc<Audit>,
+    record: Option<Record>,
+    /// The outcome if it is dropped.
+    otherwise: &'static str,
+}
+
+impl Trail {
+    pub(crate) fn note(&mut self, event: &Event) {
+        match event {
+            Event::Finished(Ok(result)) if result.get("isError").is_some_and(Json::is_true) => {
+                self.end("tool_error")
+            }
+            Event::Finished(Ok(_)) => self.end("ok"),
+            Event::Finished(Err(refusal)) => self.refuse(refusal),
+            Event::Deferred(result)
+                if result.text("resultType").is_some_and(|kind| kind == "task") =>
+            {
+                self.end("task")
+            }
+            Event::Deferred(_) => self.leave_to_next_round(),
+            Event::Progress(_) | Event::Log(_) | Event::NeedsInput(_) | Event::Withdrawn(_) => {}
+        }
+    }
+
+    pub(crate) fn leave_to_next_round(&mut self) {
+        self.record = None;
+    }
+
+    pub(crate) fn refuse(&mut self, refusal: &Refusal) {
+        match (self.record.take(), refusal) {
+            (None, _) => {}
+            (Some(record), Refusal::Limited { limit, .. }) => {
+                self.audit.write_unless_full(record.text("limit", &**limit), refusal.reason())
+            }
+            (
+                Some(record),
+                Refusal::AuditUnavailable
+                | Refusal::Unknown(..)
+                | Refusal::Forbidden(_)
+                | Refusal::InvalidParams(_),
+            ) => {
+                self.audit.write_unless_full(record, refusal.reason());
+            }
+            (Some(record), _) => self.audit.write(record, refusal.reason()),
+        }
+    }
+
+    fn end(&mut self, outcome: &str) {
+        if let Some(record) = self.record.take() {
+            self.audit.write(record, outcome);
+        }
+    }
+}
+
+impl Drop for Trail {
+    fn drop(&mut self) {
+        self.end(self.otherwise);
+    }
+}
+
+impl Visit {
+    pub(crate) async fn call_on_record(
+        &self,
+        audit: &Arc<Audit>,
+        call: Call,
+        era: Era,
+    ) -> Result<Relay, Refusal> {
+        let (kind, aimed, fresh) = (call.kind, aim(call.kind, &call.params).ok(), Trace::begin());
+        let arguments = call.params.get("arguments").cloned();
+        let trail =
+            |record| Trail { audit: audit.clone(), record: Some(record), otherwise: "cancelled" };
+        let checked = self.check(call, era).await.inspect_err(|refusal| {
+            let record = self.begin_record(fresh, kind.method(), arguments.as_ref());
+            trail(self.describe_aim(record, aimed.as_ref(), refusal)).refuse(refusal);
+        })?;
+        let trace = checked.state.as_ref().and_then(|state| state.trace()).unwrap_or(fresh);
+        let record = self.begin_record(trace, kind.method(), arguments.as_ref());
+        let mut trail = Box::new(trail(self.describe_route(
+            record,
+            &checked.route,
+            judged(&checked.call).as_ref(),
+        )));
+        let placed = match audit.refuses_calls() {
+            true => Err(Refusal::AuditUnavailable),
+            false => Self { trace: Some(trace), ..self.clone() }.place(checked).await,
+        };
+        let mut relay = placed.inspect_err(|refusal| trail.refuse(refusal))?;
+        match kind {
+            // One comes with every keystroke or poll, and changes nothing.
+            CallKind::Completion | CallKind::GetTask => trail.leave_to_next_round(),
+            _ => relay.trail = Some(trail),
+        }
+        Ok(relay)
+    }
+
+    /// The line of a parked call, in case its client never comes back.
+    pub(crate) fn trail_while_parked(
+        &self,
+        kind: CallKind,
+        route: &Route,
+        arguments: Option<&Json>,
+    ) -> Option<Box<Trail>> {
+        let audit = self.services().state.audit.clone()?;
+        let record = self.begin_record(self.trace?, kind.method(), arguments);
+        let record =
+            self.describe_route(record, route, Some(&Arguments::new(arguments.map(Json::raw))));
+        Some(Box::new(Trail { audit, record: Some(record), otherwise: "abandoned" }))
+    }
+
+    pub(crate) fn record_subscription(&self, uri: &Text, answer: &Result<(), Refusal>) {
+        let Some(audit) = &self.services().state.audit else { return };
+        let record = self.begin_record(Trace::begin(), method::SUBSCRIBE, None);
+        let record = match (self.route_in(&self.view(), ListKind::Resources, uri), answer) {
+            (Some(route), _) => self.describe_route(record, &route, Some(&Arguments::new(None))),
+            (None, Err(refusal)) => {
+                self.describe_aim(record, Some(&(ListKind::Resources, uri.clone())), refusal)
+            }
+            (None, Ok(())) => record,
+        };
+        audit.write_unless_full(record, answer.as_ref().map_or_else(Refusal::reason, |()| "ok"));
+    }
+
+    /// Records what has been made of an upstream's request for input.
+    pub(crate) fn record_input(
+        &self,
+        upstream: &Upstream,
+        target: Target,
+        method: &str,
+        outcome: &str,
+    ) {
+        self.services().state.record(outcome, || {
+            let record =
+                Record::within(self.trace.unwrap_or_else(Trace::begin), audit::Event::Input);
+            let record = record
+                .by(&self.identity.caller)
+                .text("endpoint", self.endpoint.path())
+                .text("method", method);
+            self.name_target(record.text("upstream", &*upstream.settings().name), target)
+        });
+    }
+
+    fn begin_record(&self, trace: Trace, method: &str, arguments: Option<&Json>) -> Record {
+        let record = Record::within(trace, audit::Event::Call).by(&self.identity.caller);
+        record
+            .text("endpoint", self.endpoint.path())
+            .text("method", method)
+            .arguments(arguments.filter(|_| self.records_arguments()))
+    }
+
+    fn records_arguments(&self) -> bool {
+        self.services().state.audit.as_ref().is_some_and(|audit| audit.wants_arguments())
+    }
+
+    fn describe_route(
+        &self,
+        record: Record,
+        route: &Route,
+        arguments: Option<&Arguments>,
+    ) -> Record {
+        let (upstream, target) = (&route.section.upstream, target(route.kind, &route.original));
+        let verdict = Verdict::of(&self.decide(upstream, target, arguments));
+        self.name_target(record.text("upstream", &*upstream.settings().name), target)
+            .verdict(&verdict)
+    }
+
+    /// For a request that has no route. Unlike its caller, the log is told what is only hidden.
+    fn describe_aim(
+        &self,
+        record: Record,
+        aimed: Option<&(ListKind, Text)>,
+        refusal: &Refusal,
+    ) -> Record {
+        let unexplained = Verdict::denied(refusal.reason());
+        let Some(&(kind, ref asked)) = aimed else { return record.verdict(&unexplained) };
+        let view = self.view();
+        let listed =
+            view.find(kind, asked).map(|(section, entry)| (section, entry.original.to_string()));
+        let mapped = || {
+            let (name, original) = unmap(asked).filter(|_| kind.key() != "name")?;
+            Some((
+                view.sections().find(|section| section.upstream.settings().name == name)?,
+                original,
+            ))
+        };
+        let screened = || {
+            view.sections().find_map(|section| {
+                Some((section, section.screened.get(asked)?.original.to_string()))
+            })
+        };
+        let (found, unexplained) = match listed.or_else(mapped) {
+            None if let Some(found) = screened().filter(|_| kind == ListKind::Tools) => {
+                (Some(found), Verdict::denied("withheld"))
+            }
+            found => (found, unexplained),
+        };
+        let Some((section, original)) = found else {
+            return self.name_target(record, target(kind, asked)).verdict(&unexplained);
+        };
+        let (upstream, target) = (&section.upstream, target(kind, &original));
+        let verdict = Some(Verdict::of(&self.decide(upstream, target, None)))
+            .filter(|verdict| !verdict.is_allowed());
+        self.name_target(record.text("upstream", &*upstream.settings().name), target)
+            .verdict(&verdict.unwrap_or(unexplained))
+    }
+
+    fn name_target(&self, record: Record, target: Target) -> Record {
+        match target {
+            Target::Upstream => record,
+            Target::Tool(name) => record.text("tool", name),
+            Target::Prompt(name) => record.text("prompt", name),
+            Target::Resource(uri) if self.records_arguments() => record.text("resource", uri),
+            // A query is a resource's arguments.
+            Target::Resource(uri) => record.text("resource", uri.split(['?', '#']).next()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Every tenant of one configuration, and the change from one configuration to the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use wyegate_config::Config;
+
+use crate::{Services, StartError, Tenant};
+
+/// The tenants of one configuration. They connect to nothing until they are put in force.
+pub struct Tenants {
+    pub(crate) by_name: IndexMap<String, Arc<Tenant>>,
+    pub(crate) by_host: HashMap<String, Arc<Tenant>>,
+    /// The one at `/mcp` when the host names none.
+    pub(crate) fallback: Option<Arc<Tenant>>,
+}
+
+impl Tenants {
+    /// Takes the tenants out of `config`. They share whatever is unchanged with the `earlier` ones.
+    pub(crate) fn new(
+        config: &mut Config,
+        services: &Arc<Services>,
+        earlier: Option<&Self>,
+    ) -> Result<Self, StartError> {
+        let (mut by_name, mut by_host) = (IndexMap::new(), HashMap::new());
+        let addresses: Vec<_> =
+            config.tenants.iter().map(|tenant| config.addresses(tenant)).collect();
+        for (settings, addresses) in config.tenants.drain(..).zip(addresses) {
+            let hosts = settings.hosts.clone();
+            let before = earlier.and_then(|earlier| earlier.by_name.get(&settings.name));
+            let tenant =
+                Arc::new(Tenant::new(settings, addresses, services, before.map(Arc::as_ref))?);
+            by_host.extend(hosts.into_iter().map(|host| (host, tenant.clone())));
+            by_name.insert(tenant.name().to_owned(), tenant);
+        }
+        let fallback = match &config.default_tenant {
+            Some(name) => by_name.get(name).cloned(),
+            None => by_name.values().next().filter(|_| by_name.len() == 1).cloned(),
+        };
+        Ok(Self { by_name, by_host, fallback })
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.by_name.keys().cloned().collect()
+    }
+
+    pub(crate) fn start(&self) {
+        self.by_name.values().for_each(Tenant::start);
+    }
+
+    pub(crate) fn make_way_for(&self, next: &Self) {
+        for (name, tenant) in &self.by_name {
+            tenant.make_way_for(next.by_name.get(name).map(Arc::as_ref));
+        }
+    }
+}

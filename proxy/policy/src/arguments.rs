@@ -1,0 +1,117 @@
+//! A call's arguments, as conditions read them.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::OnceLock;
+
+use cel::Value;
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
+
+/// Each takes many times the memory of its text.
+const MOST_VALUES: u64 = 100_000;
+
+/// A call's arguments. They are parsed only when a condition reads them.
+pub struct Arguments<'a> {
+    json: &'a str,
+    parsed: OnceLock<Result<(Value, Shape), String>>,
+}
+
+/// What the cost and the safety of a condition depend on.
+#[derive(Default)]
+pub(crate) struct Shape {
+    pub(crate) values: u64,
+    pub(crate) bytes: u64,
+    /// The most members of any list or object.
+    pub(crate) longest: u64,
+    /// At any depth.
+    pub(crate) keys: HashSet<String>,
+}
+
+impl<'a> Arguments<'a> {
+    /// `json` is the text that the upstream will get.
+    pub fn new(json: Option<&'a str>) -> Self {
+        Self { json: json.unwrap_or("{}"), parsed: OnceLock::new() }
+    }
+
+    /// Whether every parser reads the same in them.
+    pub fn are_unambiguous(&self) -> bool {
+        self.parsed().is_ok()
+    }
+
+    /// It fails for whatever the upstream could read otherwise, such as a repeated key.
+    pub(crate) fn parsed(&self) -> Result<&(Value, Shape), String> {
+        let parse = || {
+            let mut shape = Shape { bytes: self.json.len() as u64, ..Shape::default() };
+            let value =
+                (&mut shape).deserialize(&mut serde_json::Deserializer::from_str(self.json));
+            value.map(|value| (value, shape)).map_err(|error| error.to_string())
+        };
+        self.parsed.get_or_init(parse).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Shape {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        self.values += 1;
+        if self.values > MOST_VALUES {
+            return Err(D::Error::custom(format_args!("they hold over {MOST_VALUES} values")));
+        }
+        input.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Shape {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Int(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(number.try_into().map_or(Value::UInt(number), Value::Int))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(Value::Float(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = seq.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        self.longest = self.longest.max(items.len() as u64);
+        Ok(Value::List(items.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut members = HashMap::new();
+        while let Some(key) = map.next_key::<String>()? {
+            self.keys.insert(key.clone());
+            if members.insert(key, map.next_value_seed(&mut *self)?).is_some() {
+                return Err(A::Error::custom("a key is repeated"));
+            }
+        }
+        self.longest = self.longest.max(members.len() as u64);
+        Ok(members.into())
+    }
+}

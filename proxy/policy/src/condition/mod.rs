@@ -1,0 +1,141 @@
+//! `when`: a condition in CEL.
+
+mod survey;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use cel::extractors::This;
+use cel::{Context, Env, ExecutionError, IdedExpr, Value};
+
+use self::survey::Survey;
+use crate::arguments::Shape;
+use crate::{Caller, Kind};
+
+const LONGEST: usize = 4096;
+/// In rough steps, by [`Survey::cost`].
+const MOST_COST: u64 = 100_000_000;
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    // A function that is missing fails its condition.
+    _ = environment.add_extension(cel::extensions::strings);
+    Arc::new(environment)
+});
+
+/// A compiled condition.
+pub struct Condition {
+    source: String,
+    expression: IdedExpr,
+    /// Has its regular expressions, which the crate would compile on every use.
+    context: Context<'static, 'static>,
+    pub(crate) reads: Survey,
+}
+
+/// What a condition is about.
+pub(crate) struct Facts<'a> {
+    pub(crate) caller: &'a Caller,
+    pub(crate) upstream: &'a str,
+    pub(crate) kind: Kind,
+    pub(crate) name: &'a str,
+    /// Needed only if it reads them.
+    pub(crate) arguments: Option<&'a (Value, Shape)>,
+}
+
+impl Condition {
+    /// Compiles `source`, or says what is wrong with it.
+    pub fn new(source: &str) -> Result<Self, String> {
+        if source.len() > LONGEST {
+            return Err(format!("it is over {LONGEST} bytes"));
+        }
+        let parsed = catch_unwind(|| ENVIRONMENT.parser().max_recursion_depth(32).parse(source));
+        let expression = parsed.map_err(|_| "it cannot be parsed")?.map_err(|errors| {
+            let first = errors.errors.first();
+            first.map_or_else(String::new, |error| {
+                format!("at character {}: {}", error.pos.1, error.msg)
+            })
+        })?;
+        let (mut reads, mut context) =
+            (Survey::of(&expression)?, Context::with_env(ENVIRONMENT.clone()));
+        let patterns = std::mem::take(&mut reads.patterns);
+        let matches = move |This(text): This<Arc<String>>, pattern: Arc<String>| {
+            let compiled = patterns.get(&*pattern).ok_or(ExecutionError::MissingArgumentOrTarget);
+            compiled.map(|compiled| compiled.is_match(&text))
+        };
+        context.add_function("matches", matches).map_err(|error| error.to_string())?;
+        Ok(Self {
+            source: source.lines().map(str::trim).collect::<Vec<_>>().join(" "),
+            expression,
+            context,
+            reads,
+        })
+    }
+
+    /// Whether it can be decided only at the call.
+    pub fn reads_arguments(&self) -> bool {
+        self.reads.args
+    }
+
+    /// The words in it that could be a user's or a group's name.
+    pub fn possible_names(&self) -> impl Iterator<Item = &str> {
+        self.reads.words.iter().filter(|_| self.reads.caller).map(String::as_str)
+    }
+
+    /// A key in the arguments that some servers take for one that the condition names: Go's match
+    /// keys in any case.
+    pub(crate) fn lookalike(&self, shape: &Shape) -> Option<&str> {
+        let mut others = shape.keys.iter().filter(|key| !self.reads.words.contains(*key));
+        others.find_map(|key| self.reads.folded.get(&survey::fold(key))).map(String::as_str)
+    }
+
+    /// The error says why it cannot be evaluated, and may quote an argument.
+    pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, String> {
+        if self.reads.cost(facts.arguments.map(|(_, shape)| shape), facts.caller.groups.len())
+            > MOST_COST
+        {
+            return Err("the arguments are too large for its loops".into());
+        }
+        let mut scope = self.context.new_inner_scope();
+        if let Some((arguments, _)) = facts.arguments {
+            scope.add_variable_from_value("args", arguments.clone());
+        }
+        if self.reads.caller {
+            scope.add_variable_from_value("caller", self.caller(facts.caller));
+        }
+        if self.reads.tool {
+            let tool =
+                [("name", facts.name), ("upstream", facts.upstream), ("kind", facts.kind.name())];
+            scope.add_variable_from_value("tool", HashMap::from(tool));
+        }
+        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expression))) {
+            Ok(Ok(Value::Bool(holds))) => Ok(holds),
+            Ok(Err(error)) => Err(error.to_string()),
+            Ok(Ok(_)) | Err(_) => Err("it is neither true nor false".into()),
+        }
+    }
+
+    fn caller(&self, caller: &Caller) -> HashMap<&'static str, Value> {
+        let [tenant, issuer, user] = caller.user.parts();
+        let mut members = HashMap::from([("tenant", tenant.into()), ("issuer", issuer.into())]);
+        // It could be anyone's name, so a condition on it cannot be evaluated.
+        members.extend((!caller.is_confined).then(|| ("user", user.into())));
+        members.extend(
+            self.reads.words.contains("groups").then(|| ("groups", caller.groups.clone().into())),
+        );
+        members
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}

@@ -1,0 +1,210 @@
+//! Walks a condition once, at load: for mistakes, for what it reads, and for what it can cost. The
+//! cel crate has no budget of its own.
+
+use std::collections::{HashMap, HashSet};
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
+use regex::{Regex, RegexBuilder};
+
+use crate::arguments::Shape;
+
+const DEEPEST: usize = 48;
+const MOST_NESTED_LOOPS: u32 = 2;
+const LARGEST_REGEX: usize = 1 << 20;
+/// None makes much more than it is given.
+const FUNCTIONS: [&str; 16] = [
+    "bool",
+    "contains",
+    "double",
+    "dyn",
+    "endsWith",
+    "indexOf",
+    "int",
+    "lowerAscii",
+    "matches",
+    "size",
+    "startsWith",
+    "string",
+    "trim",
+    "type",
+    "uint",
+    "upperAscii",
+];
+const TYPES: [&str; 8] = ["bool", "double", "int", "list", "map", "null_type", "string", "uint"];
+const MEMBERS: [(&str, &[&str]); 2] =
+    [("caller", &["user", "groups", "tenant", "issuer"]), ("tool", &["name", "upstream", "kind"])];
+
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub(crate) args: bool,
+    pub(crate) caller: bool,
+    pub(crate) tool: bool,
+    /// The fields and strings in it, any of which may name a key.
+    pub(super) words: HashSet<String>,
+    /// Those that do name one, by their folded form.
+    pub(super) folded: HashMap<String, String>,
+    pub(super) patterns: HashMap<String, Regex>,
+    nodes: u64,
+    nested_loops: u32,
+    longest_literal: u64,
+    /// The variables of the loops around the node in hand.
+    bound: Vec<String>,
+}
+
+impl Survey {
+    pub(super) fn of(expression: &IdedExpr) -> Result<Self, String> {
+        let mut survey = Self::default();
+        survey.walk(expression, 0, 0)?;
+        Ok(survey)
+    }
+
+    /// As if every step went over all of the input, in every turn of every loop.
+    pub(super) fn cost(&self, shape: Option<&Shape>, groups: usize) -> u64 {
+        let groups = if self.words.contains("groups") { groups as u64 } else { 0 };
+        let (size, longest) =
+            shape.map_or((0, 0), |shape| (shape.values + shape.bytes / 64, shape.longest));
+        let turns =
+            longest.max(groups).max(self.longest_literal).max(1).saturating_pow(self.nested_loops);
+        self.nodes.saturating_mul(size + groups + 1).saturating_mul(turns)
+    }
+
+    fn walk(&mut self, node: &IdedExpr, depth: usize, loops: u32) -> Result<(), String> {
+        self.nodes += 1;
+        if depth > DEEPEST {
+            return Err(format!("it is nested over {DEEPEST} deep"));
+        }
+        let children: Vec<&IdedExpr> = match &node.expr {
+            Expr::Ident(name) => return self.variable(name),
+            Expr::Literal(_) => {
+                self.words.extend(text(node).map(str::to_owned));
+                Vec::new()
+            }
+            Expr::Select(select) => {
+                self.member(&select.operand, &select.field)?;
+                vec![&select.operand]
+            }
+            Expr::Call(call) => {
+                self.call(call)?;
+                call.target.as_deref().into_iter().chain(&call.args).collect()
+            }
+            Expr::List(list) => list.elements.iter().collect(),
+            Expr::Map(map) => {
+                let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => Some([&entry.key, &entry.value]),
+                    EntryExpr::StructField(_) => None,
+                });
+                entries.flatten().collect()
+            }
+            Expr::Comprehension(each) => return self.comprehension(each, depth + 1, loops),
+            Expr::Struct(_) | Expr::Unspecified => return Err("it builds a message".into()),
+        };
+        self.longest_literal = self.longest_literal.max(children.len() as u64);
+        children.into_iter().try_for_each(|child| self.walk(child, depth + 1, loops))
+    }
+
+    fn variable(&mut self, name: &str) -> Result<(), String> {
+        match name {
+            _ if self.bound.iter().any(|bound| bound == name) || TYPES.contains(&name) => {}
+            "args" => self.args = true,
+            "caller" => self.caller = true,
+            "tool" => self.tool = true,
+            _ => return Err(format!("`{name}` is not one of `args`, `caller` and `tool`")),
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, holder: &IdedExpr, field: &str) -> Result<(), String> {
+        self.words.insert(field.to_owned());
+        let is_holder = |name: &str| matches!(&holder.expr, Expr::Ident(ident) if ident == name && !self.bound.contains(ident));
+        match MEMBERS.iter().find(|(name, _)| is_holder(name)) {
+            Some((name, members)) if !members.contains(&field) => {
+                return Err(format!("`{name}` has only {}", members.join(", ")));
+            }
+            Some(_) => {}
+            None => _ = self.folded.insert(fold(field), field.to_owned()),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, CallExpr { func_name: name, args, .. }: &CallExpr) -> Result<(), String> {
+        if name.starts_with(char::is_alphabetic) && !FUNCTIONS.contains(&name.as_str()) {
+            return Err(format!("`{name}` is not one of the functions {}", FUNCTIONS.join(", ")));
+        }
+        match (name.as_str(), &args[..]) {
+            (operators::INDEX, [holder, key]) | (operators::IN, [key, holder]) => {
+                text(key)
+                    .filter(|_| !is_groups(holder))
+                    .map_or(Ok(()), |key| self.member(holder, key))?;
+            }
+            ("matches", [.., pattern]) => {
+                let pattern =
+                    text(pattern).ok_or("the pattern of `matches` must be written out")?;
+                let compiled = RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build();
+                let why = |error: regex::Error| {
+                    error.to_string().lines().last().unwrap_or_default().to_owned()
+                };
+                self.patterns.insert(pattern.to_owned(), compiled.map_err(why)?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn comprehension(
+        &mut self,
+        each: &ComprehensionExpr,
+        depth: usize,
+        loops: u32,
+    ) -> Result<(), String> {
+        self.nested_loops = self.nested_loops.max(loops + 1);
+        if self.nested_loops > MOST_NESTED_LOOPS {
+            return Err(format!("it has loops more than {MOST_NESTED_LOOPS} deep"));
+        }
+        // A chain of them could double a value again and again.
+        if matches!(&each.accu_init.expr, Expr::List(_) | Expr::Map(_)) && !is_filter(each) {
+            return Err(
+                "`map` is not available; use `all`, `exists`, `exists_one` or `filter`".into()
+            );
+        }
+        self.walk(&each.iter_range, depth, loops)?;
+        let outer = self.bound.len();
+        self.bound
+            .extend([&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2).cloned());
+        [&each.loop_cond, &each.loop_step, &each.result]
+            .into_iter()
+            .try_for_each(|part| self.walk(part, depth, loops + 1))?;
+        self.bound.truncate(outer);
+        Ok(())
+    }
+}
+
+/// Whether each step is `test ? so_far + [item] : so_far`.
+fn is_filter(each: &ComprehensionExpr) -> bool {
+    let second = |node: &'_ IdedExpr| {
+        if let Expr::Call(call) = &node.expr { call.args.get(1).cloned() } else { None }
+    };
+    let added = second(&each.loop_step).as_ref().and_then(second);
+    let is_item =
+        |item: &IdedExpr| matches!(&item.expr, Expr::Ident(name) if *name == each.iter_var);
+    added.is_some_and(
+        |added| matches!(&added.expr, Expr::List(list) if list.elements.iter().all(is_item)),
+    )
+}
+
+fn is_groups(node: &IdedExpr) -> bool {
+    matches!(&node.expr, Expr::Select(select) if select.field == "groups")
+}
+
+fn text(node: &IdedExpr) -> Option<&str> {
+    if let Expr::Literal(LiteralValue::String(text)) = &node.expr {
+        Some(text.inner())
+    } else {
+        None
+    }
+}
+
+/// Through upper case, which also brings the long s and the Kelvin sign to their ASCII letters.
+pub(super) fn fold(key: &str) -> String {
+    key.to_uppercase().to_lowercase()
+}

@@ -1,0 +1,109 @@
+//! What people ask of a policy before it is live.
+
+use crate::{Caller, Condition, Effect, Gate, Kind, Policy, Rule, Target};
+
+impl Policy {
+    /// Every rule, in the order of the files.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// What holds at an upstream for every caller.
+    pub fn gate(&self, upstream: &str) -> Option<&Gate> {
+        Some(&self.upstreams.get(upstream)?.gate)
+    }
+
+    /// The rules at an upstream that name the caller, with the denials first.
+    pub fn rules_for<'a>(
+        &'a self,
+        caller: &Caller,
+        upstream: &str,
+    ) -> impl Iterator<Item = &'a Rule> + use<'a> {
+        let (rights, numbers) =
+            (self.rights(caller), self.upstreams.get(upstream).map(|at| &at.rules));
+        numbers
+            .into_iter()
+            .flatten()
+            .filter(move |&&number| rights.has(number))
+            .map(|&number| &self.rules[number])
+    }
+
+    /// What a call's arguments must meet, in words, which are none if nothing. `None` if the caller
+    /// does not see the target.
+    pub fn terms(&self, caller: &Caller, upstream: &str, kind: Kind, name: &str) -> Option<String> {
+        let permit = self.authorize(caller, upstream, Target::new(kind, name), None).ok()?;
+        let conditions = |effect| {
+            let rules = self
+                .rules_for(caller, upstream)
+                .filter(|rule| rule.effect == effect && rule.covers.has(kind, name, effect));
+            let mut texts: Vec<_> = rules
+                .filter_map(|rule| rule.when.as_ref().filter(|when| when.reads_arguments()))
+                .map(Condition::to_string)
+                .collect();
+            texts.sort();
+            texts.dedup();
+            texts.join(", or ")
+        };
+        let needed = permit
+            .rule()
+            .when
+            .as_ref()
+            .filter(|when| when.reads_arguments())
+            .map(|_| conditions(Effect::Grant));
+        let parts = [("when", needed.unwrap_or_default()), ("unless", conditions(Effect::Denial))];
+        let parts = parts
+            .iter()
+            .filter(|(_, texts)| !texts.is_empty())
+            .map(|(word, texts)| format!("{word} {texts}"));
+        Some(parts.collect::<Vec<_>>().join(", "))
+    }
+
+    /// The rules that do nothing, each with the reason. `tools` gives an upstream's, if they are known.
+    pub fn idle_rules<'a>(
+        &'a self,
+        tools: impl Fn(&str) -> Option<Vec<&'a str>>,
+    ) -> Vec<(&'a Rule, String)> {
+        let why = |(number, rule): (usize, &'a Rule)| {
+            let has_tools_only =
+                !rule.covers.has_any(Kind::Prompt) && !rule.covers.has_any(Kind::Resource);
+            let has_none = |upstream: &String| {
+                tools(upstream).is_some_and(|tools| {
+                    !tools.iter().any(|tool| rule.covers.has(Kind::Tool, tool, rule.effect))
+                })
+            };
+            let why = match self.rules.iter().enumerate().find(|&(other, by)| {
+                other != number && by.shadows(rule) && (other < number || !rule.shadows(by))
+            }) {
+                _ if rule.is_empty() => return None,
+                _ if has_tools_only && rule.upstreams.iter().all(has_none) => {
+                    "this rule matches no tool in the lock file".to_owned()
+                }
+                Some((_, by)) if by.effect == rule.effect => {
+                    format!("this rule is shadowed: {by} already covers all of it")
+                }
+                Some((_, by)) => format!("this grant is shadowed: {by} denies all of it"),
+                None => return None,
+            };
+            Some((rule, why))
+        };
+        self.rules.iter().enumerate().filter_map(why).collect()
+    }
+}
+
+impl Rule {
+    /// Such a rule is warned of where it is read.
+    fn is_empty(&self) -> bool {
+        let names_nobody = self.audience.users.is_empty() && self.audience.groups.is_empty();
+        names_nobody
+            || self.upstreams.is_empty()
+            || !Kind::ALL.into_iter().any(|kind| self.covers.has_any(kind))
+    }
+
+    fn shadows(&self, other: &Self) -> bool {
+        self.when.is_none()
+            && (self.effect == Effect::Denial || other.effect == Effect::Grant)
+            && self.audience.includes(&other.audience)
+            && other.upstreams.iter().all(|upstream| self.upstreams.contains(upstream))
+            && self.covers.includes(&other.covers)
+    }
+}

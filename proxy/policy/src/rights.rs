@@ -1,0 +1,93 @@
+//! Which of a policy's rules name a caller.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwapOption;
+
+use crate::{Caller, Effect, Rule, UserId};
+
+/// Equal for two callers only if policy treats them alike, so that they can share a cached list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rights {
+    policy: u64,
+    /// A bit for each rule.
+    rules: Vec<u64>,
+    /// All that a condition can read of the caller, if one of those rules has such a condition.
+    caller: Option<(UserId, Vec<String>, bool)>,
+}
+
+/// A caller's [`Rights`] under the last policy that was asked, so that a call's cost does not grow
+/// with their groups.
+#[derive(Debug, Default)]
+pub struct Memo(ArcSwapOption<Rights>);
+
+/// A policy's rules, by whom they name.
+#[derive(Debug)]
+pub(crate) struct Index {
+    id: u64,
+    by_group: HashMap<String, Vec<usize>>,
+    by_user: HashMap<String, Vec<usize>>,
+}
+
+impl Clone for Memo {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Rights {
+    pub(crate) fn has(&self, rule: usize) -> bool {
+        self.rules[rule / 64] >> (rule % 64) & 1 == 1
+    }
+}
+
+impl Index {
+    pub(crate) fn new(rules: &[Rule]) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (mut by_group, mut by_user) =
+            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for (number, Rule { audience, .. }) in rules.iter().enumerate() {
+            audience
+                .groups
+                .iter()
+                .for_each(|group| by_group.entry(group.clone()).or_default().push(number));
+            audience
+                .users
+                .iter()
+                .for_each(|user| by_user.entry(user.clone()).or_default().push(number));
+        }
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), by_group, by_user }
+    }
+
+    pub(crate) fn rights(&self, caller: &Caller, rules: &[Rule]) -> Arc<Rights> {
+        if let Some(known) = caller.memo.0.load_full().filter(|known| known.policy == self.id) {
+            return known;
+        }
+        // A confined caller's name could be anyone's: it opens nothing, and still shuts.
+        let by_name = self.by_user.get(caller.user.subject()).into_iter().flatten();
+        let by_name = by_name
+            .filter(|&&number| !caller.is_confined || rules[number].effect == Effect::Denial);
+        let others = caller
+            .groups
+            .iter()
+            .filter_map(|group| self.by_group.get(group))
+            .chain(self.by_user.get("*"))
+            .flatten();
+        let mut rights =
+            Rights { policy: self.id, rules: vec![0; rules.len().div_ceil(64)], caller: None };
+        for &number in by_name.chain(others) {
+            rights.rules[number / 64] |= 1 << (number % 64);
+            if rules[number].when.as_ref().is_some_and(|when| when.reads.caller && !when.reads.args)
+            {
+                rights.caller.get_or_insert_with(|| {
+                    (caller.user.clone(), caller.groups.clone(), caller.is_confined)
+                });
+            }
+        }
+        let rights = Arc::new(rights);
+        caller.memo.0.store(Some(rights.clone()));
+        rights
+    }
+}

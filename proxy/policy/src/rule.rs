@@ -1,0 +1,172 @@
+//! One grant or denial.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::uri::Uri;
+use crate::{Audience, Condition, Globs};
+
+/// One entry of `grants`, `denials` or `access_grants`.
+#[derive(Debug)]
+pub struct Rule {
+    /// What its author calls it.
+    pub name: Option<String>,
+    /// Where it is written.
+    pub place: Place,
+    /// What it does.
+    pub effect: Effect,
+    /// To whom.
+    pub audience: Audience,
+    /// At which upstreams.
+    pub upstreams: Vec<String>,
+    /// For what of theirs.
+    pub covers: Covers,
+    /// On what condition.
+    pub when: Option<Condition>,
+}
+
+/// A line of a file.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    /// As the configuration leads to it.
+    pub file: Arc<str>,
+    /// From 1. 0 stands for the whole file.
+    pub line: u64,
+}
+
+/// What a rule does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// Allows.
+    Grant,
+    /// Refuses, whatever any grant says.
+    Denial,
+}
+
+/// The things that an upstream offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// Tools, by name.
+    Tool,
+    /// Prompts, by name.
+    Prompt,
+    /// Resources and templates, by URI.
+    Resource,
+}
+
+/// The `tools`, `prompts` and `resources` of a rule or a toolset. `None` is everything.
+#[derive(Clone, Debug, Default)]
+pub struct Covers(Option<[Globs; 3]>);
+
+impl Kind {
+    /// Every kind, each at the index of its discriminant.
+    pub const ALL: [Self; 3] = [Self::Tool, Self::Prompt, Self::Resource];
+
+    /// In the singular.
+    pub fn name(self) -> &'static str {
+        ["tool", "prompt", "resource"][self as usize]
+    }
+}
+
+impl Covers {
+    /// With no list it covers all three kinds, and otherwise only what is listed.
+    pub fn new(lists: [Option<Globs>; 3]) -> Self {
+        Self(lists.iter().any(Option::is_some).then(|| lists.map(Option::unwrap_or_default)))
+    }
+
+    /// The patterns for one kind, unless it covers everything.
+    pub fn globs(&self, kind: Kind) -> Option<&Globs> {
+        Some(&self.0.as_ref()?[kind as usize])
+    }
+
+    /// Whether it covers a name or URI. In doubt a grant does not, and a denial does.
+    pub fn has(&self, kind: Kind, name: &str, effect: Effect) -> bool {
+        match kind {
+            Kind::Resource => self.has_all(kind) || self.has_uri(&Uri::new(name), effect),
+            _ => self.globs(kind).is_none_or(|globs| globs.matches(name)),
+        }
+    }
+
+    pub(crate) fn has_uri(&self, uri: &Uri, effect: Effect) -> bool {
+        self.globs(Kind::Resource).filter(|globs| !globs.is_everything()).is_none_or(|globs| {
+            match effect {
+                Effect::Grant => globs.surely_match(uri),
+                Effect::Denial => globs.may_match(uri),
+            }
+        })
+    }
+
+    /// Whether it covers anything of a kind.
+    pub fn has_any(&self, kind: Kind) -> bool {
+        self.globs(kind).is_none_or(|globs| !globs.patterns().is_empty())
+    }
+
+    pub(crate) fn has_all(&self, kind: Kind) -> bool {
+        self.globs(kind).is_none_or(Globs::is_everything)
+    }
+
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let includes = |kind| {
+            self.globs(kind).zip(other.globs(kind)).is_some_and(|(own, other)| own.include(other))
+        };
+        Kind::ALL
+            .into_iter()
+            .all(|kind| self.has_all(kind) || !other.has_any(kind) || includes(kind))
+    }
+}
+
+impl Rule {
+    /// All that it says, in words. Two rules that say the same have the same text.
+    pub fn terms(&self) -> String {
+        let Audience { users, groups } = &self.audience;
+        let users = users
+            .iter()
+            .map(|user| if user == "*" { "everyone".to_owned() } else { format!("user {user}") });
+        let whom: Vec<_> =
+            groups.iter().map(|group| format!("group {group}")).chain(users).collect();
+        let verb = if self.effect == Effect::Grant { "grants" } else { "denies" };
+        let when = self.when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
+        format!(
+            "{verb} {}: {} of {}{when}",
+            whom.join(", "),
+            self.covers,
+            self.upstreams.join(", ")
+        )
+    }
+}
+
+impl fmt::Display for Covers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let listed = |kind: Kind| {
+            Some(format!(
+                "{}s [{}]",
+                kind.name(),
+                self.globs(kind).filter(|_| self.has_any(kind))?.patterns().join(", ")
+            ))
+        };
+        let lists: Vec<_> = Kind::ALL.into_iter().filter_map(listed).collect();
+        match (&self.0, &lists[..]) {
+            (None, _) => f.write_str("everything"),
+            (_, []) => f.write_str("nothing"),
+            _ => f.write_str(&lists.join(" and ")),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.line == 0 {
+            f.write_str(&self.file)
+        } else {
+            write!(f, "{}:{}", self.file, self.line)
+        }
+    }
+}
+
+/// Its place, and its name if it has one.
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.fmt(f)?;
+        self.name.iter().try_for_each(|name| write!(f, " ({name})"))
+    }
+}
