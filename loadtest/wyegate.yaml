@@ -1,4 +1,4 @@
-# A line that ends in "only NAME..." is left out for every other workload.
+# A line that ends in "only NAME..." is left out for every other workload, and "except NAME..." for those.
 workers: 1
 bounds: { parked_calls_per_user: 4000 }
 tls: { cert: tls.crt, key: tls.key } # only call-tls
@@ -9,12 +9,14 @@ limits: # only call-limits call-redis
   - { per: user, rate: 1000000/min } # only call-limits call-redis
   - { per: tenant, rate: 1000000000/day } # only call-limits call-redis
   - { per: upstream, concurrency: 1000 } # only call-limits call-redis
+audit: { path: audit.jsonl } # only call-audit
+policies: [rules.yaml] # only call-policy
 auth:
   api_keys:
-    - { user: load, groups: [load], key: "@KEY@" }
+    - { user: load, groups: [@GROUPS@], key: "@KEY@" }
   issuers: [{ issuer: "@ISSUER@", jwks_url: "@ISSUER@/keys", audiences: [wyegate] }] # only call-jwt
 upstreams:
   fast:
     url: "@URL@"
-    access_grants:
-      - { principal_type: group, principal_id: load, permission: read }
+    access_grants: # except call-policy
+      - { principal_type: group, principal_id: load, permission: read } # except call-policy

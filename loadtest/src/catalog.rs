@@ -9,16 +9,18 @@ use crate::tool::Tool;
 pub(crate) enum Catalog {
     One,
     Thousand,
+    TenThousand,
 }
 
 impl Catalog {
-    pub(crate) const ALL: [Self; 2] = [Self::One, Self::Thousand];
+    pub(crate) const ALL: [Self; 3] = [Self::One, Self::Thousand, Self::TenThousand];
 
     /// Where the upstream serves this catalog.
     pub(crate) fn path(self) -> &'static str {
         match self {
             Self::One => "/one",
             Self::Thousand => "/thousand",
+            Self::TenThousand => "/ten-thousand",
         }
     }
 
@@ -26,19 +28,20 @@ impl Catalog {
     pub(crate) fn tools(self, prefix: &str) -> Vec<Value> {
         match self {
             Self::One => vec![definition(prefix, Tool::Small.name())],
-            Self::Thousand => {
-                thousand_names().iter().map(|name| definition(prefix, name)).collect()
+            Self::Thousand => names(1000).iter().map(|name| definition(prefix, name)).collect(),
+            Self::TenThousand => {
+                names(10_000).iter().map(|name| definition(prefix, name)).collect()
             }
         }
     }
 }
 
 /// Sorted, which puts the callable tools in the middle, where a linear search would show.
-fn thousand_names() -> Vec<String> {
+fn names(count: usize) -> Vec<String> {
     let callable = Tool::ALL.map(|tool| tool.name().to_owned());
     let verbs = ["create", "find", "search", "update"].iter().cycle();
     let others = verbs.enumerate().map(|(number, verb)| format!("{verb}_records_{number}"));
-    let mut names: Vec<_> = callable.into_iter().chain(others).take(1000).collect();
+    let mut names: Vec<_> = callable.into_iter().chain(others).take(count).collect();
     names.sort();
     names
 }

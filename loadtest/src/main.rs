@@ -10,6 +10,7 @@ mod issuer;
 mod nginx;
 mod options;
 mod parked;
+mod policy;
 mod process;
 mod procfs;
 mod proxy;

@@ -10,6 +10,7 @@ use tokio::io::{self, AsyncBufReadExt, BufReader};
 
 use crate::contender::{Endpoint, Setup};
 use crate::http::Connection;
+use crate::policy;
 use crate::process::Process;
 
 /// No secret: it opens only the load test's own upstream, on loopback.
@@ -21,11 +22,13 @@ pub(crate) async fn start(binary: &Path, setup: &Setup<'_>) -> Result<(Process, 
     let config = setup
         .workload
         .own_lines(include_str!("../wyegate.yaml"))
+        .replace("@GROUPS@", &policy::groups(setup.workload))
         .replace("@KEY@", API_KEY)
         .replace("@REDIS@", setup.redis)
         .replace("@ISSUER@", &setup.issuer.url)
         .replace("@URL@", &format!("http://{}{}", setup.upstream, setup.workload.catalog().path()));
     fs::write(&config_path, config)?;
+    policy::write(setup, true)?;
 
     let mut command = Command::new(binary);
     command.args(["serve", "--config"]).arg(config_path).args(["--listen", "127.0.0.1:0"]);

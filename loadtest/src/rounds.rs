@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::process::{self, Process};
 use crate::tls::Tls;
 use crate::workload::Workload;
-use crate::{nginx, parked, procfs, proxy, redis, upstream};
+use crate::{nginx, parked, policy, procfs, proxy, redis, upstream};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const PARKING_TIMEOUT: Duration = Duration::from_secs(120);
@@ -28,6 +28,8 @@ pub(crate) struct Sample {
     pub(crate) requests_per_second: f64,
     /// Resident memory when ready, before any load.
     pub(crate) idle_megabytes: f64,
+    /// After the load, in the workload that has a policy.
+    pub(crate) reload_seconds: Option<f64>,
 }
 
 /// One sample a round, for each workload and contender that ran.
@@ -113,7 +115,17 @@ async fn measure(contender: Contender, setup: &Setup<'_>, options: &Options) -> 
     let cpu = procfs::cpu_time(process.id())?.checked_sub(cpu_before);
     let cpu = cpu.filter(|cpu| !cpu.is_zero()).context("its CPU time did not advance")?;
 
+    let reload = match (setup.workload, contender) {
+        (Workload::CallPolicy, Contender::Proxy) => Some(
+            timeout(START_TIMEOUT, policy::time_reload(&process, &endpoint, setup))
+                .await
+                .context("it did not reload")??,
+        ),
+        _ => None,
+    };
+
     Ok(Sample {
+        reload_seconds: reload.map(|time| time.as_secs_f64()),
         cpu_micros_per_request: cpu.as_secs_f64() * 1e6 / requests,
         requests_per_second: requests / elapsed.as_secs_f64(),
         idle_megabytes: idle_bytes as f64 / 1e6,

@@ -7,11 +7,11 @@ use crate::contender::Contender::{Nginx, Proxy};
 use crate::rounds::{Sample, Samples};
 use crate::spread::Spread;
 use crate::workload::Workload::{
-    self, CallAmongOne, CallAmongThousand, CallJwt, CallLimits, CallRedis,
+    self, CallAmongOne, CallAmongThousand, CallAudit, CallJwt, CallLimits, CallPolicy, CallRedis,
 };
 
 /// A label, a workload, the workload that it is a multiple of, and the target for that.
-const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 4] = [
+const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 6] = [
     // A larger catalog should add nothing to a call. The tenth is an allowance for noise.
     (
         "Small call, 1,000 tools, × 1 tool",
@@ -23,9 +23,12 @@ const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 4] = [
     ("Small call with a JWT, × API key", CallJwt, CallAmongThousand, Some(Target::AtMost(1.1))),
     ("Small call with limits, × none", CallLimits, CallAmongThousand, None),
     ("Redis limits, × in-process limits", CallRedis, CallLimits, Some(Target::AtMost(1.3))),
+    ("1,000 rules, × one rule", CallPolicy, CallAmongThousand, Some(Target::AtMost(1.1))),
+    ("Small call with audit, × none", CallAudit, CallAmongThousand, None),
 ];
 
 const IDLE_MEGABYTES: Target = Target::Under(20.0);
+const RELOAD_SECONDS: Target = Target::Under(1.0);
 const PARKED_KILOBYTES: Target = Target::Under(64.0);
 
 /// The proxy's CPU time as a multiple of nginx's.
@@ -76,6 +79,15 @@ pub(crate) fn figures(samples: &Samples, parked_kilobytes: Option<f64>) -> Vec<F
     workloads
         .filter_map(|&(workload, _)| beside_nginx(samples, workload))
         .chain(comparisons(samples))
+        .chain(
+            Spread::of(samples.values().flatten().filter_map(|sample| sample.reload_seconds)).map(
+                |value| Figure {
+                    label: "Reload of 1,000 rules, seconds".to_owned(),
+                    value,
+                    target: Some(RELOAD_SECONDS),
+                },
+            ),
+        )
         .chain(idle_memory(samples))
         .chain(Spread::of(parked_kilobytes.into_iter()).map(|value| Figure {
             label: "A parked call, KB".to_owned(),

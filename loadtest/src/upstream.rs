@@ -68,7 +68,7 @@ struct Params<'a> {
 /// Every reply that the upstream can give, from just after its id.
 struct Answers {
     discovery: String,
-    lists_by_path: [(&'static str, String); 2],
+    lists_by_path: [(&'static str, String); Catalog::ALL.len()],
     calls_by_name: [(&'static str, String); 3],
 }
 

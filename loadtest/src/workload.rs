@@ -22,6 +22,10 @@ pub(crate) enum Workload {
     CallLimits,
     /// The same call as call-limits, with the limits in Redis.
     CallRedis,
+    /// The same call, with 10,000 tools, 1,000 rules and a caller in 200 groups.
+    CallPolicy,
+    /// The same call as call-1000, with an audit log.
+    CallAudit,
     /// A list of 1,000 tools.
     List,
     /// A call that returns 100 KB of text.
@@ -39,6 +43,8 @@ impl Workload {
             Self::CallTls => "Small call over TLS",
             Self::CallLimits => "Small call with limits",
             Self::CallRedis => "Small call with Redis limits",
+            Self::CallPolicy => "Small call, 1,000 rules",
+            Self::CallAudit => "Small call with audit",
             Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
@@ -48,17 +54,23 @@ impl Workload {
     pub(crate) fn catalog(self) -> Catalog {
         match self {
             Self::CallAmongOne => Catalog::One,
+            Self::CallPolicy => Catalog::TenThousand,
             _ => Catalog::Thousand,
         }
     }
 
-    /// A configuration without the lines that are marked `# only` for another workload.
+    /// A configuration without the lines that are marked as not for this workload.
     pub(crate) fn own_lines(self, config: &str) -> String {
-        let is_own = |line: &&str| match line.split_once("# only ") {
-            Some((_, names)) => {
-                names.split_whitespace().any(|name| Self::from_str(name, false) == Ok(self))
-            }
-            None => true,
+        let is_named = |line: &str, mark| {
+            Some(
+                line.split_once(mark)?
+                    .1
+                    .split_whitespace()
+                    .any(|name| Self::from_str(name, false) == Ok(self)),
+            )
+        };
+        let is_own = |line: &&str| {
+            is_named(line, "# only ") != Some(false) && is_named(line, "# except ") != Some(true)
         };
         config.split_inclusive('\n').filter(is_own).collect()
     }
@@ -71,7 +83,9 @@ impl Workload {
             | Self::CallJwt
             | Self::CallTls
             | Self::CallLimits
-            | Self::CallRedis => Some(Tool::Small),
+            | Self::CallRedis
+            | Self::CallPolicy
+            | Self::CallAudit => Some(Tool::Small),
             Self::List => None,
             Self::Text => Some(Tool::Text),
             Self::Rows => Some(Tool::Rows),
