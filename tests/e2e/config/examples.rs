@@ -17,7 +17,7 @@ fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
 /// Gives each variable that `config` names a value of its own.
 fn with_references(config: &str) -> Setup {
     let names = config.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0);
-    names.fold(with_certificates(Setup::new(config), config), |setup, name| {
+    names.fold(with_files(Setup::new(config), config), |setup, name| {
         match name.strip_prefix("file:") {
             Some("seal.key") => setup.file("seal.key", "A".repeat(43) + "="),
             Some(file) => setup.file(file, "ab".repeat(32)),
@@ -61,6 +61,9 @@ fn as_whole_file(block: &str) -> String {
             let auth = "auth: { api_keys: [{ user: u, key: 0123456789abcdef }] }";
             format!("{auth}\nupstreams:\n  up:\n    command: x\n    {indented}")
         }
+        Some("grants" | "tests") => {
+            format!("auth: {{ api_keys: [{{ user: u, key: 0123456789abcdef }}] }}\n{block}")
+        }
         Some("login" | "issuers") => {
             format!("seal_keys: ['${{file:seal.key}}']\nauth:\n    {indented}")
         }
@@ -68,12 +71,13 @@ fn as_whole_file(block: &str) -> String {
     }
 }
 
-/// Supplies the certificates and keys that `config` names.
-fn with_certificates(setup: Setup, config: &str) -> Setup {
+/// Supplies the certificates, keys and policy files that `config` names.
+fn with_files(setup: Setup, config: &str) -> Setup {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     config.split([' ', ',', '\n']).fold(setup, |setup, word| match word.rsplit_once('.') {
         Some((_, "crt" | "pem")) => setup.file(word, made.cert.pem()),
         Some((_, "key")) => setup.file(word, made.signing_key.serialize_pem()),
+        Some((_, "yaml")) => setup.file(word, ""),
         _ => setup,
     })
 }
