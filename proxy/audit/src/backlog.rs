@@ -26,7 +26,6 @@ pub struct Audit {
     settings: wyegate_config::Audit,
     backlog: Mutex<Backlog>,
     changed: Condvar,
-    /// The last write has failed, or the backlog is full.
     is_stuck: AtomicBool,
 }
 
@@ -37,6 +36,7 @@ struct Backlog {
     taken: usize,
     /// Since the last line that said so.
     lost: u64,
+    lost_in_all: u64,
 }
 
 impl Audit {
@@ -62,7 +62,17 @@ impl Audit {
 
     /// Whether a call must not begin now, because it might go unrecorded.
     pub fn refuses_calls(&self) -> bool {
-        self.settings.refuses && self.is_stuck.load(Ordering::Relaxed)
+        self.settings.refuses && self.is_stuck()
+    }
+
+    /// Whether the last write has failed, or the backlog is full.
+    pub fn is_stuck(&self) -> bool {
+        self.is_stuck.load(Ordering::Relaxed)
+    }
+
+    /// How many lines have been lost since the start.
+    pub fn lost_in_all(&self) -> u64 {
+        self.backlog.lock().lost_in_all
     }
 
     /// Ends a record with its outcome, and has it written.
@@ -84,6 +94,7 @@ impl Audit {
         let mut backlog = self.backlog.lock();
         if backlog.size() >= room {
             backlog.lost += 1;
+            backlog.lost_in_all += 1;
             let lost = backlog.lost;
             drop(backlog);
             if lost.is_power_of_two() {

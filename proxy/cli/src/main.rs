@@ -1,7 +1,10 @@
 //! The `wyegate` binary.
 
 mod check;
+mod first_process;
+mod gauges;
 mod harden;
+mod health;
 mod key;
 mod logging;
 mod output;
@@ -12,11 +15,12 @@ mod revoke;
 mod serve;
 mod summary;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use wyegate_config::{Source, parse_listen};
 use wyegate_upstream::{KEEPER_COMMAND, keep_children};
 
@@ -58,6 +62,10 @@ enum Command {
     Revoke(revoke::Options),
     /// Make an API key or a seal key
     Key(key::Options),
+    /// Ask a running proxy whether it is ready
+    Health(health::Options),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     #[command(name = KEEPER_COMMAND, hide = true)]
     KeepChildren,
 }
@@ -71,6 +79,12 @@ fn main() -> ExitCode {
         Command::Pin(options) => pin::run(&config, options),
         Command::Revoke(options) => revoke::run(&config, options).map(|()| true),
         Command::Key(options) => key::run(options).map(|()| true),
+        Command::Health(options) => health::run(&config, options).map(|()| true),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "wyegate", &mut script);
+            std::io::stdout().write_all(&script).map(|()| true).map_err(Into::into)
+        }
         Command::KeepChildren => {
             keep_children(std::io::stdin().lock());
             Ok(true)

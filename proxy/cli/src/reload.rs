@@ -81,7 +81,8 @@ impl Reloader {
                     ("rejected", vec![error])
                 }
             };
-            this.gateway.services().state.record(outcome, || record.value("errors", errors));
+            wyegate_telemetry::count_reload(outcome);
+            this.gateway.note_load(record, outcome, errors);
         }
     }
 

@@ -10,25 +10,31 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use wyegate_audit::{Audit, Event, Record};
-use wyegate_config::{Config, Front, Inputs, Source};
+use wyegate_config::{Config, Inputs, Source};
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
+use wyegate_telemetry::Telemetry;
 
-use crate::{harden, logging, reload, summary};
+use crate::{first_process, gauges, harden, logging, reload, summary};
 
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn run(path: &Path, listen: Option<SocketAddr>) -> anyhow::Result<()> {
     harden::refuse_inspection()?;
+    if std::process::id() == 1 {
+        std::process::exit(first_process::run()?);
+    }
     harden::allow_many_files();
     let (loaded, inputs) = Source { listen, ..crate::source(path) }.load_after(&Inputs::default());
     let loaded = loaded?;
     logging::start(loaded.config.log);
     let errors = reload::report(&loaded);
+    let telemetry = Telemetry::start(&loaded.config)?;
     let audit =
         runtime(loaded.config.workers)?.block_on(serve(loaded.config, path, inputs, errors))?;
     // After the runtime, with which the calls that have been cut off have ended.
     audit.inspect(|audit| audit.flush());
+    telemetry.stop();
     Ok(())
 }
 
@@ -56,8 +62,7 @@ async fn serve(
     let hangups = signal(SignalKind::hangup()).context("cannot watch for signals")?;
     let tls = TlsServer::load(&config.front.tls)?.map(Arc::new);
     tls.iter().try_for_each(TlsServer::renew_in_background)?;
-    let listener =
-        bind(&config.front).with_context(|| format!("cannot listen on {}", config.front.listen))?;
+    let (listener, admin) = (listen(config.front.listen)?, config.admin.map(listen).transpose()?);
     // The tenants' URLs may depend on a port that the system has only just chosen.
     config.front.listen = listener.local_addr()?;
     let gateway = Arc::new(Gateway::new(&mut config)?);
@@ -74,12 +79,16 @@ async fn serve(
             )
         })?;
     }
-    state.record("applied", || {
-        Record::new(Event::Reload).text("trigger", "start").value("errors", errors)
+    gateway.note_load(Record::new(Event::Reload).text("trigger", "start"), "applied", errors);
+    gauges::register(gateway.clone(), tls.clone());
+    let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
+    _ = admin.map(|admin| {
+        tokio::spawn(wyegate_edge::serve_admin(admin, gateway.clone(), stopping.clone()))
     });
     let front = config.front.clone();
     tracing::info!(
         address = front.listen.to_string(),
+        admin = admin_address.map(|address| address.to_string()),
         version = env!("CARGO_PKG_VERSION"),
         "listening"
     );
@@ -97,11 +106,14 @@ async fn serve(
     Ok(state.audit.clone())
 }
 
-fn bind(front: &Front) -> std::io::Result<TcpListener> {
-    let socket = if front.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(front.listen)?;
-    socket.listen(BACKLOG)
+fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
 }
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {

@@ -37,11 +37,10 @@ fn table(tenant: &Tenant) -> String {
             upstream.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len()),
             "tool",
         );
-        let (state, cause) = match upstream.health() {
-            Health::Starting => ("starting", String::new()),
-            Health::Ready => ("ready", String::new()),
-            Health::Degraded(cause) => ("degraded", cause),
-            Health::Down(cause) => ("down", cause),
+        let (health, state) = (upstream.health(), upstream.health().name());
+        let cause = match &health {
+            Health::Starting | Health::Ready => "",
+            Health::Degraded(cause) | Health::Down(cause) => cause,
         };
         // The cause may quote an upstream, which must not get to steer the terminal.
         let cause = cause.replace(char::is_control, " ");

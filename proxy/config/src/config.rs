@@ -5,16 +5,17 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::SecretBox;
+use url::Url;
 
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
 use crate::{
     Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Inputs, Outbound, Redis, Tenant, auth,
-    lock, tenant, tls,
+    front, lock, tenant, tls,
 };
 
 /// The keys that are read only at the start.
-const FIXED: [&str; 13] = [
+const FIXED: [&str; 15] = [
     "listen",
     "public_url",
     "allowed_origins",
@@ -28,6 +29,8 @@ const FIXED: [&str; 13] = [
     "log",
     "bounds",
     "audit",
+    "admin",
+    "telemetry",
 ];
 
 /// Everything that the proxy runs on.
@@ -50,6 +53,10 @@ pub struct Config {
     pub bounds: Bounds,
     /// Where it records who did what, if anywhere.
     pub audit: Option<Audit>,
+    /// Where it serves metrics and status, if anywhere.
+    pub admin: Option<SocketAddr>,
+    /// The collector that gets its traces and metrics.
+    pub otlp_endpoint: Option<Url>,
     /// The file of approved tools, which need not exist.
     pub lock_file: PathBuf,
     /// The settings that only a restart changes, by key.
@@ -120,6 +127,8 @@ impl Config {
             log: Log::read(&file.log, reader)?,
             bounds: Bounds::read(&file.bounds, file.redis.is_some(), reader)?,
             audit: file.audit.as_ref().map(|audit| Audit::read(audit, reader)).transpose()?,
+            admin: front::address(&file.admin.listen, reader)?,
+            otlp_endpoint: otlp_endpoint(&file.telemetry, reader)?,
             lock_file: lock::path(&file, reader)?,
             fixed: fixed(&file, reader),
             default_tenant: reader.choice(&file.default_tenant, &names)?.map(str::to_owned),
@@ -231,6 +240,18 @@ fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Optio
             "`state_file` does nothing without `auth.login`, or `auth.admins` and `seal_keys`",
         ))
     })
+}
+
+fn otlp_endpoint(file: &file::Telemetry, reader: &Reader) -> Checked<Option<Url>> {
+    reader.optional(
+        &file.otlp_endpoint,
+        "an http:// or https:// URL with no query, such as http://collector:4318",
+        |text| {
+            Url::parse(text)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none())
+        },
+    )
 }
 
 fn seal_key(value: &Value, reader: &Reader) -> Checked<SecretBox<[u8; 32]>> {

@@ -48,6 +48,8 @@ pub(crate) struct File {
     pub(crate) redis: Option<Spanned<Redis>>,
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) audit: Option<Spanned<Audit>>,
+    pub(crate) admin: Admin,
+    pub(crate) telemetry: Telemetry,
     pub(crate) lock_file: Option<Value>,
     pub(crate) workers: Option<Value>,
     pub(crate) seal_keys: Vec<Value>,
@@ -68,6 +70,18 @@ pub(crate) struct File {
     pub(crate) policies: Vec<Spanned<Policy>>,
     pub(crate) toolsets: Named<Toolset>,
     pub(crate) pinning: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Admin {
+    pub(crate) listen: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Telemetry {
+    pub(crate) otlp_endpoint: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,12 +1,14 @@
 //! Where the proxy listens, and the names that it answers to.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use url::Url;
 
 use crate::TlsSite;
 use crate::file::{File, Value};
 use crate::reader::{Checked, Reader};
+
+pub(crate) const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 
 /// The settings of the front door.
 #[derive(Clone, Debug)]
@@ -31,6 +33,14 @@ pub fn parse_listen(text: &str) -> Option<SocketAddr> {
     }
 }
 
+pub(crate) fn address(value: &Option<Value>, reader: &Reader) -> Checked<Option<SocketAddr>> {
+    reader.optional(
+        value,
+        "an address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"",
+        parse_listen,
+    )
+}
+
 impl Front {
     /// The scheme that the proxy itself speaks.
     pub fn scheme(&self) -> &'static str {
@@ -38,8 +48,7 @@ impl Front {
     }
 
     pub(crate) fn read(file: &File, tls: Vec<TlsSite>, reader: &Reader) -> Checked<Self> {
-        let listen = "an address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"";
-        let listen = reader.optional(&file.listen, listen, parse_listen)?;
+        let listen = address(&file.listen, reader)?;
         let public_url =
             "an http or https URL with no user or query, such as https://mcp.example.com";
         let public_url = reader.optional(&file.public_url, public_url, |text| {
@@ -52,7 +61,7 @@ impl Front {
             _ => host(value, reader),
         });
         Ok(Self {
-            listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 8080).into()),
+            listen: listen.unwrap_or(USUAL_ADDRESS),
             public_url,
             tls,
             allowed_origins: origins.collect::<Checked<_>>()?,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::file::File;
 use crate::reader::{Checked, Reader};
-use crate::{Access, Config, Diagnostic, Inputs, tenant};
+use crate::{Access, Config, Diagnostic, Inputs, front, tenant};
 
 /// The version of the file's format. A file that states none has version 1.
 const VERSION: &str = "1";
@@ -46,6 +46,23 @@ impl Source<'_> {
     /// Reads only who may use what in each tenant, which takes no secret.
     pub fn load_access(&self) -> Result<Loaded<Vec<Access>>, Diagnostic> {
         self.read(&RefCell::default(), |mut file, reader| tenant::read_access(&mut file, reader))
+    }
+
+    /// Reads only where the probes are answered, which takes no secret. It prefers the admin port, and
+    /// says whether the port has TLS.
+    pub fn load_probe(&self) -> Result<(SocketAddr, bool), Diagnostic> {
+        let loaded = self.read(&RefCell::default(), |file, reader| {
+            let has_tls =
+                file.tls.is_some() || file.tenants.values().any(|tenant| tenant.tls.is_some());
+            match front::address(&file.admin.listen, reader)? {
+                Some(admin) => Ok((admin, false)),
+                None => Ok((
+                    front::address(&file.listen, reader)?.unwrap_or(front::USUAL_ADDRESS),
+                    has_tls,
+                )),
+            }
+        });
+        Ok(loaded?.config)
     }
 
     fn read<T>(

@@ -2,9 +2,10 @@
 //!
 //! `door` is plain HTTP: connections, guards and routes. `mcp` reads a message and picks its era,
 //! and `modern` or `legacy` turns it into the gateway's terms and back. `oauth` is how clients get
-//! their tokens.
+//! their tokens. `admin_port` is the second door, for metrics and status.
 
 mod admin;
+mod admin_port;
 mod door;
 mod legacy;
 mod mcp;
@@ -15,4 +16,5 @@ mod rejection;
 mod reply;
 mod request;
 
+pub use admin_port::serve_admin;
 pub use door::serve;

@@ -30,7 +30,7 @@ pub(crate) async fn post(
     let claimed = claimed_era(headers);
     let in_session = headers.contains_key(header::SESSION_ID);
     let request = match payload {
-        Payload::One(Message::Request(request)) => Opened::new(request),
+        Payload::One(Message::Request(request)) => Opened::new(request, headers),
         // A modern server has nothing to do with a notification over HTTP.
         Payload::One(_) if !in_session && claimed == Some(Era::Modern) => {
             return Ok(reply::accepted());

@@ -105,6 +105,7 @@ impl Rejection {
             | Self::NoSession
             | Self::BadRevision => (StatusCode::BAD_REQUEST, None),
         };
+        wyegate_telemetry::count_refusal(reason(status));
         tracing::debug!(status = status.as_u16(), cause = self.to_string(), "request rejected");
         let message = match &self {
             Self::Malformed(malformed) => {
@@ -122,5 +123,19 @@ impl Rejection {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
+    }
+}
+
+/// For the count of refusals.
+fn reason(status: StatusCode) -> &'static str {
+    match status {
+        StatusCode::UNAUTHORIZED => "http_unauthenticated",
+        StatusCode::FORBIDDEN => "http_forbidden",
+        StatusCode::NOT_FOUND => "http_not_found",
+        StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => {
+            "http_too_large"
+        }
+        StatusCode::SERVICE_UNAVAILABLE => "http_unavailable",
+        _ => "http_bad_request",
     }
 }

@@ -1,8 +1,12 @@
 //! A client's request with its `_meta` opened.
 
 use http::HeaderMap;
+use wyegate_gateway::Visit;
+use wyegate_telemetry::{Ending, Operation, adopt_headers};
 use wyegate_upstream::{Call, Client};
-use wyegate_wire::{CallKind, Json, Message, Object, Request, RpcError, Text, meta, method};
+use wyegate_wire::{
+    CallKind, Json, ListKind, Message, Object, Request, Revision, RpcError, Text, meta, method,
+};
 
 /// The parameters that the proxy routes on, judges or rewrites.
 const PARAMS: [&str; 9] = [
@@ -25,6 +29,17 @@ const OWN_HOP: [&str; 5] = [
     meta::PROGRESS_TOKEN,
 ];
 
+/// Beside the lists. Any other name is a caller's text, and no label.
+const OWN_METHODS: [&str; 7] = [
+    method::INITIALIZE,
+    method::DISCOVER,
+    method::PING,
+    method::LISTEN,
+    method::SET_LEVEL,
+    method::SUBSCRIBE,
+    method::UNSUBSCRIBE,
+];
+
 pub(crate) struct Opened {
     pub(crate) id: Json,
     pub(crate) method: Text,
@@ -35,20 +50,35 @@ pub(crate) struct Opened {
     pub(crate) flaw: Option<RpcError>,
 }
 
+/// A request in metrics and traces, if there are any.
+pub(crate) struct Observed(Option<Operation>);
+
 /// The token under which a client wants a call's progress, if it does.
 pub(crate) struct ProgressToken(Option<Json>);
 
 impl Opened {
-    pub(crate) fn new(Request { id, method, mut params }: Request) -> Self {
+    pub(crate) fn new(Request { id, method, mut params }: Request, headers: &HeaderMap) -> Self {
         let ambiguous = params.ensure_unambiguous(&PARAMS).err();
-        let (meta, flaw) = match params.take(meta::META).map(|meta| meta.object()) {
+        let (mut meta, flaw) = match params.take(meta::META).map(|meta| meta.object()) {
             Some(None) => {
                 (Object::new(), Some(RpcError::invalid_params("`_meta` must be an object")))
             }
             meta => (meta.flatten().unwrap_or_default(), None),
         };
         let ambiguous = ambiguous.or_else(|| meta.ensure_unambiguous(&OWN_HOP).err());
+        adopt_headers(headers, &mut meta);
         Self { id, method, params, meta, flaw: flaw.or(ambiguous.map(RpcError::invalid_params)) }
+    }
+
+    /// Begins to observe a request that the proxy answers itself.
+    pub(crate) fn observe(&mut self, visit: &Visit, revision: Revision) -> Observed {
+        let lists = ListKind::ALL.map(ListKind::method);
+        let method = OWN_METHODS.into_iter().chain(lists).find(|&known| self.method == known);
+        Observed(visit.observe(
+            method.unwrap_or("_OTHER"),
+            Some((self.id.clone(), revision)),
+            &mut self.meta,
+        ))
     }
 
     /// The request as a call, with nothing left in it of the client's own hop.
@@ -57,12 +87,28 @@ impl Opened {
         kind: CallKind,
         client: Client,
         headers: HeaderMap,
+        revision: Revision,
     ) -> (Call, ProgressToken) {
         let token = self.meta.get(meta::PROGRESS_TOKEN).filter(|token| token.is_token()).cloned();
         self.meta.retain(|key| !OWN_HOP.contains(&key));
         let client = Client { progress: token.is_some(), ..client };
-        let call = Call { meta: self.meta, headers, ..Call::new(kind, self.params, client) };
+        let call = Call {
+            meta: self.meta,
+            headers,
+            origin: Some((self.id, revision)),
+            ..Call::new(kind, self.params, client)
+        };
         (call, ProgressToken(token))
+    }
+}
+
+impl Observed {
+    pub(crate) fn end(self, error: Option<&RpcError>) {
+        let ending = Ending {
+            outcome: error.map_or("ok", |_| "error"),
+            code: error.and_then(RpcError::code),
+        };
+        _ = self.0.map(|operation| operation.end(ending));
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wyegate_audit::{self as audit, Audit, Record, Trace, Verdict};
 use wyegate_policy::{Arguments, Target};
+use wyegate_telemetry::Operation;
 use wyegate_upstream::{Call, Upstream};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Text, method};
 
@@ -24,19 +25,11 @@ pub(crate) struct Trail {
 
 impl Trail {
     pub(crate) fn note(&mut self, event: &Event) {
-        match event {
-            Event::Finished(Ok(result)) if result.get("isError").is_some_and(Json::is_true) => {
-                self.end("tool_error")
-            }
-            Event::Finished(Ok(_)) => self.end("ok"),
-            Event::Finished(Err(refusal)) => self.refuse(refusal),
-            Event::Deferred(result)
-                if result.text("resultType").is_some_and(|kind| kind == "task") =>
-            {
-                self.end("task")
-            }
-            Event::Deferred(_) => self.leave_to_next_round(),
-            Event::Progress(_) | Event::Log(_) | Event::NeedsInput(_) | Event::Withdrawn(_) => {}
+        match (event, event.ending().map(|ending| ending.outcome)) {
+            (Event::Finished(Err(refusal)), _) => self.refuse(refusal),
+            (_, Some("input_required")) => self.leave_to_next_round(),
+            (_, Some(outcome)) => self.end(outcome),
+            (_, None) => {}
         }
     }
 
@@ -82,6 +75,7 @@ impl Visit {
         audit: &Arc<Audit>,
         call: Call,
         era: Era,
+        operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         let (kind, aimed, fresh) = (call.kind, aim(call.kind, &call.params).ok(), Trace::begin());
         let arguments = call.params.get("arguments").cloned();
@@ -100,7 +94,7 @@ impl Visit {
         )));
         let placed = match audit.refuses_calls() {
             true => Err(Refusal::AuditUnavailable),
-            false => Self { trace: Some(trace), ..self.clone() }.place(checked).await,
+            false => Self { trace: Some(trace), ..self.clone() }.place(checked, operation).await,
         };
         let mut relay = placed.inspect_err(|refusal| trail.refuse(refusal))?;
         match kind {
@@ -148,7 +142,8 @@ impl Visit {
     ) {
         self.services().state.record(outcome, || {
             let record =
-                Record::within(self.trace.unwrap_or_else(Trace::begin), audit::Event::Input);
+                Record::within(self.trace.unwrap_or_else(Trace::begin), audit::Event::Input)
+                    .text("trace_id", self.trace_id().as_deref());
             let record = record
                 .by(&self.identity.caller)
                 .text("endpoint", self.endpoint.path())
@@ -158,7 +153,9 @@ impl Visit {
     }
 
     fn begin_record(&self, trace: Trace, method: &str, arguments: Option<&Json>) -> Record {
-        let record = Record::within(trace, audit::Event::Call).by(&self.identity.caller);
+        let record = Record::within(trace, audit::Event::Call)
+            .text("trace_id", self.trace_id().as_deref())
+            .by(&self.identity.caller);
         record
             .text("endpoint", self.endpoint.path())
             .text("method", method)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wyegate_policy::Arguments;
 use wyegate_store::Slots;
+use wyegate_telemetry::Operation;
 use wyegate_upstream::{Call, withhold_answers};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
@@ -27,22 +28,40 @@ pub(crate) struct Checked {
 
 impl Visit {
     /// Starts a call, or takes up one that stopped for input. It may wait for a limit first.
-    pub async fn call(&self, call: Call, era: Era) -> Result<Relay, Refusal> {
-        // A request's body can take long to arrive, and must not be judged by an old policy.
-        let renewed;
-        let visit = if self.is_outdated() {
-            renewed = Box::new(self.renewed().ok_or(Refusal::Withdrawn { may_have_run: false })?);
-            &renewed
-        } else {
-            self
+    pub async fn call(&self, mut call: Call, era: Era) -> Result<Relay, Refusal> {
+        let mut operation = self.observe(call.kind.method(), call.origin.take(), &mut call.meta);
+        let begun = async {
+            // A request's body can take long to arrive, and must not be judged by an old policy.
+            let renewed = self
+                .is_outdated()
+                .then(|| {
+                    self.renewed().map(Box::new).ok_or(Refusal::Withdrawn { may_have_run: false })
+                })
+                .transpose()?;
+            let visit = renewed.as_deref().unwrap_or(self);
+            let traced = visit.traced(&call).map(Box::new);
+            let visit = traced.as_deref().unwrap_or(visit);
+            if let Some(audit) = &visit.services().state.audit {
+                return Box::pin(visit.call_on_record(audit, call, era, operation.as_mut())).await;
+            }
+            let checked = visit.check(call, era).await?;
+            visit.place(checked, operation.as_mut()).await
         };
-        match &visit.services().state.audit {
-            Some(audit) => Box::pin(visit.call_on_record(audit, call, era)).await,
-            None => visit.place(visit.check(call, era).await?).await,
+        match begun.await {
+            Ok(relay) => Ok(relay.observed_by(operation)),
+            Err(refusal) => {
+                _ = operation.map(|operation| operation.end(refusal.ending()));
+                Err(refusal)
+            }
         }
     }
 
-    pub(crate) async fn place(&self, checked: Checked) -> Result<Relay, Refusal> {
+    pub(crate) async fn place(
+        &self,
+        checked: Checked,
+        operation: Option<&mut Operation>,
+    ) -> Result<Relay, Refusal> {
+        operation.into_iter().for_each(|operation| checked.route.describe(operation));
         match &self.services().fleet {
             Some(fleet) if checked.may_belong_elsewhere() => {
                 Box::pin(fleet.place_call(self, checked)).await
@@ -103,11 +122,19 @@ impl Visit {
                     true => Box::pin(self.admit(&permit, upstream, sequel.is_none())).await,
                     false => Ok(Slots::default()),
                 };
-                let work =
-                    slots.and_then(|slots| match upstream.call(&permit, self.session, call) {
-                        Ok(exchange) => Ok(Work { exchange, slots, inputs, _held: held }),
-                        Err(failure) => Err(Refusal::failed(upstream, failure)),
-                    });
+                let work = slots.and_then(|slots| {
+                    let operation = self.observe_upstream(&route, &mut call);
+                    match upstream.call(&permit, self.session, call) {
+                        Ok(exchange) => {
+                            Ok(Work { exchange, slots, inputs, operation, _held: held })
+                        }
+                        Err(failure) => {
+                            let refusal = Refusal::failed(upstream, failure);
+                            _ = operation.map(|operation| operation.end(refusal.ending()));
+                            Err(refusal)
+                        }
+                    }
+                });
                 if let Some(sequel) = sequel.as_ref().filter(|_| work.is_err()) {
                     Box::pin(self.spare_state(sequel)).await;
                 }

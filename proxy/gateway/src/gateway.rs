@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use futures::future::join_all;
 use secrecy::ExposeSecret;
-use wyegate_audit::Audit;
+use wyegate_audit::{Audit, Record};
 use wyegate_auth::Context;
 use wyegate_config::{Bounds, Config, Outbound};
 use wyegate_store::{CryptoFailed, Sealer, Store};
@@ -27,6 +27,17 @@ pub struct Gateway {
     services: Arc<Services>,
     /// An upstream that a reload adds must not take every replica out of service at once.
     has_been_ready: AtomicBool,
+    last_load: ArcSwapOption<Load>,
+}
+
+/// How the start, or a reload, has gone.
+pub struct Load {
+    /// When.
+    pub time: SystemTime,
+    /// `applied` or `rejected`.
+    pub outcome: &'static str,
+    /// Why it was rejected, or which policy files it has done without.
+    pub errors: Vec<String>,
 }
 
 /// What every request may need, whatever its tenant.
@@ -68,6 +79,16 @@ impl StartError {
 }
 
 impl Services {
+    /// How many children are running.
+    pub fn child_count(&self) -> usize {
+        self.supervisor.child_count()
+    }
+
+    /// How many calls wait for their clients.
+    pub fn parked_count(&self) -> usize {
+        self.bounds.parked_calls - self.parked.free()
+    }
+
     /// A revocation that could not be written at the time must not be lost with the process.
     async fn flush(&self) {
         if let Err(error) = self.state.store.flush().await {
@@ -100,7 +121,12 @@ impl Gateway {
             parked: Parked::new(&config.bounds),
         });
         let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None)?);
-        Ok(Self { tenants, services, has_been_ready: AtomicBool::new(false) })
+        Ok(Self {
+            tenants,
+            services,
+            has_been_ready: AtomicBool::new(false),
+            last_load: ArcSwapOption::empty(),
+        })
     }
 
     /// Takes the tenants out of a newer `config`. That can take a while, and changes nothing yet.
@@ -120,6 +146,17 @@ impl Gateway {
         let tenants = Arc::new(tenants);
         tenants.start();
         self.tenants.swap(tenants.clone()).make_way_for(&tenants);
+    }
+
+    /// Keeps the outcome of a load for the status, and ends its audit `record` with it.
+    pub fn note_load(&self, record: Record, outcome: &'static str, errors: Vec<String>) {
+        self.services.state.record(outcome, || record.value("errors", &errors));
+        self.last_load.store(Some(Arc::new(Load { time: SystemTime::now(), outcome, errors })));
+    }
+
+    /// The last that was noted.
+    pub fn last_load(&self) -> Option<Arc<Load>> {
+        self.last_load.load_full()
     }
 
     /// Joins the fleet, starts every upstream's first try and fetches the providers' keys, all in

@@ -14,6 +14,7 @@ mod limits;
 mod list;
 mod listen;
 mod namespace;
+mod observe;
 mod parked;
 mod refusal;
 mod relay;
@@ -27,7 +28,7 @@ mod tenants;
 mod visit;
 
 pub use describe::Description;
-pub use gateway::{Gateway, Services, StartError};
+pub use gateway::{Gateway, Load, Services, StartError};
 pub use input::Denial;
 pub use listen::{Listener, MOST_SUBSCRIPTIONS};
 pub use namespace::{is_read_only, matches_pin, tool_names, unmap};

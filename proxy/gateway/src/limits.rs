@@ -63,6 +63,7 @@ impl Visit {
                     user = self.user().subject(),
                     upstream = upstream.settings().name,
                     limit = name,
+                    trace_id = self.trace_id(),
                     "call limited"
                 );
                 let excess = match measure {

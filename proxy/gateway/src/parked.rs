@@ -74,6 +74,10 @@ impl Parked {
         Ok(())
     }
 
+    pub(crate) fn free(&self) -> usize {
+        self.room.available_permits()
+    }
+
     pub(crate) fn take(&self, user: &UserId, token: Nonce) -> Option<Waiting> {
         let mut users = self.users.lock();
         let own = users.get_mut(user)?;

@@ -1,5 +1,6 @@
 //! A call on its way back, from this replica's link or another's.
 
+use wyegate_telemetry::Operation;
 use wyegate_upstream::NeedsInput;
 use wyegate_wire::{Era, Object, Text};
 
@@ -29,6 +30,7 @@ pub enum Event {
 pub struct Relay {
     place: Place,
     pub(crate) trail: Option<Box<Trail>>,
+    operation: Option<Operation>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is nearly every call")]
@@ -40,17 +42,24 @@ enum Place {
 
 impl Relay {
     pub(crate) fn here(running: Running, era: Era) -> Self {
-        Self { place: Place::Here(running, era), trail: None }
+        Self { place: Place::Here(running, era), trail: None, operation: None }
     }
 
     pub(crate) fn there(forwarded: Forwarded) -> Self {
-        Self { place: Place::There(Box::new(forwarded)), trail: None }
+        Self { place: Place::There(Box::new(forwarded)), trail: None, operation: None }
+    }
+
+    pub(crate) fn observed_by(self, operation: Option<Operation>) -> Self {
+        Self { operation, ..self }
     }
 
     /// Waits for the next event. If the future is dropped, the relay must be too.
     pub async fn next(&mut self) -> Event {
         let event = self.next_event().await;
         self.trail.iter_mut().for_each(|trail| trail.note(&event));
+        if let Some(ending) = self.operation.as_ref().and_then(|_| event.ending()) {
+            _ = self.operation.take().map(|operation| operation.end(ending));
+        }
         event
     }
 

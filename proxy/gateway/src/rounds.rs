@@ -9,10 +9,11 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use wyegate_audit::Trace;
 use wyegate_store::{Key, Nonce, Purpose, ReplicaId};
+use wyegate_telemetry::Ending;
 use wyegate_upstream::{Call, InputRequest, NeedsInput, Suspended};
 use wyegate_wire::{CallKind, InputKind, Json, Object, Text};
 
-use crate::input::{Asker, Inputs, Reservation};
+use crate::input::{Answerer, Asker, Inputs, Reservation};
 use crate::parked::Waiting;
 use crate::route::Route;
 use crate::running::{Running, Work};
@@ -87,13 +88,17 @@ impl Running {
             // The call's own line comes only if the client does.
             Asker::in_call(&visit, &route).record("input_required", "client");
         }
-        let (Work { exchange, mut slots, inputs, _held }, services) = (work, visit.services());
+        let (Work { exchange, mut slots, inputs, operation, _held }, services) =
+            (work, visit.services());
         let (suspended, lifetime) = exchange.suspend();
         let asked = requests.iter().map(|request| (request.key.clone(), request.kind));
         let mut payload =
             Payload { asked: asked.collect(), trace: visit.trace, ..Payload::default() };
         let live = match suspended {
             Suspended::Between { state, answers, rounds } => {
+                _ = operation.map(|operation| {
+                    operation.end(Ending { outcome: "input_required", code: None })
+                });
                 slots.free().await;
                 let (answers, Inputs { tool_rounds, reserved, .. }) =
                     (Some(answers.into()), *inputs.unwrap_or_default());
@@ -103,7 +108,7 @@ impl Running {
             Suspended::Live(exchange) => {
                 (payload.parked, payload.replica) =
                     (true, visit.store().fleet().map(|fleet| fleet.bus().me()));
-                Some(Box::new(Work { exchange: *exchange, slots, inputs, _held }))
+                Some(Box::new(Work { exchange: *exchange, slots, inputs, operation, _held }))
             }
         };
         let payload = serde_json::to_vec(&payload).map_err(Refusal::internal)?;
@@ -260,7 +265,7 @@ impl Sequel {
     /// Only once its round has run, or a state that is spared would give tokens back twice.
     pub(crate) async fn settle(self, asker: &Asker) {
         for (reservation, used) in self.unsettled {
-            asker.settle(reservation, used).await;
+            asker.settle(reservation, used, Answerer::Client).await;
         }
     }
 }

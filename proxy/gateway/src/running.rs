@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use wyegate_store::Slots;
+use wyegate_telemetry::Operation;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
 use wyegate_wire::{CallKind, Code, Json, Object, RpcError, URL_ELICITATION_REQUIRED, meta};
 
@@ -20,6 +21,7 @@ pub(crate) struct Work {
     pub(crate) slots: Slots,
     /// From its first request for input on.
     pub(crate) inputs: Option<Box<Inputs>>,
+    pub(crate) operation: Option<Operation>,
     pub(crate) _held: Option<Arc<Held>>,
 }
 
@@ -82,6 +84,7 @@ impl Running {
                 upstream::Event::Done(result) => Event::Finished(Ok(self.conclude(result))),
                 upstream::Event::Failed(failure) => Event::Finished(self.explain(failure)),
             };
+            self.observe_end(&finished);
             self.work.slots.free().await;
             return finished;
         }
@@ -187,17 +190,28 @@ impl Running {
         let (upstream, method) =
             (&self.route.section.upstream.settings().name, self.method.method());
         let name = (self.route.kind.key() == "name").then_some(self.route.original.as_str());
+        let trace_id = || self.visit.trace_id();
         match failure {
             None | Some(Failure::Error(_)) => {
-                tracing::debug!(tenant, user, upstream, method, name, "call answered")
+                tracing::debug!(
+                    tenant,
+                    user,
+                    upstream,
+                    method,
+                    name,
+                    trace_id = trace_id(),
+                    "call answered"
+                )
             }
             Some(failure) => {
+                self.route.section.upstream.note_error(failure.summary());
                 tracing::warn!(
                     tenant,
                     user,
                     upstream,
                     method,
                     name,
+                    trace_id = trace_id(),
                     cause = failure.summary(),
                     "call failed"
                 );

@@ -123,7 +123,14 @@ impl Tenant {
     /// Lets a caller in at `/mcp`, or at `/mcp/{name}` if that exists for them.
     pub fn visit(self: &Arc<Self>, identity: Arc<Identity>, name: Option<&str>) -> Option<Visit> {
         let endpoint = name.map_or(Some(&self.merged), |name| self.named.get(name))?.clone();
-        let visit = Visit { tenant: self.clone(), endpoint, identity, session: None, trace: None };
+        let visit = Visit {
+            tenant: self.clone(),
+            endpoint,
+            identity,
+            session: None,
+            trace: None,
+            trace_id: None,
+        };
         (name.is_none() || visit.upstreams().next().is_some()).then_some(visit)
     }
 }

@@ -9,6 +9,7 @@ use wyegate_audit::Trace;
 use wyegate_auth::Identity;
 use wyegate_policy::{Arguments, Denied, Permit, Target, UserId};
 use wyegate_store::{CryptoFailed, Nonce, Purpose, Sealed, Store, Unsealed};
+use wyegate_telemetry::TraceId;
 use wyegate_upstream::Upstream;
 
 use crate::endpoint::Endpoint;
@@ -28,6 +29,8 @@ pub struct Visit {
     pub(crate) session: Option<Nonce>,
     /// The call that it is for, if calls are audited.
     pub(crate) trace: Option<Trace>,
+    /// The distributed trace that the call is a part of.
+    pub(crate) trace_id: Option<TraceId>,
 }
 
 impl Visit {

@@ -3,12 +3,14 @@
 mod client;
 mod fetch;
 mod guard;
+mod probe;
 mod server;
 mod trust;
 
 pub use client::{HttpClient, causes, http_client};
 pub use fetch::{FetchError, Fetcher};
 pub use guard::AddressGuard;
+pub use probe::probe;
 pub use rustls::Error as TlsError;
 pub use server::{CertificateError, ClientCertificate, TlsServer, is_about_certificate};
 pub use trust::Trust;

@@ -18,6 +18,8 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use wyegate_config::TlsSite;
 
+use x509_parser::parse_x509_certificate;
+
 use crate::Trust;
 
 /// Contents are compared, which also follows the symlink swap of a Kubernetes Secret.
@@ -40,6 +42,8 @@ struct Site {
 struct Prepared {
     config: Arc<ServerConfig>,
     verifier: Arc<dyn ClientCertVerifier>,
+    /// The earliest in its chain, in Unix seconds.
+    expiry: Option<i64>,
 }
 
 /// A client's certificate, which the handshake has verified.
@@ -128,6 +132,11 @@ impl TlsServer {
         Some(ClientCertificate { tenant: tenant.clone(), der: der.clone() })
     }
 
+    /// Each file that is served, and when it expires in Unix seconds.
+    pub fn expiries(&self) -> impl Iterator<Item = (&Path, i64)> {
+        self.sites.iter().filter_map(|site| Some((&*site.files.cert, site.current.load().expiry?)))
+    }
+
     /// Picks up changed files for as long as the process runs. Open connections are not touched.
     pub fn renew_in_background(self: &Arc<Self>) -> io::Result<()> {
         let server = self.clone();
@@ -198,6 +207,12 @@ impl Contents {
         let key = key
             .map_err(|_| problem(&files.key, "it holds no unencrypted private key in PEM form"))?;
         let chain = certificates(&self.cert, &files.cert)?;
+        let expiry = chain
+            .iter()
+            .filter_map(|der| {
+                Some(parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp())
+            })
+            .min();
         let builder =
             ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = builder.and_then(|builder| {
@@ -211,7 +226,7 @@ impl Contents {
             _ => problem(&files.key, error),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Prepared { config: Arc::new(config), verifier })
+        Ok(Prepared { config: Arc::new(config), verifier, expiry })
     }
 }
 

@@ -1,9 +1,13 @@
 //! A call, in terms that belong to neither era.
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use wyegate_wire::{CallKind, Capabilities, InputKind, Json, Level, Mirrors, Object};
+use wyegate_wire::{
+    CallKind, Capabilities, InputKind, Json, Level, Mirrors, Object, Revision, meta,
+};
+
+const LONGEST_TRACE: usize = 512;
 
 /// What a client asks of one upstream.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -23,6 +27,9 @@ pub struct Call {
     /// How often it has stopped for input in earlier requests of its client's.
     #[serde(skip)]
     pub earlier_rounds: u32,
+    /// The id and revision of its client's request, until a span has taken them.
+    #[serde(skip)]
+    pub origin: Option<(Json, Revision)>,
     /// Who is waiting.
     pub client: Client,
 }
@@ -59,7 +66,22 @@ impl Call {
     /// A call with no `_meta` and no headers.
     pub fn new(kind: CallKind, params: Object, client: Client) -> Self {
         let (meta, headers, mirrors, earlier_rounds) = Default::default();
-        Self { kind, params, meta, headers, mirrors, earlier_rounds, client }
+        Self { kind, params, meta, headers, mirrors, earlier_rounds, origin: None, client }
+    }
+
+    /// Repeats its trace context in headers, for a server that is traced only as HTTP.
+    pub(crate) fn write_trace(&self, headers: &mut HeaderMap) {
+        let value = |key| {
+            HeaderValue::try_from(
+                self.meta.text(key).filter(|text| text.len() <= LONGEST_TRACE)?.as_str(),
+            )
+            .ok()
+        };
+        headers.extend(
+            meta::TRACE
+                .into_iter()
+                .filter_map(|key| Some((HeaderName::from_static(key), value(key)?))),
+        );
     }
 }
 

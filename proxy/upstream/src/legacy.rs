@@ -52,7 +52,11 @@ pub(crate) async fn initialize(channel: &Arc<Channel>) -> Result<Server, Failure
 
 /// A request of the proxy's own.
 pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Object) -> Flight {
-    fly(channel, channel.mint_id(), method, params, Role::Errand)
+    let (id, headers) = (channel.mint_id(), HeaderMap::new());
+    Flight::new(
+        channel,
+        Outgoing { id, method, params, headers, era: Era::Legacy, role: Role::Errand },
+    )
 }
 
 /// A client's call.
@@ -70,30 +74,17 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
     let offered = channel.news.owner.as_ref().map(|_| call.client.capabilities.clone());
     let brings_roots = offered.as_ref().is_some_and(|offered| offered.has(InputKind::Roots))
         && channel.lacks_roots.swap(false, Ordering::Relaxed);
-    let mut flight = fly(
+    let (mut headers, role) =
+        (HeaderMap::new(), Role::Call { offered, gone: call.client.gone.clone() });
+    call.write_trace(&mut headers);
+    let mut flight = Flight::new(
         channel,
-        id,
-        call.kind.method(),
-        params,
-        Role::Call { offered, gone: call.client.gone.clone() },
+        Outgoing { id, method: call.kind.method(), params, headers, era: Era::Legacy, role },
     );
     if brings_roots {
         flight.delay(invite_roots_request(channel.clone()));
     }
     flight
-}
-
-fn fly(
-    channel: &Arc<Channel>,
-    id: u64,
-    method: &'static str,
-    params: Object,
-    role: Role,
-) -> Flight {
-    Flight::new(
-        channel,
-        Outgoing { id, method, params, headers: HeaderMap::new(), era: Era::Legacy, role },
-    )
 }
 
 /// Many servers ask for roots once, after the handshake, when there is no call to carry the

@@ -46,6 +46,7 @@ mod subscription;
 mod supervisor;
 mod transport;
 mod upstream;
+mod vitals;
 mod watch;
 
 pub use call::{Call, Client, Logs};

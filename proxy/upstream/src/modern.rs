@@ -53,6 +53,7 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
 pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
     let mut headers = call.headers.clone();
     headers.reserve(4);
+    call.write_trace(&mut headers);
     call.mirrors.write(&call.params, &mut headers);
     if let Some(name) = call.kind.key().and_then(|key| call.params.text(key)) {
         headers.insert(header::NAME, header::encode(&name));

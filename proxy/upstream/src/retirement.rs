@@ -60,7 +60,6 @@ impl Upstream {
     }
 
     fn has_calls(&self) -> bool {
-        Arc::strong_count(&self.retirement.expected) > 1
-            || self.calls.available_permits() < self.settings().max_calls
+        Arc::strong_count(&self.retirement.expected) > 1 || self.calls_in_progress() > 0
     }
 }

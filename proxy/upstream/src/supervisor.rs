@@ -54,6 +54,11 @@ impl Supervisor {
         &self.catalogs
     }
 
+    /// How many children are running.
+    pub fn child_count(&self) -> usize {
+        self.bounds.children - self.children.free()
+    }
+
     pub(crate) fn has_peers(&self) -> bool {
         self.bulletins.receiver_count() > 0
     }

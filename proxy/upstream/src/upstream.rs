@@ -20,6 +20,7 @@ use crate::link::{Lease, Link, tend};
 use crate::redact::Redactor;
 use crate::retirement::Retirement;
 use crate::site::Site;
+use crate::vitals::Vitals;
 use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor};
 
 /// Sessions that the proxy holds with one upstream.
@@ -50,6 +51,18 @@ pub enum Health {
     Down(String),
 }
 
+impl Health {
+    /// In a word.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Degraded(_) => "degraded",
+            Self::Down(_) => "down",
+        }
+    }
+}
+
 /// One server of one tenant.
 pub struct Upstream {
     pub(crate) site: Arc<Site>,
@@ -62,6 +75,7 @@ pub struct Upstream {
     pub(crate) links: Mutex<HashMap<Owner, Arc<Link>>>,
     pub(crate) calls: Arc<Semaphore>,
     started: Once,
+    pub(crate) vitals: Vitals,
     pub(crate) retirement: Retirement,
 }
 
@@ -88,6 +102,7 @@ impl Upstream {
             adopted: ArcSwapOption::empty(),
             health: watch::Sender::new(Health::Starting),
             started: Once::new(),
+            vitals: Vitals::default(),
             retirement: Retirement::default(),
             own: Link::new(&site, own_owner),
             links: Mutex::default(),
@@ -270,6 +285,9 @@ impl Upstream {
     }
 
     pub(crate) fn set_health(&self, health: Health) {
+        if let Health::Degraded(cause) | Health::Down(cause) = &health {
+            self.note_error(cause.clone());
+        }
         if self.health.send_replace(health.clone()) == health {
             return;
         }

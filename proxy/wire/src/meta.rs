@@ -8,6 +8,8 @@ use crate::Json;
 
 /// The member of `params` and of results that holds the keys below.
 pub const META: &str = "_meta";
+/// W3C trace context, under the same names as in HTTP.
+pub const TRACE: [&str; 2] = ["traceparent", "tracestate"];
 /// The revision of a modern request.
 pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// What a modern client can be asked.

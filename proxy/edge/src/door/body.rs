@@ -9,6 +9,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use http_body::{Frame, SizeHint};
 use tokio::sync::OwnedSemaphorePermit;
+use wyegate_telemetry::OpenStream;
 use wyegate_wire::Rope;
 
 use super::watchdog::Open;
@@ -26,7 +27,7 @@ pub(crate) struct Body {
     /// What is left of the chunk being sent.
     chunk: Bytes,
     ready: Rope,
-    more: Option<BoxStream<'static, Rope>>,
+    more: Option<(BoxStream<'static, Rope>, Option<OpenStream>)>,
     place: Option<OwnedSemaphorePermit>,
     open: Option<Open>,
 }
@@ -37,7 +38,7 @@ impl Body {
     }
 
     pub(crate) fn stream(ropes: BoxStream<'static, Rope>) -> Self {
-        Self { more: Some(ropes), ..Self::default() }
+        Self { more: Some((ropes, OpenStream::count())), ..Self::default() }
     }
 
     pub(super) fn in_place(self, place: OwnedSemaphorePermit) -> Self {
@@ -54,7 +55,7 @@ impl Body {
             match (self.ready.next(), &mut self.more) {
                 (Some(chunk), _) => self.chunk = chunk,
                 (None, None) => return Poll::Ready(None),
-                (None, Some(more)) => match ready!(more.poll_next_unpin(cx)) {
+                (None, Some((more, _))) => match ready!(more.poll_next_unpin(cx)) {
                     Some(rope) => self.ready = rope,
                     None => (self.more, self.place) = (None, None),
                 },

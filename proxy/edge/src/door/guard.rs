@@ -112,6 +112,11 @@ pub(super) fn host_of(authority: &str) -> Cow<'_, str> {
     }
 }
 
+/// Whether a request names this machine, and not a name that has been rebound to it.
+pub(crate) fn names_loopback(uri: &Uri, headers: &HeaderMap) -> bool {
+    authority(uri, headers).is_some_and(|authority| is_loopback(&host_of(authority)))
+}
+
 fn is_loopback(host: &str) -> bool {
     host == "localhost"
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())

@@ -27,7 +27,9 @@ use wyegate_net::TlsServer;
 pub(crate) use self::body::{Body, Response};
 pub(crate) use self::connection::Peer;
 use self::guard::Guard;
+pub(crate) use self::guard::names_loopback;
 pub(crate) use self::read::read_body;
+pub(crate) use self::route::probe;
 use crate::legacy::{self, LiveSessions};
 
 /// Connections past the cap that are being told so, and for how long. More are just closed.
@@ -109,7 +111,7 @@ pub async fn serve(
     }
 }
 
-async fn accept(listener: &TcpListener, admit: impl Fn(TcpStream)) {
+pub(crate) async fn accept(listener: &TcpListener, admit: impl Fn(TcpStream)) {
     loop {
         match listener.accept().await {
             Ok((socket, _)) => admit(socket),

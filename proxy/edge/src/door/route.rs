@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 use wyegate_audit::{Event, Record};
+use wyegate_gateway::Gateway;
 
 use super::path::{Path, Service};
 use super::{Body, Edge, Peer, Response, cors, guard};
@@ -21,7 +22,9 @@ pub(super) fn is_probe(path: &str) -> bool {
 pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     if is_probe(head.uri.path()) {
-        return probe(&peer.edge, &head).unwrap_or_else(Rejection::into_response);
+        let Edge { gateway, is_stopping, .. } = &*peer.edge;
+        return probe(gateway, is_stopping.load(Relaxed), &head)
+            .unwrap_or_else(Rejection::into_response);
     }
     let served = match head.method {
         Method::OPTIONS => Ok(cors::preflight(&head.headers)),
@@ -89,15 +92,17 @@ async fn serve_mcp(
     }
 }
 
-fn probe(edge: &Edge, head: &Parts) -> Result<Response, Rejection> {
+pub(crate) fn probe(
+    gateway: &Gateway,
+    is_stopping: bool,
+    head: &Parts,
+) -> Result<Response, Rejection> {
     if !matches!(head.method, Method::GET | Method::HEAD) {
         return Err(Rejection::MethodNotAllowed("GET, HEAD"));
     }
     let (status, text) = match head.uri.path() {
-        "/readyz" if edge.is_stopping.load(Relaxed) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
-        }
-        "/readyz" if !edge.gateway.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        "/readyz" if is_stopping => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        "/readyz" if !gateway.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
         _ => (StatusCode::OK, "ok\n"),
     };
     Ok(crate::reply::with_type(status, "text/plain", Body::whole(text.into())))

@@ -51,7 +51,7 @@ pub(super) fn messages(
         ..Client::default()
     };
     let (id, live) = (request.id.clone(), session.live.clone());
-    let (forwarded, token) = request.into_call(kind, client, HeaderMap::new());
+    let (forwarded, token) = request.into_call(kind, client, HeaderMap::new(), session.revision);
     let mut call = Box::new(Call {
         ticket: live.begin_call(id.clone()),
         id,

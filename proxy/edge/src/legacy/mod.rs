@@ -28,12 +28,19 @@ use crate::rejection::Rejection;
 use crate::reply::{self, Accept, Messages};
 use crate::request::Opened;
 
-pub(crate) async fn initialize(visit: &Visit, request: Opened, accept: Accept) -> Response {
-    let (id, revision) = match Session::begin(visit, &request.params) {
+pub(crate) async fn initialize(visit: &Visit, mut request: Opened, accept: Accept) -> Response {
+    let begun = Session::begin(visit, &request.params);
+    let observed = request
+        .observe(visit, begun.as_ref().map_or(Revision::LATEST_LEGACY, |(_, revision)| *revision));
+    let (id, revision) = match begun {
         Ok(begun) => begun,
-        Err(error) => return accept.one(StatusCode::OK, Message::response(request.id, Err(error))),
+        Err(error) => {
+            observed.end(Some(&error));
+            return accept.one(StatusCode::OK, Message::response(request.id, Err(error)));
+        }
     };
     let description = visit.describe(Era::Legacy).await;
+    observed.end(None);
     let mut result = Object::new()
         .with("protocolVersion", revision.name())
         .with("capabilities", description.capabilities)
@@ -73,7 +80,7 @@ pub(crate) async fn post(
     let mut requests = Vec::new();
     for message in payload.into_messages() {
         match message {
-            Message::Request(request) => requests.push(Opened::new(request)),
+            Message::Request(request) => requests.push(Opened::new(request, headers)),
             Message::Notification(notification) => note(&session, &notification).await,
             Message::Response(response) => session.answer(response.id, response.outcome).await?,
         }
@@ -100,12 +107,15 @@ fn dispatch(session: Session, request: Opened, accept: Accept) -> Messages {
     match CallKind::of(&request.method).filter(|kind| request.flaw.is_none() && !kind.is_of_task())
     {
         Some(kind) => call::messages(session, kind, request, accept),
-        None => {
-            async move { Message::response(request.id.clone(), answer(&session, request).await) }
-                .into_stream()
-                .boxed()
-        }
+        None => answer_observed(session, request).into_stream().boxed(),
     }
+}
+
+async fn answer_observed(session: Session, mut request: Opened) -> Message {
+    let (id, observed) = (request.id.clone(), request.observe(&session.visit, session.revision));
+    let outcome = answer(&session, request).await;
+    observed.end(outcome.as_ref().err());
+    Message::response(id, outcome)
 }
 
 /// The methods that the proxy answers itself.

@@ -20,7 +20,7 @@ pub(crate) async fn respond(
     edge: &Edge,
     visit: Visit,
     headers: &HeaderMap,
-    request: Opened,
+    mut request: Opened,
     accept: Accept,
 ) -> Response {
     let id = request.id.clone();
@@ -31,9 +31,11 @@ pub(crate) async fn respond(
         }
     };
     if let Some(kind) = CallKind::of(&request.method) {
-        let (call, token) = request.into_call(kind, client, envelope::mirrored_params(headers));
+        let (call, token) =
+            request.into_call(kind, client, envelope::mirrored_params(headers), Revision::MODERN);
         return accept.reply(call::messages(id, visit, call, token), status).await;
     }
+    let observed = request.observe(&visit, Revision::MODERN);
     let outcome = match (ListKind::of(&request.method), &*request.method) {
         (Some(kind), _) => visit
             .list(kind, &request.params, Era::Modern)
@@ -43,17 +45,20 @@ pub(crate) async fn respond(
         (_, method::DISCOVER) => Ok(uncacheable(Box::pin(discover(&visit)).await)),
         (_, method::LISTEN) => {
             match Box::pin(listen::open(edge, visit, request, client, accept)).await {
-                Ok(response) => return response,
+                Ok(response) => {
+                    observed.end(None);
+                    return response;
+                }
                 Err(error) => Err(error),
             }
         }
         _ => {
-            return accept.one(
-                StatusCode::NOT_FOUND,
-                Message::response(id, Err(RpcError::method_not_found())),
-            );
+            let error = RpcError::method_not_found();
+            observed.end(Some(&error));
+            return accept.one(StatusCode::NOT_FOUND, Message::response(id, Err(error)));
         }
     };
+    observed.end(outcome.as_ref().err());
     let response = complete(id, outcome);
     accept.one(status(&response), response)
 }

@@ -46,6 +46,7 @@ async fn begin(
     errand: Errand,
 ) -> Result<Option<Relay>, Refusal> {
     let visit = errand.guest.enter(gateway).ok_or_else(Refusal::of_other_configuration)?;
+    let visit = visit.traced(&errand.call).unwrap_or(visit);
     let checked = visit.check(errand.call, errand.era).await?;
     if checked.state.as_ref().is_some_and(|state| state.parked_at().is_some()) {
         return visit.call_here(checked, None).await.map(Some);

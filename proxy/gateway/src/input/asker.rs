@@ -66,7 +66,7 @@ impl Asker {
     }
 
     pub(crate) fn record_relay(&self, kind: InputKind, to: Answerer) {
-        self.record(kind.method(), if matches!(to, Answerer::Client) { "client" } else { "model" });
+        self.record(kind.method(), to.name());
     }
 
     pub(crate) fn record(&self, method: &str, outcome: &str) {
@@ -82,8 +82,9 @@ impl Asker {
     ) -> Result<Granted, Denial> {
         let answerer =
             self.vet(request, client, tool_rounds).map_err(|why| self.deny(request.kind, why))?;
-        let is_budgeted = request.kind == InputKind::Sampling && self.has_budget();
-        Ok(Granted { answerer, reservation: is_budgeted.then(|| Reservation::of(&request.params)) })
+        let is_counted = request.kind == InputKind::Sampling
+            && (wyegate_telemetry::is_on() || self.has_budget());
+        Ok(Granted { answerer, reservation: is_counted.then(|| Reservation::of(&request.params)) })
     }
 
     pub(crate) async fn pay(&self, samplings: usize, grants: &[Granted]) -> Result<(), Denial> {
@@ -111,6 +112,7 @@ impl Asker {
                 self.settle(
                     reservation,
                     outcome.as_ref().map_or(0, |result| reservation.used_by(result)),
+                    Answerer::Client,
                 )
                 .await;
                 request.answer(outcome);
@@ -145,7 +147,7 @@ impl Asker {
         params: &Object,
         reservation: Option<Reservation>,
     ) -> Result<Object, Denial> {
-        let model = &self.visit.tenant.models[model];
+        let (answerer, model) = (Answerer::Model(model), &self.visit.tenant.models[model]);
         let completed = async { model.complete(&Prompt::read(params)?).await }.await;
         let completed = completed.map(|completion| (completion.to_result(), completion.tokens));
         if let Some(reservation) = reservation {
@@ -154,7 +156,7 @@ impl Asker {
                 Err(error) if error.may_have_run() => reservation.total(),
                 Err(_) => 0,
             };
-            self.settle(reservation, used).await;
+            self.settle(reservation, used, answerer).await;
         }
         let failed =
             |error| Why::Unavailable(format!("the fallback model `{}` {error}", model.name()));
@@ -179,6 +181,7 @@ impl Asker {
             tenant,
             user,
             upstream = denial.upstream,
+            trace_id = self.visit.trace_id(),
             cause = denial.to_string(),
             "request for input refused"
         );

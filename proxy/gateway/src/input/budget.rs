@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use wyegate_model::blocks;
 use wyegate_policy::{Limit, Measure, Rate};
 use wyegate_store::{Amount, Charge, Name, NotAdmitted};
+use wyegate_telemetry::count_tokens;
 use wyegate_wire::{InputKind, Json, Object};
 
 use super::denial::Why;
-use super::{Asker, Denial};
+use super::{Answerer, Asker, Denial};
 use crate::Wait;
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -63,7 +64,7 @@ fn estimate(bytes: usize, outer: impl Iterator<Item = Object>) -> u64 {
 }
 
 impl Asker {
-    pub(super) fn has_budget(&self) -> bool {
+    pub(crate) fn has_budget(&self) -> bool {
         !self.budgets(0).is_empty()
     }
 
@@ -130,10 +131,16 @@ impl Asker {
     }
 
     /// Turns a reservation into a charge of the tokens `used`.
-    pub(crate) async fn settle(&self, reservation: Reservation, used: u64) {
+    pub(crate) async fn settle(&self, reservation: Reservation, used: u64, by: Answerer) {
         // A server's count is believed only so far that it cannot close a budget for ever.
         let [used, reserved] = [used.min(u32::MAX.into()), reservation.total()]
             .map(|tokens| i64::try_from(tokens).unwrap_or(i64::MAX));
+        count_tokens(
+            self.visit.tenant.name(),
+            &self.upstream.settings().name,
+            by.name(),
+            used.unsigned_abs(),
+        );
         let charges: Vec<_> =
             self.budgets(used - reserved).into_iter().map(|(_, charge)| charge).collect();
         self.visit.store().limiter().adjust(self.visit.tenant.name(), charges).await;

@@ -35,6 +35,12 @@ pub(crate) enum Answerer {
     Model(usize),
 }
 
+impl Answerer {
+    pub(super) fn name(self) -> &'static str {
+        if matches!(self, Self::Client) { "client" } else { "model" }
+    }
+}
+
 impl Asker {
     /// Rewrites the request as its answerer is to get it.
     pub(super) fn vet(

@@ -86,7 +86,8 @@ impl Deputy {
         let granted = self.asker().judge(request, client, &mut 0)?;
         let answerer = granted.answerer;
         let settings = self.route.section.upstream.settings();
-        let is_free = matches!(granted, Granted { answerer: Answerer::Client, reservation: None })
+        let is_free = matches!(answerer, Answerer::Client)
+            && !self.asker().has_budget()
             && settings.sampling.as_ref().is_none_or(|sampling| sampling.max_rpm.is_none());
         if request.kind == InputKind::Sampling && !is_free {
             // In a task, or a client that hangs up would leave the request claimed and unanswered.

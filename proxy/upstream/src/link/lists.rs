@@ -53,6 +53,7 @@ impl<'a> Lists<'a> {
         connection: &Connection,
         deadline: Instant,
     ) -> Result<(), Failure> {
+        let began = Instant::now();
         let fetched = fetch::catalog(
             connection,
             &Topic::ALL,
@@ -63,6 +64,7 @@ impl<'a> Lists<'a> {
         if let Some((ListKind::Tools, failure)) = fetched.failures.first() {
             return Err(failure.clone());
         }
+        self.upstream.note_latency(began.elapsed());
         self.publish(fetched, &Topic::ALL, &[]);
         Ok(())
     }

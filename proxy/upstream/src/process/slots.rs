@@ -43,6 +43,10 @@ impl Slots {
             .ok_or_else(|| Failure::Busy(self.refusal.into()))
     }
 
+    pub(crate) fn free(&self) -> usize {
+        self.free.available_permits()
+    }
+
     /// Resolves when somebody has found no place free.
     pub(crate) async fn wanted(&self) {
         self.wanted.notified().await;

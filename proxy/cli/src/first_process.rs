@@ -1,0 +1,45 @@
+//! Being a container's first process.
+//!
+//! That inherits every orphan, such as the server behind an `npx` that has been ended, and each
+//! stays a zombie until it is waited for. Waiting for any child would take the proxy's own from
+//! under it. So the first process does nothing else, and the proxy is its child.
+
+use std::process::Command;
+
+use anyhow::Context;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Runs the same command line again, passes it the signals, and returns its exit code.
+pub(crate) fn run() -> anyhow::Result<i32> {
+    crate::serve::runtime(Some(1))?.block_on(async {
+        let [terminate, interrupt, hangup, exit] = [
+            SignalKind::terminate(),
+            SignalKind::interrupt(),
+            SignalKind::hangup(),
+            SignalKind::child(),
+        ]
+        .map(signal);
+        let (mut terminate, mut interrupt, mut hangup, mut exit) =
+            (terminate?, interrupt?, hangup?, exit?);
+        let proxy =
+            Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).spawn();
+        let proxy = Pid::from_child(&proxy.context("cannot start the proxy")?);
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => kill_process(proxy, Signal::TERM)?,
+                _ = interrupt.recv() => kill_process(proxy, Signal::INT)?,
+                _ = hangup.recv() => kill_process(proxy, Signal::HUP)?,
+                _ = exit.recv() => {}
+            }
+            while let Some((ended, status)) = wait(WaitOptions::NOHANG)? {
+                if ended == proxy {
+                    return Ok(status
+                        .exit_status()
+                        .or(status.terminating_signal().map(|signal| 128 + signal))
+                        .unwrap_or(1));
+                }
+            }
+        }
+    })
+}

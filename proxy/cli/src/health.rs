@@ -1,0 +1,62 @@
+//! `wyegate health`, for where there is no shell or curl.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::Args;
+use serde_json::json;
+use url::Url;
+
+use crate::output;
+
+const TIME: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Where the proxy is [default: its admin port or else its own, from the configuration]
+    #[arg(long)]
+    url: Option<Url>,
+    /// Ask only whether it runs, and not whether it is ready
+    #[arg(long)]
+    live: bool,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
+    // It runs beside the proxy's children, with the proxy's environment.
+    crate::harden::refuse_inspection()?;
+    let url = options.url.clone().map_or_else(|| own_url(config), Ok)?.join(if options.live {
+        "/healthz"
+    } else {
+        "/readyz"
+    })?;
+    let ask = async {
+        let status = tokio::time::timeout(TIME, wyegate_net::probe(url.as_str().parse()?)).await;
+        let status = status.map_err(|_| anyhow!("no answer came within {TIME:?}"))??;
+        ensure!(status.is_success(), "it answered {status}");
+        Ok(())
+    };
+    let health = crate::serve::runtime(Some(1))?.block_on(ask);
+    if options.json {
+        output::json(
+            &json!({ "healthy": health.is_ok(), "url": url.as_str(), "error": health.as_ref().err().map(ToString::to_string) }),
+        );
+    } else if health.is_ok() {
+        output::line("ok");
+    }
+    health.with_context(|| format!("{url} is not well"))
+}
+
+fn own_url(config: &Path) -> anyhow::Result<Url> {
+    let (mut address, has_tls) = crate::source(config).load_probe()?;
+    match address.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(ip) if ip.is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    Ok(format!("{}://{address}", if has_tls { "https" } else { "http" }).parse()?)
+}

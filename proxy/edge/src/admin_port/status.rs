@@ -1,0 +1,41 @@
+//! `/status`.
+
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+use wyegate_gateway::Gateway;
+use wyegate_upstream::Upstream;
+use wyegate_wire::ListKind;
+
+pub(super) fn of(gateway: &Gateway, is_stopping: bool) -> Value {
+    let tenants = gateway.tenants().into_iter().map(|tenant| {
+        let upstreams: Value =
+            tenant.upstreams().iter().map(|upstream| describe(upstream)).collect();
+        json!({ "name": tenant.name(), "upstreams": upstreams })
+    });
+    let fleet = gateway.services().state.store.fleet();
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "ready": gateway.is_ready() && !is_stopping,
+        "redis": fleet.map(|fleet| json!({ "up": fleet.is_up(), "replicas": fleet.bus().size() })),
+        "config": gateway.last_load().map(|load| json!({ "time": time(load.time), "outcome": load.outcome, "errors": load.errors })),
+        "tenants": tenants.collect::<Value>(),
+    })
+}
+
+fn describe(upstream: &Upstream) -> Value {
+    let catalog = upstream.catalog();
+    json!({
+        "name": upstream.settings().name,
+        "state": upstream.health().name(),
+        "protocol": catalog.as_ref().map(|catalog| catalog.server().revision.name()),
+        "tools": catalog.map_or(0, |catalog| catalog.list(ListKind::Tools).len()),
+        "calls": upstream.calls_in_progress(),
+        "latency_ms": upstream.latency().map(|latency| latency.as_micros() as f64 / 1000.0),
+        "last_error": upstream.last_error().map(|(when, cause)| json!({ "time": time(when), "cause": cause })),
+    })
+}
+
+fn time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}

@@ -1,0 +1,64 @@
+//! W3C trace context, which MCP carries in `_meta`.
+
+use http::HeaderMap;
+use opentelemetry::propagation::{Extractor, TextMapPropagator};
+use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry::{Context, TraceId};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use wyegate_wire::{Object, Text, meta};
+
+/// What the standard asks to be passed on of either.
+const LONGEST: usize = 512;
+
+struct Carrier([Option<Text>; 2]);
+
+impl Extractor for Carrier {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.0[meta::TRACE.iter().position(|own| *own == key)?]
+            .as_deref()
+            .filter(|text| text.len() <= LONGEST)
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        meta::TRACE.to_vec()
+    }
+}
+
+impl Carrier {
+    fn parent(&self) -> Option<Context> {
+        self.0[0].as_ref()?;
+        Some(TraceContextPropagator::new().extract_with_context(&Context::new(), self))
+            .filter(Context::has_active_span)
+    }
+}
+
+pub(crate) fn parent(meta: &Object) -> Option<Context> {
+    Carrier(meta::TRACE.map(|key| meta.text(key))).parent()
+}
+
+/// The trace that a request belongs to, if it names one.
+pub fn trace_id(meta: &Object) -> Option<TraceId> {
+    Some(parent(meta)?.span().span_context().trace_id())
+}
+
+/// Takes the context from the HTTP headers, unless the request has one of its own.
+pub fn adopt_headers(headers: &HeaderMap, meta: &mut Object) {
+    if headers.contains_key(meta::TRACE[0]) && parent(meta).is_none() {
+        let carrier = Carrier(meta::TRACE.map(|key| Some(headers.get(key)?.to_str().ok()?.into())));
+        carrier.parent().inspect(|parent| inject(parent.span().span_context(), meta));
+    }
+}
+
+pub(crate) fn inject(span: &SpanContext, meta: &mut Object) {
+    let [parent, state] = meta::TRACE;
+    meta.set(
+        parent,
+        format!("00-{}-{}-{:02x}", span.trace_id(), span.span_id(), span.trace_flags()).as_str(),
+    );
+    meta.set_or_remove(
+        state,
+        Some(span.trace_state().header())
+            .filter(|state| !state.is_empty())
+            .map(|state| state.as_str().into()),
+    );
+}

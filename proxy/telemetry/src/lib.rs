@@ -1,0 +1,18 @@
+//! Metrics and traces, for Prometheus and over OTLP.
+//!
+//! Like the log, they belong to the process: until [`Telemetry::start`] has run, and after it if
+//! nothing is configured, every function here does nothing. No label takes a caller's text.
+
+mod collector;
+mod context;
+mod instruments;
+mod operation;
+mod start;
+
+pub use context::{adopt_headers, trace_id};
+pub use instruments::{
+    Gauges, OpenStream, Report, count_refusal, count_reload, count_tokens, is_on,
+};
+pub use opentelemetry::TraceId;
+pub use operation::{Ending, Operation, Side};
+pub use start::{Telemetry, TelemetryError, scrape};
