@@ -52,6 +52,8 @@ pub struct Bus {
     acceptors: Mutex<HashMap<&'static str, mpsc::Sender<Pipe>>>,
     receipts: Mutex<HashMap<u64, Arc<Semaphore>>>,
     last_receipt: AtomicU64,
+    /// Whether each channel has lately brought back a message of this replica's own.
+    echoes: watch::Sender<[bool; 2]>,
 }
 
 /// The receipts for one frame, a permit each.
@@ -81,6 +83,7 @@ impl Bus {
             acceptors,
             receipts,
             last_receipt,
+            echoes: watch::Sender::default(),
         };
         Ok((Arc::new(bus), Outbox::new(queue)))
     }
@@ -113,6 +116,7 @@ impl Bus {
 
     /// Introduces this replica, and returns when the others have answered.
     pub(crate) async fn join(&self) {
+        _ = self.echoes.subscribe().wait_for(|echoes| *echoes == [true; 2]).await;
         self.broadcast(Frame::Joined, Bytes::new(), usize::MAX).await;
         self.peers.settle();
     }

@@ -14,6 +14,7 @@ use super::{Bus, Letter, Pipe, ReplicaId, Undelivered};
 use crate::Nonce;
 use crate::shared::Link;
 
+const MOST_MISSED_ECHOES: u32 = 3;
 const BATCH: usize = 64;
 /// Frames that do not open are logged once in so many.
 const COMPLAIN_EVERY: u64 = 1000;
@@ -51,6 +52,7 @@ impl Bus {
             () = self.send_all(link, outbox) => {}
             () = self.receive_all(received) => {}
             () = self.keep_in_touch() => {}
+            () = self.hear_itself() => link.fail("a subscription of the bus has been lost"),
         }
     }
 
@@ -60,6 +62,7 @@ impl Bus {
             _ = unsent.reached.map(|reached| reached.send(Err(Undelivered::Surely)));
         }
         self.pipes.lock().values().for_each(|end| end.closed.cancel());
+        self.echoes.send_replace([false; 2]);
     }
 
     async fn send_all(&self, link: &Link, outbox: &mut Outbox) {
@@ -95,8 +98,19 @@ impl Bus {
             self.peers.tick().into_iter().for_each(|gone| self.break_pipes_with(gone));
             let living = self.peers.living.borrow().clone();
             living.into_iter().for_each(|peer| self.post(Some(peer), Frame::Alive));
-            // For any that has taken this one for gone, or the other way round.
-            self.post(None, Frame::Alive);
+        }
+    }
+
+    /// Returns once a channel no longer brings back what is sent on it. A Cluster's client can
+    /// replace a connection, and lose its subscription, without a word.
+    async fn hear_itself(&self) {
+        let mut misses = 0;
+        while misses < MOST_MISSED_ECHOES {
+            // The one to all is also for any that has taken this replica for gone.
+            let send = |to| self.publish(to, None, Frame::Alive, Bytes::new());
+            _ = tokio::join!(send(None), send(Some(self.me)));
+            sleep(Duration::from_secs(1)).await;
+            misses = if self.echoes.send_replace([false; 2]) == [true; 2] { 0 } else { misses + 1 };
         }
     }
 
@@ -108,6 +122,11 @@ impl Bus {
                     if head.from != self.me && self.peers.hear(head.from, head.number) =>
                 {
                     self.receive(head, body);
+                }
+                Some((head, _)) if head.from == self.me => {
+                    self.echoes.send_modify(|echoes| {
+                        echoes[usize::from(channel == self.channel(None))] = true
+                    });
                 }
                 Some(_) => {}
                 None if unopened % COMPLAIN_EVERY == 0 => {
