@@ -9,6 +9,7 @@ limits: # only call-limits call-redis
   - { per: user, rate: 1000000/min } # only call-limits call-redis
   - { per: tenant, rate: 1000000000/day } # only call-limits call-redis
   - { per: upstream, concurrency: 1000 } # only call-limits call-redis
+admin: { listen: "127.0.0.1:0" } # only call-metrics
 audit: { path: audit.jsonl } # only call-audit
 policies: [rules.yaml] # only call-policy
 auth:

@@ -7,13 +7,22 @@ use crate::targets::Figure;
 /// Prints what each workload cost each contender.
 pub(crate) fn print_costs(samples: &Samples) {
     println!("\nMedians, with the lowest and the highest in brackets.\n");
-    print_row(["Workload", "CPU µs per request", "Requests per second"]);
+    print_row([
+        "Workload",
+        "CPU µs per request",
+        &format!("{:<28} MB after it", "Requests per second"),
+    ]);
     for ((workload, contender), rounds) in samples {
         let cpu = Spread::of(rounds.iter().map(|sample| sample.cpu_micros_per_request));
         let rate = Spread::of(rounds.iter().map(|sample| sample.requests_per_second));
-        if let (Some(cpu), Some(rate)) = (cpu, rate) {
+        let memory = Spread::of(rounds.iter().map(|sample| sample.loaded_megabytes));
+        if let (Some(cpu), Some(rate), Some(memory)) = (cpu, rate, memory) {
             let label = format!("{}: {}", workload.label(), contender.label());
-            print_row([&label, &format!("{cpu:.1}"), &format!("{rate:.0}")]);
+            print_row([
+                &label,
+                &format!("{cpu:.1}"),
+                &format!("{:<28} {memory:.0}", format!("{rate:.0}")),
+            ]);
         }
     }
 }

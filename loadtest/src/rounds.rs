@@ -28,6 +28,8 @@ pub(crate) struct Sample {
     pub(crate) requests_per_second: f64,
     /// Resident memory when ready, before any load.
     pub(crate) idle_megabytes: f64,
+    /// The same just after the load.
+    pub(crate) loaded_megabytes: f64,
     /// After the load, in the workload that has a policy.
     pub(crate) reload_seconds: Option<f64>,
 }
@@ -115,6 +117,7 @@ async fn measure(contender: Contender, setup: &Setup<'_>, options: &Options) -> 
     let cpu = procfs::cpu_time(process.id())?.checked_sub(cpu_before);
     let cpu = cpu.filter(|cpu| !cpu.is_zero()).context("its CPU time did not advance")?;
 
+    let loaded_bytes = procfs::resident_bytes(process.id())?;
     let reload = match (setup.workload, contender) {
         (Workload::CallPolicy, Contender::Proxy) => Some(
             timeout(START_TIMEOUT, policy::time_reload(&process, &endpoint, setup))
@@ -128,6 +131,7 @@ async fn measure(contender: Contender, setup: &Setup<'_>, options: &Options) -> 
         reload_seconds: reload.map(|time| time.as_secs_f64()),
         cpu_micros_per_request: cpu.as_secs_f64() * 1e6 / requests,
         requests_per_second: requests / elapsed.as_secs_f64(),
+        loaded_megabytes: loaded_bytes as f64 / 1e6,
         idle_megabytes: idle_bytes as f64 / 1e6,
     })
 }

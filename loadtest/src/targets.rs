@@ -7,11 +7,12 @@ use crate::contender::Contender::{Nginx, Proxy};
 use crate::rounds::{Sample, Samples};
 use crate::spread::Spread;
 use crate::workload::Workload::{
-    self, CallAmongOne, CallAmongThousand, CallAudit, CallJwt, CallLimits, CallPolicy, CallRedis,
+    self, CallAmongOne, CallAmongThousand, CallAudit, CallJwt, CallLimits, CallMetrics, CallPolicy,
+    CallRedis,
 };
 
 /// A label, a workload, the workload that it is a multiple of, and the target for that.
-const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 6] = [
+const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 7] = [
     // A larger catalog should add nothing to a call. The tenth is an allowance for noise.
     (
         "Small call, 1,000 tools, × 1 tool",
@@ -25,6 +26,7 @@ const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 6] = [
     ("Redis limits, × in-process limits", CallRedis, CallLimits, Some(Target::AtMost(1.3))),
     ("1,000 rules, × one rule", CallPolicy, CallAmongThousand, Some(Target::AtMost(1.1))),
     ("Small call with audit, × none", CallAudit, CallAmongThousand, None),
+    ("Small call with metrics, × none", CallMetrics, CallAmongThousand, Some(Target::AtMost(1.05))),
 ];
 
 const IDLE_MEGABYTES: Target = Target::Under(20.0);

@@ -26,6 +26,8 @@ pub(crate) enum Workload {
     CallPolicy,
     /// The same call as call-1000, with an audit log.
     CallAudit,
+    /// The same call as call-1000, with metrics on.
+    CallMetrics,
     /// A list of 1,000 tools.
     List,
     /// A call that returns 100 KB of text.
@@ -45,6 +47,7 @@ impl Workload {
             Self::CallRedis => "Small call with Redis limits",
             Self::CallPolicy => "Small call, 1,000 rules",
             Self::CallAudit => "Small call with audit",
+            Self::CallMetrics => "Small call with metrics",
             Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
@@ -85,7 +88,8 @@ impl Workload {
             | Self::CallLimits
             | Self::CallRedis
             | Self::CallPolicy
-            | Self::CallAudit => Some(Tool::Small),
+            | Self::CallAudit
+            | Self::CallMetrics => Some(Tool::Small),
             Self::List => None,
             Self::Text => Some(Tool::Text),
             Self::Rows => Some(Tool::Rows),
