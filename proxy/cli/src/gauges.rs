@@ -63,7 +63,12 @@ pub(crate) fn register(gateway: Arc<Gateway>, tls: Option<Arc<TlsServer>>) {
         "wyegate.audit.lost_records",
         "Audit records lost since the start",
         |gateway, report| {
-            gateway.services().state.audit.as_ref().inspect(|audit| report(audit.lost_in_all(), &[]));
+            gateway
+                .services()
+                .state
+                .audit
+                .as_ref()
+                .inspect(|audit| report(audit.lost_in_all(), &[]));
         },
     );
     Gauges(tls).add(

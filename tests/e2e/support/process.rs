@@ -97,6 +97,19 @@ impl Finished {
     }
 }
 
+/// What a command prints, which must succeed.
+pub async fn output_of(command: Command) -> String {
+    let finished = Process::spawn(command).finish().await;
+    assert!(
+        finished.status.success(),
+        "{}\n{}{}",
+        finished.status,
+        finished.stdout,
+        finished.stderr
+    );
+    finished.stdout
+}
+
 /// A zombie counts as ended: in a container there may be nothing that reaps orphans.
 pub fn is_running(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|text| !text.contains("State:\tZ"))

@@ -83,7 +83,7 @@ async fn spawn(folder: &TempDir, args: &[String]) -> Process {
 
 /// A free port on a loopback address of its own. Redis cannot choose a port, and on a shared
 /// address another test could take this one before Redis does, or while it is stopped.
-fn own_address() -> SocketAddr {
+pub fn own_address() -> SocketAddr {
     static NEXT: AtomicU16 = AtomicU16::new(2);
     let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
     let ip = Ipv4Addr::new(127, 1 + (std::process::id() % 250) as u8, high, low);

@@ -1,0 +1,32 @@
+# docker build --tag wyegate .                          the proxy alone, with no shell
+# docker build --tag wyegate:runtimes --target runtimes .   with Node.js, Python and uv, for `command` upstreams
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    cargo build --release --locked --package wyegate && packaging/image-root target/release/wyegate /image
+
+FROM node:22-bookworm-slim AS runtimes
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates git python3 python3-pip \
+    && pip install --break-system-packages --no-cache-dir uv \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /image/usr/bin/wyegate /usr/bin/wyegate
+# The only folder that every user can write to, and npx and uvx keep their caches in it.
+ENV HOME=/tmp
+USER 65532:65532
+WORKDIR /etc/wyegate
+EXPOSE 8080 9090
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["/usr/bin/wyegate", "health"]
+ENTRYPOINT ["/usr/bin/wyegate"]
+CMD ["serve"]
+
+FROM scratch AS minimal
+COPY --from=build /image /
+USER 65532:65532
+WORKDIR /etc/wyegate
+EXPOSE 8080 9090
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["/usr/bin/wyegate", "health"]
+ENTRYPOINT ["/usr/bin/wyegate"]
+CMD ["serve"]

@@ -1,0 +1,58 @@
+# Wyegate with Redis, beside Open WebUI. See docs/containers.md.
+name: wyegate
+
+services:
+  wyegate:
+    build: { context: ../.., target: runtimes }
+    image: wyegate:runtimes
+    environment:
+      SEAL_KEY: ${SEAL_KEY:?put one in .env}
+      REDIS_PASSWORD: ${REDIS_PASSWORD:?put one in .env}
+      WEBUI_KEY: ${WEBUI_KEY:?put one in .env}
+    # The folder, since a mounted file does not follow an editor that replaces it.
+    volumes: ["./config:/etc/wyegate:ro"]
+    ports: ["127.0.0.1:8080:8080"]
+    networks: [default, store]
+    read_only: true
+    tmpfs: ["/tmp:exec"]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 35s
+    depends_on: [redis]
+    restart: unless-stopped
+
+  redis:
+    image: redis:8
+    user: redis
+    environment:
+      REDIS_PASSWORD: ${REDIS_PASSWORD:?put one in .env}
+    entrypoint:
+      - sh
+      - -c
+      - |
+        exec redis-server --appendonly yes --save "" - <<END
+        requirepass $$REDIS_PASSWORD
+        END
+    volumes: ["redis:/data"]
+    networks: [store]
+    read_only: true
+    cap_drop: [ALL]
+    restart: unless-stopped
+
+  open-webui:
+    image: openwebui/open-webui
+    environment:
+      # So that the proxy is told which person is calling.
+      ENABLE_FORWARD_USER_INFO_HEADERS: "true"
+    volumes: ["open-webui:/app/backend/data"]
+    ports: ["127.0.0.1:3000:8080"]
+    depends_on:
+      wyegate: { condition: service_healthy }
+    restart: unless-stopped
+
+networks:
+  store: { internal: true }
+
+volumes:
+  redis:
+  open-webui:

@@ -1,0 +1,109 @@
+//! What the chart makes of its values, with no cluster.
+
+use serde_json::{Value, json};
+
+use super::tool;
+use crate::supervision::common::with;
+use crate::support::{Finished, Process, Setup};
+
+async fn render(values: &Value, more: &[&str]) -> Finished {
+    let (file, mut helm) = (Setup::new(values), tool("helm"));
+    helm.args(["template", "wyegate", "helm", "--values"]).arg(file.config_path()).args(more);
+    Process::spawn(helm).finish().await
+}
+
+/// The proxy's configuration.
+async fn config_of(values: Value) -> Value {
+    let run = render(&values, &["--show-only", "templates/configmaps.yaml"]).await;
+    assert!(run.status.success(), "{run:?}");
+    let map: Value = serde_saphyr::from_str(run.stdout.split("\n---").next().unwrap()).unwrap();
+    serde_saphyr::from_str(map["data"]["wyegate.yaml"].as_str().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn mistake_fails_to_render_with_the_reason() {
+    let upstream = |settings| json!({ "config": { "upstreams": { "up": settings } } });
+    for (values, reason) in [
+        (json!({ "redis": { "enabled": false } }), "more than one replica needs Redis"),
+        (
+            json!({ "redis": { "enabled": false }, "replicas": 1, "autoscaling": { "enabled": true } }),
+            "more than one replica needs Redis",
+        ),
+        (
+            json!({ "config": { "redis": { "url": "redis://other" } } }),
+            "set redis.enabled to false",
+        ),
+        (json!({ "firstKey": { "enabled": false } }), "nothing says who may call"),
+        (json!({ "config": { "tenants": { "a": {} } } }), "set firstKey.enabled to false"),
+        (json!({ "config": { "bounds": { "shutdown_timeout": 90 } } }), "drain.timeout"),
+        (json!({ "sealKeys": { "keys": ["new", "old"] } }), "needs sealKeys.existingSecret"),
+        (json!({ "ingress": { "enabled": true } }), "ingress.hosts"),
+        (
+            json!({ "httpRoute": { "enabled": true, "hosts": ["a.example"] } }),
+            "httpRoute.parentRefs",
+        ),
+        (json!({ "tls": { "certManager": { "enabled": true } } }), "issuerRef"),
+        (json!({ "policies": { "a": { "content": {}, "tenant": "b" } } }), "policies.a.tenant"),
+        (json!({ "replica": 3 }), "replica"),
+        (json!({ "redis": { "persistance": {} } }), "persistance"),
+        (json!({ "config": { "upstream": {} } }), "upstream"),
+        (json!({ "config": { "seal_keys": ["private"] } }), "seal_keys"),
+        (
+            json!({ "config": { "auth": { "api_keys": [{ "user": "u", "key": "private" }] } } }),
+            "config.auth.api_keys.0.key would put a secret",
+        ),
+        (
+            upstream(json!({ "headers": { "Authorization": "Bearer private" } })),
+            "would put a secret",
+        ),
+        (upstream(json!({ "env": { "GITHUB_TOKEN": "private" } })), "would put a secret"),
+        (upstream(json!({ "url": "https://u:private@a.example" })), "would put a secret"),
+    ] {
+        let run = render(&values, &[]).await;
+
+        assert!(
+            !run.status.success() && run.stderr.contains(reason) && !run.stderr.contains("private"),
+            "{values}: {}",
+            run.stderr
+        );
+    }
+}
+
+#[tokio::test]
+async fn production_example_renders_the_same_each_time() {
+    let (none, example) = (json!({}), ["--values", "helm/examples/production.yaml"]);
+
+    let (first, second) = (render(&none, &example).await, render(&none, &example).await);
+
+    assert!(first.stdout.contains("kind: Deployment"), "{first:?}");
+    assert_eq!(first.stdout, second.stdout);
+}
+
+#[tokio::test]
+async fn values_become_the_proxys_own_settings() {
+    let tenants =
+        json!({ "acme": { "auth": { "admins": { "users": ["ops"] } }, "policies": ["own.yaml"] } });
+    let values = json!({
+        "replicas": 1, "redis": { "enabled": false }, "firstKey": { "enabled": false },
+        "sealKeys": { "existingSecret": "seal", "keys": ["new", "old"] }, "tls": { "existingSecret": "tls" },
+        "drain": { "delay": 0, "timeout": 90 }, "lockFile": { "configMap": "lock" },
+        "config": { "tenants": tenants, "bounds": { "request_size": 33_554_432 } },
+    });
+    let policies = json!({ "policies": { "team": { "configMap": "theirs", "key": "p.yaml", "tenant": "acme", "upstreams": [] } } });
+
+    let config = config_of(with(values, policies)).await;
+
+    assert_eq!(config["seal_keys"], json!(["${file:keys/seal/new}", "${file:keys/seal/old}"]));
+    assert_eq!(
+        config["bounds"],
+        json!({ "request_size": 33_554_432, "shutdown_delay": 0, "shutdown_timeout": 90 })
+    );
+    assert_eq!(
+        config["tenants"]["acme"]["policies"],
+        json!(["own.yaml", { "path": "policies/team/p.yaml", "upstreams": [] }])
+    );
+    assert_eq!(
+        [&config["state_file"], &config["lock_file"], &config["tls"]["key"]],
+        ["/tmp/wyegate.state", "lock/wyegate.lock", "keys/tls/tls.key"]
+    );
+}
