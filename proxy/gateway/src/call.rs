@@ -166,9 +166,11 @@ impl Checked {
 
 /// The arguments that policy judges, which are the very text that the upstream gets.
 pub(crate) fn judged(call: &Call) -> Option<Arguments<'_>> {
-    // A completion has its arguments elsewhere, so a condition finds none and fails closed.
-    let arguments = call.params.get("arguments").filter(|_| call.kind != CallKind::Completion);
-    (!call.kind.is_of_task()).then(|| Arguments::new(arguments.map(Json::raw)))
+    match call.kind {
+        CallKind::Completion => Some(Arguments::unknown()),
+        kind if kind.is_of_task() => None,
+        _ => Some(Arguments::new(call.params.get("arguments").map(Json::raw))),
+    }
 }
 
 /// The list and the name or URI that a call is aimed at.

@@ -13,7 +13,8 @@ const MOST_VALUES: u64 = 100_000;
 
 /// A call's arguments. They are parsed only when a condition reads them.
 pub struct Arguments<'a> {
-    json: &'a str,
+    /// `None` if they are not known.
+    json: Option<&'a str>,
     parsed: OnceLock<Result<(Value, Shape), String>>,
 }
 
@@ -31,7 +32,17 @@ pub(crate) struct Shape {
 impl<'a> Arguments<'a> {
     /// `json` is the text that the upstream will get.
     pub fn new(json: Option<&'a str>) -> Self {
-        Self { json: json.unwrap_or("{}"), parsed: OnceLock::new() }
+        let json = json.filter(|&json| json != "null").unwrap_or("{}");
+        Self { json: Some(json), parsed: OnceLock::new() }
+    }
+
+    /// Those of a completion, on which no condition can be evaluated.
+    pub fn unknown() -> Self {
+        Self { json: None, parsed: OnceLock::new() }
+    }
+
+    pub(crate) fn are_unknown(&self) -> bool {
+        self.json.is_none()
     }
 
     /// Whether every parser reads the same in them.
@@ -42,9 +53,13 @@ impl<'a> Arguments<'a> {
     /// It fails for whatever the upstream could read otherwise, such as a repeated key.
     pub(crate) fn parsed(&self) -> Result<&(Value, Shape), String> {
         let parse = || {
-            let mut shape = Shape { bytes: self.json.len() as u64, ..Shape::default() };
-            let value =
-                (&mut shape).deserialize(&mut serde_json::Deserializer::from_str(self.json));
+            let json = self.json.unwrap_or_default();
+            // Some servers take a list for positional arguments, or parse a text again.
+            if !json.trim_start().starts_with('{') {
+                return Err("they are not an object".into());
+            }
+            let mut shape = Shape { bytes: json.len() as u64, ..Shape::default() };
+            let value = (&mut shape).deserialize(&mut serde_json::Deserializer::from_str(json));
             value.map(|value| (value, shape)).map_err(|error| error.to_string())
         };
         self.parsed.get_or_init(parse).as_ref().map_err(Clone::clone)

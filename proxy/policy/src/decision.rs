@@ -270,12 +270,17 @@ impl Question<'_, '_> {
         if when.reads.args && self.arguments.is_none() {
             return Ok(Ok(is_grant));
         }
+        if when.reads.args && self.arguments.is_some_and(Arguments::are_unknown) {
+            return Ok(Err("the arguments are not known yet".into()));
+        }
         let Some(uri) = self.uri.as_ref().filter(|_| when.reads.args || when.reads.tool) else {
             return ask(name, self.arguments);
         };
-        let Some(plain) = &uri.plain else { return Ok(Err("the URI could lead anywhere".into())) };
-        // A grant must hold for both readings, and a denial for either.
-        for reading in [uri.raw, plain] {
+        let Some(readings) = uri.readings() else {
+            return Ok(Err("the URI could lead anywhere".into()));
+        };
+        // A grant must hold for every reading, and a denial for any.
+        for reading in readings {
             let arguments = serde_json::json!({ "uri": reading }).to_string();
             let holds = ask(reading, Some(&Arguments::new(Some(&arguments))))?;
             if holds != Ok(is_grant) {

@@ -119,11 +119,11 @@ impl Rule {
     /// All that it says, in words. Two rules that say the same have the same text.
     pub fn terms(&self) -> String {
         let Audience { users, groups } = &self.audience;
-        let users = users
-            .iter()
-            .map(|user| if user == "*" { "everyone".to_owned() } else { format!("user {user}") });
+        let users = users.iter().map(|user| {
+            if user == "*" { "everyone".to_owned() } else { format!("user {}", shown(user)) }
+        });
         let whom: Vec<_> =
-            groups.iter().map(|group| format!("group {group}")).chain(users).collect();
+            groups.iter().map(|group| format!("group {}", shown(group))).chain(users).collect();
         let verb = if self.effect == Effect::Grant { "grants" } else { "denies" };
         let when = self.when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
         format!(
@@ -135,14 +135,17 @@ impl Rule {
     }
 }
 
+/// In quotes if it could be taken for several items, as `"a, b"` for `a` and `b`.
+fn shown(item: &str) -> String {
+    if item.contains([' ', '"']) { format!("{item:?}") } else { item.to_owned() }
+}
+
 impl fmt::Display for Covers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let listed = |kind: Kind| {
-            Some(format!(
-                "{}s [{}]",
-                kind.name(),
-                self.globs(kind).filter(|_| self.has_any(kind))?.patterns().join(", ")
-            ))
+            let patterns = self.globs(kind).filter(|_| self.has_any(kind))?.patterns();
+            let patterns: Vec<_> = patterns.iter().map(|pattern| shown(pattern)).collect();
+            Some(format!("{}s [{}]", kind.name(), patterns.join(", ")))
         };
         let lists: Vec<_> = Kind::ALL.into_iter().filter_map(listed).collect();
         match (&self.0, &lists[..]) {

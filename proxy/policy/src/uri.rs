@@ -1,44 +1,51 @@
 //! The ways in which a server may read a resource's URI, none of which may slip past a pattern.
 
+use std::cell::OnceCell;
+
 use globset::GlobSet;
 use percent_encoding::percent_decode_str;
+use url::{Position, Url};
 
 /// More layers of escapes than this are nobody's honest URI.
 const MOST_LAYERS: usize = 3;
 
 pub(crate) struct Uri<'a> {
     pub(crate) raw: &'a str,
-    /// With escapes undone, and one spelling for slashes, scheme and host. `None` if it has dot
-    /// segments or anything else that could lead anywhere.
-    pub(crate) plain: Option<String>,
+    /// Worked out only if a pattern or a condition asks.
+    plain: OnceCell<Option<Vec<String>>>,
 }
 
 impl<'a> Uri<'a> {
     pub(crate) fn new(raw: &'a str) -> Self {
-        Self { raw, plain: plain(raw) }
+        Self { raw, plain: OnceCell::new() }
     }
 
-    /// Unless a pattern `speaks_of_queries`, no query or fragment may be what makes it fit.
-    pub(crate) fn surely_fits(&self, set: &GlobSet, speaks_of_queries: bool) -> bool {
-        self.plain.is_some()
-            && set.is_match(self.raw)
-            && (speaks_of_queries || set.is_match(path_of(self.raw)))
+    /// As it is written, and then in each plain form. `None` if it has dot segments or anything else
+    /// that could lead anywhere.
+    pub(crate) fn readings(&self) -> Option<impl Iterator<Item = &str>> {
+        let plain = self.plain.get_or_init(|| plain_forms(self.raw)).as_ref()?;
+        Some([self.raw].into_iter().chain(plain.iter().map(String::as_str)))
+    }
+
+    /// Without its query and fragment.
+    pub(crate) fn stem(&self) -> &str {
+        stem(self.raw)
     }
 
     pub(crate) fn may_fit(&self, set: &GlobSet) -> bool {
-        let Some(plain) = &self.plain else { return !set.is_empty() };
-        let mut forms = [self.raw, plain]
-            .into_iter()
-            .flat_map(|form| [form, path_of(form), path_of(form).trim_end_matches('/')]);
-        forms.any(|form| set.is_match(form))
+        let Some(readings) = self.readings() else { return true };
+        readings
+            .flat_map(|form| [form, stem(form), stem(form).trim_end_matches('/')])
+            .any(|form| set.is_match(form))
     }
 }
 
-fn path_of(uri: &str) -> &str {
+pub(crate) fn stem(uri: &str) -> &str {
     uri.split(['?', '#']).next().unwrap_or(uri)
 }
 
-fn plain(raw: &str) -> Option<String> {
+/// With its escapes undone, however many layers they have.
+pub(crate) fn unescaped(raw: &str) -> Option<String> {
     let mut text = raw.to_owned();
     for layer in 0.. {
         let decoded = percent_decode_str(&text).decode_utf8().ok()?.into_owned();
@@ -47,8 +54,39 @@ fn plain(raw: &str) -> Option<String> {
         }
         text = Some(decoded).filter(|_| layer < MOST_LAYERS)?;
     }
-    let text = text.replace('\\', "/");
-    // URL parsers drop tabs, line breaks and outer spaces, and some servers drop `;parameters`.
+    Some(text)
+}
+
+fn plain_forms(raw: &str) -> Option<Vec<String>> {
+    let mut forms = vec![plain(raw)?];
+    if let Some(parsed) = as_parsed(raw) {
+        forms.push(plain(&parsed)?);
+    }
+    // Some servers drop `;parameters`.
+    if let Some(last) = forms.last().filter(|form| form.contains(';')) {
+        let segments = last.split('/').filter_map(|segment| segment.split(';').next());
+        forms.push(plain(&segments.collect::<Vec<_>>().join("/"))?);
+    }
+    forms.dedup();
+    forms.retain(|form| form != raw);
+    Some(forms)
+}
+
+/// As the URL parsers of the SDKs read it, less the parts that servers pass over.
+fn as_parsed(raw: &str) -> Option<String> {
+    let url = Url::parse(raw).ok()?;
+    let rest = &url[Position::BeforePath..];
+    if url.scheme() == "file" {
+        return Some(format!("file://{rest}"));
+    }
+    let (host, port) = (url.host_str()?, &url[Position::AfterHost..Position::AfterPort]);
+    Some(format!("{}://{}{port}{rest}", url.scheme(), host.trim_end_matches('.')))
+}
+
+/// With escapes undone, and one spelling for slashes, scheme and host.
+fn plain(raw: &str) -> Option<String> {
+    let text = unescaped(raw)?.replace('\\', "/");
+    // URL parsers drop tabs, line breaks and outer spaces.
     let is_dots = |segment: &str| matches!(segment.trim_end(), "." | "..");
     if text.contains(char::is_control)
         || text != text.trim()
@@ -57,8 +95,9 @@ fn plain(raw: &str) -> Option<String> {
         return None;
     }
     let (scheme, rest) = text.split_once(':').unwrap_or(("", &text));
-    let host_end =
-        rest.strip_prefix("//").map_or(0, |after| 2 + after.find('/').unwrap_or(after.len()));
+    let host_end = rest
+        .strip_prefix("//")
+        .map_or(0, |after| 2 + after.find(['/', '?', '#']).unwrap_or(after.len()));
     let (host, path) = rest.split_at(host_end);
     let mut plain = match (scheme.to_ascii_lowercase().as_str(), host.to_ascii_lowercase().as_str())
     {

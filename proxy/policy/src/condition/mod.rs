@@ -15,6 +15,7 @@ use crate::arguments::Shape;
 use crate::{Caller, Kind};
 
 const LONGEST: usize = 4096;
+const DEEPEST: u16 = 32;
 /// In rough steps, by [`Survey::cost`].
 const MOST_COST: u64 = 100_000_000;
 
@@ -50,11 +51,13 @@ impl Condition {
         if source.len() > LONGEST {
             return Err(format!("it is over {LONGEST} bytes"));
         }
-        let parsed = catch_unwind(|| ENVIRONMENT.parser().max_recursion_depth(32).parse(source));
+        let parsed =
+            catch_unwind(|| ENVIRONMENT.parser().max_recursion_depth(DEEPEST).parse(source));
         let expression = parsed.map_err(|_| "it cannot be parsed")?.map_err(|errors| {
             let first = errors.errors.first();
-            first.map_or_else(String::new, |error| {
-                format!("at character {}: {}", error.pos.1, error.msg)
+            first.map_or_else(String::new, |error| match error.msg.contains("Recursion limit") {
+                true => format!("it is nested over {DEEPEST} deep"),
+                false => format!("at character {}: {}", error.pos.1, error.msg),
             })
         })?;
         let (mut reads, mut context) =
@@ -65,8 +68,11 @@ impl Condition {
             compiled.map(|compiled| compiled.is_match(&text))
         };
         context.add_function("matches", matches).map_err(|error| error.to_string())?;
+        // Its text tells two rules apart, and a comment or a long string gives line breaks a meaning.
+        let has_lines = ["//", "'''", r#"""""#].iter().any(|mark| source.contains(mark));
+        let lines: Vec<_> = source.lines().map(str::trim).collect();
         Ok(Self {
-            source: source.lines().map(str::trim).collect::<Vec<_>>().join(" "),
+            source: if has_lines { source.trim().to_owned() } else { lines.join(" ") },
             expression,
             context,
             reads,
@@ -86,16 +92,15 @@ impl Condition {
     /// A key in the arguments that some servers take for one that the condition names: Go's match
     /// keys in any case.
     pub(crate) fn lookalike(&self, shape: &Shape) -> Option<&str> {
-        let mut others = shape.keys.iter().filter(|key| !self.reads.words.contains(*key));
+        let mut others = shape.keys.iter().filter(|key| !self.reads.keys.contains(*key));
         others.find_map(|key| self.reads.folded.get(&survey::fold(key))).map(String::as_str)
     }
 
     /// The error says why it cannot be evaluated, and may quote an argument.
     pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, String> {
-        if self.reads.cost(facts.arguments.map(|(_, shape)| shape), facts.caller.groups.len())
-            > MOST_COST
-        {
-            return Err("the arguments are too large for its loops".into());
+        let shape = facts.arguments.map(|(_, shape)| shape);
+        if self.reads.cost(shape, facts.caller.groups.len(), facts.name) > MOST_COST {
+            return Err("the arguments are too large for it".into());
         }
         let mut scope = self.context.new_inner_scope();
         if let Some((arguments, _)) = facts.arguments {

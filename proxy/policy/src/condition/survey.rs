@@ -12,6 +12,8 @@ use crate::arguments::Shape;
 const DEEPEST: usize = 48;
 const MOST_NESTED_LOOPS: u32 = 2;
 const LARGEST_REGEX: usize = 1 << 20;
+/// The variable in which a macro keeps its result so far.
+const ACCUMULATOR: &str = "@result";
 /// None makes much more than it is given.
 const FUNCTIONS: [&str; 16] = [
     "bool",
@@ -42,10 +44,16 @@ pub(crate) struct Survey {
     pub(crate) tool: bool,
     /// The fields and strings in it, any of which may name a key.
     pub(super) words: HashSet<String>,
-    /// Those that do name one, by their folded form.
+    /// Those that do name one.
+    pub(super) keys: HashSet<String>,
+    /// The same by their folded form.
     pub(super) folded: HashMap<String, String>,
     pub(super) patterns: HashMap<String, Regex>,
     nodes: u64,
+    /// Each `+` can add another copy of the input.
+    additions: u64,
+    /// Whether it finds keys otherwise than by name, so that any of its words may be one.
+    computes_keys: bool,
     nested_loops: u32,
     longest_literal: u64,
     /// The variables of the loops around the node in hand.
@@ -56,17 +64,21 @@ impl Survey {
     pub(super) fn of(expression: &IdedExpr) -> Result<Self, String> {
         let mut survey = Self::default();
         survey.walk(expression, 0, 0)?;
+        if survey.computes_keys {
+            survey.words.clone().iter().for_each(|word| survey.key(word));
+        }
         Ok(survey)
     }
 
     /// As if every step went over all of the input, in every turn of every loop.
-    pub(super) fn cost(&self, shape: Option<&Shape>, groups: usize) -> u64 {
+    pub(super) fn cost(&self, shape: Option<&Shape>, groups: usize, name: &str) -> u64 {
         let groups = if self.words.contains("groups") { groups as u64 } else { 0 };
         let (size, longest) =
             shape.map_or((0, 0), |shape| (shape.values + shape.bytes / 64, shape.longest));
         let turns =
             longest.max(groups).max(self.longest_literal).max(1).saturating_pow(self.nested_loops);
-        self.nodes.saturating_mul(size + groups + 1).saturating_mul(turns)
+        let size = size + groups + 1 + if self.tool { name.len() as u64 / 64 } else { 0 };
+        [size, self.additions + 1, turns].into_iter().fold(self.nodes, u64::saturating_mul)
     }
 
     fn walk(&mut self, node: &IdedExpr, depth: usize, loops: u32) -> Result<(), String> {
@@ -122,9 +134,14 @@ impl Survey {
                 return Err(format!("`{name}` has only {}", members.join(", ")));
             }
             Some(_) => {}
-            None => _ = self.folded.insert(fold(field), field.to_owned()),
+            None => self.key(field),
         }
         Ok(())
+    }
+
+    fn key(&mut self, key: &str) {
+        self.keys.insert(key.to_owned());
+        self.folded.insert(fold(key), key.to_owned());
     }
 
     fn call(&mut self, CallExpr { func_name: name, args, .. }: &CallExpr) -> Result<(), String> {
@@ -132,10 +149,20 @@ impl Survey {
             return Err(format!("`{name}` is not one of the functions {}", FUNCTIONS.join(", ")));
         }
         match (name.as_str(), &args[..]) {
-            (operators::INDEX, [holder, key]) | (operators::IN, [key, holder]) => {
-                text(key)
-                    .filter(|_| !is_groups(holder))
-                    .map_or(Ok(()), |key| self.member(holder, key))?;
+            (operators::INDEX, [holder, key]) | (operators::IN, [key, holder]) => match text(key) {
+                _ if is_groups(holder) => {}
+                Some(key) => self.member(holder, key)?,
+                None if matches!(key.expr, Expr::Literal(_)) => {}
+                None => self.computes_keys |= name == operators::INDEX || is_name(holder, "args"),
+            },
+            (operators::OPT_INDEX | operators::OPT_SELECT, _) => {
+                return Err("`.?` and `[?]` are not available; use `has`".into());
+            }
+            (operators::ADD, [left, _]) if !is_name(left, ACCUMULATOR) => self.additions += 1,
+            // Its time is the product of the two lengths.
+            ("indexOf", [sought, ..]) => {
+                let sought = text(sought).ok_or("what `indexOf` looks for must be written out")?;
+                self.nodes += sought.len() as u64;
             }
             ("matches", [.., pattern]) => {
                 let pattern =
@@ -167,7 +194,13 @@ impl Survey {
                 "`map` is not available; use `all`, `exists`, `exists_one` or `filter`".into()
             );
         }
+        let additions = self.additions;
         self.walk(&each.iter_range, depth, loops)?;
+        // A loop would go over more than the input, or give its variable a value that can grow again.
+        if self.additions > additions {
+            return Err("a loop cannot go over what is made with `+`".into());
+        }
+        self.computes_keys |= is_name(&each.iter_range, "args");
         let outer = self.bound.len();
         self.bound
             .extend([&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2).cloned());
@@ -185,15 +218,18 @@ fn is_filter(each: &ComprehensionExpr) -> bool {
         if let Expr::Call(call) = &node.expr { call.args.get(1).cloned() } else { None }
     };
     let added = second(&each.loop_step).as_ref().and_then(second);
-    let is_item =
-        |item: &IdedExpr| matches!(&item.expr, Expr::Ident(name) if *name == each.iter_var);
+    let is_item = |item: &IdedExpr| is_name(item, &each.iter_var);
     added.is_some_and(
         |added| matches!(&added.expr, Expr::List(list) if list.elements.iter().all(is_item)),
     )
 }
 
 fn is_groups(node: &IdedExpr) -> bool {
-    matches!(&node.expr, Expr::Select(select) if select.field == "groups")
+    matches!(&node.expr, Expr::Select(select) if select.field == "groups" && is_name(&select.operand, "caller"))
+}
+
+fn is_name(node: &IdedExpr, name: &str) -> bool {
+    matches!(&node.expr, Expr::Ident(own) if own == name)
 }
 
 fn text(node: &IdedExpr) -> Option<&str> {
