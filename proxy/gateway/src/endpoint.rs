@@ -38,13 +38,9 @@ impl Endpoint {
         }
     }
 
-    /// `/mcp/{toolset}`
+    /// `/mcp/{toolset}`. It holds every upstream, since one that it leaves out can decide another's names.
     pub(crate) fn narrowed(&self, toolset: Toolset) -> Self {
-        let own = self
-            .upstreams
-            .iter()
-            .filter(|upstream| toolset.upstreams.contains(&upstream.settings().name));
-        let endpoint = Self::new(own.cloned().collect(), self.naming.clone(), self.pins.clone());
+        let endpoint = Self::new(self.upstreams.clone(), self.naming.clone(), self.pins.clone());
         Self { name: toolset.name.clone(), toolset: Some(toolset), ..endpoint }
     }
 

@@ -89,7 +89,9 @@ impl Visit {
         arguments: Option<&Arguments>,
     ) -> Result<Permit<'a>, Denied<'a>> {
         match &self.endpoint.toolset {
-            Some(toolset) if !toolset.has(target) => Err(Denied::NotInToolset),
+            Some(toolset) if !toolset.has(&upstream.settings().name, target) => {
+                Err(Denied::NotInToolset)
+            }
             _ => self.tenant.policy.authorize(
                 &self.identity.caller,
                 &upstream.settings().name,

@@ -71,7 +71,7 @@ impl<'a> Catalog<'a> {
         upstream: &str,
         target: Target,
     ) -> Result<bool, String> {
-        let is_named = toolset.upstreams.iter().any(|own| own == upstream) && toolset.has(target);
+        let is_named = toolset.has(upstream, target);
         match target {
             Target::Tool(tool) if is_named && toolset.read_only => {
                 let unknown = "`read_only` goes by a tool's annotations; run `wyegate pin` to have them in the lock file";

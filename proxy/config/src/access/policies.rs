@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
@@ -13,7 +14,7 @@ use wyegate_policy::{Effect, Limit, Rule};
 use super::rule::{self, List, RuleFile};
 use super::test::{self, TestFile};
 use super::{Reach, Test};
-use crate::file::{Value, even_if_empty};
+use crate::file::Value;
 use crate::limits::{self, LimitFile};
 use crate::reader::{Checked, Reader};
 use crate::{Diagnostic, Inputs};
@@ -31,18 +32,19 @@ pub(crate) enum Entry {
 #[serde(deny_unknown_fields)]
 pub(crate) struct EntryFile {
     path: Value,
-    #[serde(default, deserialize_with = "even_if_empty")]
+    #[serde(default, deserialize_with = "rule::list")]
     upstreams: List,
 }
 
+/// A section may be left with no entry. As an error, that would keep the last one in force.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PolicyFile {
     version: Option<Value>,
-    grants: Vec<Spanned<RuleFile>>,
-    denials: Vec<Spanned<RuleFile>>,
-    limits: Vec<Spanned<LimitFile>>,
-    tests: Vec<Spanned<TestFile>>,
+    grants: Option<Vec<Spanned<RuleFile>>>,
+    denials: Option<Vec<Spanned<RuleFile>>>,
+    limits: Option<Vec<Spanned<LimitFile>>>,
+    tests: Option<Vec<Spanned<TestFile>>>,
 }
 
 /// What one file, or all of them, holds.
@@ -112,27 +114,22 @@ pub(super) fn read_into(
             is_confined: confined.is_some(),
             ..*tenant
         };
-        let listed = reader.inputs.borrow_mut().list(&root);
-        let mut files = listed.map_err(|error| {
-            reader.error(entry, format!("cannot read {}: {error}", root.display()))
-        })?;
-        if !root.exists() {
-            // A folder that has vanished is broken, and its files have not been removed.
-            let before: Vec<_> =
-                earlier.good.keys().filter(|file| file.starts_with(&root)).cloned().collect();
-            files = if before.is_empty() { files } else { before };
-        }
-        let mut is_sound = true;
-        for file in files {
-            if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
-                return Err(reader.error(
-                    entry,
-                    format!(
-                        "an earlier entry also has {}, and would undo any confinement",
-                        file.display()
-                    ),
-                ));
+        let (files, unlisted) = files_of(&root, earlier, reader);
+        let mut is_sound = unlisted.is_none() || earlier.sound.contains(&root);
+        if let Some(error) = unlisted {
+            if !reach.is_confined {
+                return Err(reader.error(entry, format!("cannot read {}: {error}", root.display())));
             }
+            broken.push(Diagnostic::new(&root, None, format!("cannot read the folder: {error}")));
+        }
+        if let Some(file) = claim(&mut seen, &root, &files, reach.is_confined) {
+            let why = format!(
+                "an earlier entry also has {}, and would undo any confinement",
+                file.display()
+            );
+            return Err(reader.error(entry, why));
+        }
+        for file in files {
             let text = reader.read(&file).map_err(|error| {
                 Diagnostic::new(&file, None, format!("cannot read the file: {error}"))
             });
@@ -161,12 +158,49 @@ pub(super) fn read_into(
     Ok((broken, closed))
 }
 
+/// An entry's files, and why they could not be listed.
+///
+/// A folder that has vanished or cannot be read is broken, and its files have not been removed.
+fn files_of(root: &Path, earlier: &Inputs, reader: &Reader) -> (Vec<PathBuf>, Option<io::Error>) {
+    let mut before: Vec<_> =
+        earlier.good.keys().filter(|file| file.starts_with(root)).cloned().collect();
+    before.sort();
+    match reader.inputs.borrow_mut().list(root) {
+        Ok(files) if root.exists() || before.is_empty() => (files, None),
+        listed => (before, listed.err()),
+    }
+}
+
+/// Adds an entry's files to those `seen`, and returns one that an earlier entry has.
+///
+/// A confined entry has only its links and not what they lead to, or with a link to another's file a
+/// team could keep the whole configuration from loading.
+fn claim<'f>(
+    seen: &mut HashSet<PathBuf>,
+    root: &Path,
+    files: &'f [PathBuf],
+    is_confined: bool,
+) -> Option<&'f PathBuf> {
+    let real =
+        |path: &Path| Path::new(".").join(path).canonicalize().unwrap_or_else(|_| path.to_owned());
+    let base = if root.is_dir() { root } else { root.parent().unwrap_or(root) };
+    let (real_base, mut own) = (real(base), Vec::new());
+    for file in files {
+        own.push((file, real_base.join(file.strip_prefix(base).unwrap_or(file))));
+        own.extend((!is_confined).then(|| (file, real(file))));
+    }
+    let repeated = own.iter().find(|(_, path)| seen.contains(path)).map(|&(file, _)| file);
+    seen.extend(own.into_iter().map(|(_, path)| path));
+    repeated
+}
+
 fn read_file(path: &Path, text: String, reach: &Reach, outer: &Reader) -> Checked<Sections> {
     let reader = Reader::new(path, &text, None, outer.inputs);
     let file: PolicyFile = reader.parse()?;
     reader.choice(&file.version, &[(VERSION, ())])?;
-    let sections =
-        Sections::read([&file.grants, &file.denials], &file.limits, &file.tests, reach, &reader)?;
+    let [grants, denials] = [file.grants, file.denials].map(Option::unwrap_or_default);
+    let (limits, tests) = (file.limits.unwrap_or_default(), file.tests.unwrap_or_default());
+    let sections = Sections::read([&grants, &denials], &limits, &tests, reach, &reader)?;
     reader.warnings.take().into_iter().for_each(|warning| outer.warn(warning));
     outer.inputs.borrow_mut().good.insert(path.to_owned(), text);
     Ok(sections)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use wyegate_policy::{Audience, Condition, Covers, Effect, Globs, Rule};
 
@@ -18,20 +18,25 @@ pub(crate) type List = Option<Spanned<Vec<Value>>>;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RuleFile {
     name: Option<Value>,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     groups: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     users: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     upstreams: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     tools: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     prompts: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "list")]
     resources: List,
     #[serde(deserialize_with = "even_if_empty")]
     when: Option<Value>,
+}
+
+pub(super) fn list<'de, D: Deserializer<'de>>(input: D) -> Result<List, D::Error> {
+    let list = Spanned::<Option<Vec<Value>>>::deserialize(input)?;
+    Ok(Some(Spanned::new(list.value.unwrap_or_default(), list.referenced, list.defined)))
 }
 
 pub(super) fn read(

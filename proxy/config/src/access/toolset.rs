@@ -5,19 +5,19 @@ use wyegate_policy::{Covers, Effect, Target};
 
 use super::Reach;
 use super::rule::{self, List};
-use crate::file::{Name, Named, Value, even_if_empty};
+use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ToolsetFile {
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "rule::list")]
     upstreams: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "rule::list")]
     tools: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "rule::list")]
     prompts: List,
-    #[serde(deserialize_with = "even_if_empty")]
+    #[serde(deserialize_with = "rule::list")]
     resources: List,
     read_only: Option<Value>,
 }
@@ -36,9 +36,10 @@ pub struct Toolset {
 }
 
 impl Toolset {
-    /// Whether it has something of one of its upstreams, as far as the name tells.
-    pub fn has(&self, target: Target) -> bool {
-        target.item().is_none_or(|(kind, name)| self.covers.has(kind, name, Effect::Grant))
+    /// Whether it has something of an upstream's, as far as the name tells.
+    pub fn has(&self, upstream: &str, target: Target) -> bool {
+        self.upstreams.iter().any(|own| own == upstream)
+            && target.item().is_none_or(|(kind, name)| self.covers.has(kind, name, Effect::Grant))
     }
 }
 
