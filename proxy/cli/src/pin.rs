@@ -109,18 +109,28 @@ async fn fetch(config: &mut Config) -> anyhow::Result<Vec<Arc<Tenant>>> {
 
 fn tools_of(upstream: &Upstream) -> Result<Tools, String> {
     let catalog = match (upstream.catalog(), upstream.health()) {
+        // The list that failed may be this one.
+        (Some(catalog), Health::Degraded(cause)) if catalog.list(ListKind::Tools).is_empty() => {
+            return Err(cause);
+        }
         (Some(catalog), _) => catalog,
         (None, Health::Down(cause) | Health::Degraded(cause)) => return Err(cause),
         (None, _) => return Err("it has no catalog".into()),
     };
     let tools = catalog.list(ListKind::Tools).iter().map(|(name, tool)| {
-        let pin = tool.json.decode().filter(|pin| matches_pin(&tool.json, pin));
+        let pin =
+            tool.json.decode().filter(|pin| matches_pin(&tool.json, pin) && can_be_read_back(pin));
         Ok((
             name.to_string(),
-            pin.ok_or_else(|| format!("`{name:.100}` repeats a key, or is too large"))?,
+            pin.ok_or_else(|| format!("`{name:.100}` repeats a key, or is too large or deep"))?,
         ))
     });
     tools.collect()
+}
+
+/// In the lock file it is four levels down, and the parser has a limit.
+fn can_be_read_back(pin: &Value) -> bool {
+    serde_json::from_str::<Value>(&format!("[[[[{pin}]]]]")).is_ok()
 }
 
 impl Options {
@@ -209,7 +219,20 @@ fn save(lock: &Lock, path: &Path) -> anyhow::Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o644))
         .tempfile_in(path.parent().unwrap_or(&path))?;
-    writeln!(file, "{}", serde_json::to_string_pretty(lock)?)?;
+    writeln!(file, "{}", reviewable(&serde_json::to_string_pretty(lock)?))?;
     file.persist(path)?;
     Ok(())
+}
+
+/// The same JSON, with escapes for what a reviewer could not see.
+fn reviewable(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c <= '~' || c.escape_debug().len() == 1 {
+            text.push(c);
+        } else {
+            text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    text
 }

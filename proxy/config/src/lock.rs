@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use crate::file::File;
 use crate::reader::{Checked, Reader};
 use crate::{Diagnostic, Inputs, Position};
 
-const VERSION: u64 = 1;
+const VERSION: NonZeroU64 = NonZeroU64::MIN;
 
 /// One tenant's tools: by upstream, and then by the upstream's own name for each.
 pub type Pins = BTreeMap<String, BTreeMap<String, Value>>;
@@ -19,10 +20,15 @@ pub type Pins = BTreeMap<String, BTreeMap<String, Value>>;
 /// The lock file, which is this in JSON.
 #[derive(Deserialize, Serialize)]
 pub struct Lock {
-    version: u64,
+    version: NonZeroU64,
     /// By name.
     #[serde(default)]
     pub tenants: BTreeMap<String, Pins>,
+}
+
+#[derive(Deserialize)]
+struct Stamp {
+    version: NonZeroU64,
 }
 
 pub(crate) fn path(file: &File, reader: &Reader) -> Checked<PathBuf> {
@@ -44,9 +50,12 @@ impl Lock {
             }
             text => text.map_err(|error| wrong(format!("cannot read the file: {error}")))?,
         };
+        // First, since a later release may give the rest another shape.
+        if serde_json::from_str(&text).is_ok_and(|Stamp { version }| version > VERSION) {
+            return Err(wrong("the lock file is from a later release".into()));
+        }
         match serde_json::from_str::<Self>(&text) {
-            Ok(lock) if lock.version == VERSION => Ok(lock),
-            Ok(_) => Err(wrong("the lock file is from a later release".into())),
+            Ok(lock) => Ok(lock),
             Err(error) => Err(Diagnostic {
                 position: Some(Position {
                     line: error.line() as u64,
