@@ -19,6 +19,8 @@ mod limits;
 mod model;
 mod namespace;
 mod oauth;
+mod pinning;
+mod policy;
 mod real_model;
 mod real_oauth;
 mod redis;

@@ -98,7 +98,9 @@ impl Setup {
 
     /// Writes a file beside the configuration.
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        fs::write(self.folder().join(name), contents).unwrap();
+        let path = self.folder().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
         self
     }
 

@@ -1,0 +1,39 @@
+//! Tools are served only as they were approved.
+
+mod command;
+mod file;
+mod withheld;
+
+use serde_json::{Value, json};
+
+use crate::policy::run;
+use crate::supervision::common::with;
+use crate::support::{Mock, Setup};
+
+/// `mock` as `up`, with pinning on and `more` keys.
+fn pinning(mock: &Mock, more: Value) -> Setup {
+    Setup::new(with(json!({ "pinning": true, "upstreams": { "up": { "url": mock.url() } } }), more))
+}
+
+fn tool(name: &str, description: &str) -> Value {
+    json!({ "name": name, "description": description, "inputSchema": { "type": "object" } })
+}
+
+/// Has `mock` list these tools, byte for byte.
+fn list_raw(mock: &Mock, tools: String) {
+    mock.on("tools/list", move |request| {
+        let response = request.response(json!({ "tools": ["TOOLS"] })).to_string();
+        crate::support::Answer::json(response.replace(r#""TOOLS""#, &tools))
+    });
+}
+
+/// What a `pin` that must succeed prints.
+async fn pin(setup: &Setup, args: &[&str]) -> String {
+    let pinned = run(setup, &[&["pin"], args].concat()).await;
+    assert!(pinned.status.success(), "{pinned:?}");
+    pinned.stdout
+}
+
+fn lock_text(setup: &Setup) -> String {
+    std::fs::read_to_string(setup.folder().join("wyegate.lock")).unwrap()
+}
