@@ -64,8 +64,11 @@ pub(crate) struct File {
     pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) grants: Vec<Spanned<Rule>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) denials: Vec<Spanned<Rule>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) tests: Vec<Spanned<Test>>,
     pub(crate) policies: Vec<Spanned<Policy>>,
     pub(crate) toolsets: Named<Toolset>,
@@ -140,8 +143,11 @@ pub(crate) struct Tenant {
     pub(crate) models: Named<Model>,
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) grants: Vec<Spanned<Rule>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) denials: Vec<Spanned<Rule>>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) tests: Vec<Spanned<Test>>,
     pub(crate) policies: Vec<Spanned<Policy>>,
     pub(crate) toolsets: Named<Toolset>,
@@ -203,6 +209,11 @@ pub(crate) fn even_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(input).map(Some)
+}
+
+/// A list whose last item has been commented out. As an error, it would keep that item in force.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
 impl<'de> Deserialize<'de> for FilterList {

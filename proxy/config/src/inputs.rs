@@ -8,6 +8,7 @@ use crate::Fingerprint;
 
 /// Folders within a folder of policies are followed so far, which also ends a loop of links.
 const DEEPEST: usize = 8;
+const LARGEST_POLICY: u64 = 4 << 20;
 
 /// What one load has read, and what the next falls back on.
 #[derive(Clone, Default)]
@@ -23,15 +24,35 @@ pub struct Inputs {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reading {
     Text,
+    Policy,
     Listing,
 }
 
 impl Inputs {
     /// A file's text, without a BOM.
     pub(crate) fn read(&mut self, path: &Path) -> io::Result<String> {
-        let text = std::fs::read_to_string(path);
+        self.note(path, Reading::Text, std::fs::read_to_string(path))
+    }
+
+    /// The same for a team's file, which must not be able to hold up or exhaust the proxy.
+    pub(crate) fn read_policy(&mut self, path: &Path) -> io::Result<String> {
+        let text = path.metadata().and_then(|found| {
+            match found.is_file() && found.len() <= LARGEST_POLICY {
+                true => std::fs::read_to_string(path),
+                false => Err(io::Error::other("it is not a plain file of at most 4 MiB")),
+            }
+        });
+        self.note(path, Reading::Policy, text)
+    }
+
+    fn note(
+        &mut self,
+        path: &Path,
+        reading: Reading,
+        text: io::Result<String>,
+    ) -> io::Result<String> {
         self.seen
-            .entry((path.to_owned(), Reading::Text))
+            .entry((path.to_owned(), reading))
             .or_insert_with(|| text.as_ref().ok().map(Fingerprint::of));
         Ok(text?.trim_start_matches('\u{feff}').to_owned())
     }
@@ -57,6 +78,7 @@ impl Inputs {
                     _ = now.seen.insert(key.clone(), *before)
                 }
                 Reading::Text => _ = now.read(path),
+                Reading::Policy => _ = now.read_policy(path),
                 Reading::Listing => _ = now.list(path),
             }
         }

@@ -178,3 +178,26 @@ async fn folder_that_cannot_be_listed_at_a_reload_keeps_its_rules_and_holds_back
     .await;
     proxy.wait_for_log("over 8 deep").await;
 }
+
+#[tokio::test]
+async fn confined_file_that_is_huge_or_a_device_closes_only_its_upstreams() {
+    let mock = Mock::start(Era::Modern);
+    let huge = delegated(&mock, json!({})).file("team/a.yaml", "#".repeat(5 << 20));
+    let device = delegated(&mock, json!({})).file("team/b.yaml", ALL);
+    symlink("/dev/zero", device.folder().join("team/a.yaml")).unwrap();
+
+    for setup in [huge, device] {
+        let proxy = setup.start().await;
+
+        assert_eq!(user(&proxy, "ann").tool_names().await, ["other__echo"]);
+        proxy.wait_for_log("not a plain file of at most 4 MiB").await;
+    }
+}
+
+#[tokio::test]
+async fn configurations_own_sections_may_be_left_with_no_entry() {
+    let run =
+        Setup::new("grants:\n  # - { users: [ann] }\ndenials:\ntests:\n").run(&["check"]).await;
+
+    assert!(run.status.success(), "{run:?}");
+}

@@ -130,7 +130,7 @@ pub(super) fn read_into(
             return Err(reader.error(entry, why));
         }
         for file in files {
-            let text = reader.read(&file).map_err(|error| {
+            let text = reader.inputs.borrow_mut().read_policy(&file).map_err(|error| {
                 Diagnostic::new(&file, None, format!("cannot read the file: {error}"))
             });
             let sections =
