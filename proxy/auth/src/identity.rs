@@ -10,7 +10,8 @@ use wyegate_store::{Key, Nonce, Purpose, Revocable, Revocations, Store};
 /// How soon an open stream or a call notices a revocation.
 const RECHECK: Duration = Duration::from_secs(1);
 
-/// What a credential proves. Another replica is told all that it needs to notice a revocation.
+/// What a credential proves. Another replica is told all that it needs to notice that it
+/// is revoked or withdrawn.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Identity {
     /// Who is calling.
@@ -21,7 +22,6 @@ pub struct Identity {
     #[serde(skip)]
     pub(crate) endpoints: Option<Vec<String>>,
     /// The part of the configuration that has let it in.
-    #[serde(skip)]
     pub(crate) basis: Option<Fingerprint>,
     /// The sign-in whose revocation ends it.
     pub(crate) sign_in: Option<Nonce>,

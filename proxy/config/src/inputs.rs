@@ -14,6 +14,9 @@ const DEEPEST: usize = 8;
 pub struct Inputs {
     /// `None` for what could not be read.
     seen: BTreeMap<(PathBuf, Reading), Option<Fingerprint>>,
+    /// Each file is read once, so that a setting and its fingerprint agree. Only pipes' texts
+    /// outlast the load.
+    texts: HashMap<PathBuf, String>,
     /// The policy files that are in force, with their texts.
     pub(crate) good: HashMap<PathBuf, String>,
     /// The entries of `policies` that had no file closing their upstreams.
@@ -27,13 +30,25 @@ enum Reading {
 }
 
 impl Inputs {
+    /// For the load after `earlier`.
+    pub(crate) fn after(earlier: &Self) -> Self {
+        Self { texts: earlier.texts.clone(), ..Self::default() }
+    }
+
+    /// Ends a load.
+    pub(crate) fn finish(mut self) -> Self {
+        self.texts.retain(|path, _| is_pipe(path));
+        self
+    }
+
     /// A file's text, without a BOM.
     pub(crate) fn read(&mut self, path: &Path) -> io::Result<String> {
-        let text = std::fs::read_to_string(path);
+        let text = self.texts.get(path).cloned().map_or_else(|| std::fs::read_to_string(path), Ok);
         self.seen
             .entry((path.to_owned(), Reading::Text))
             .or_insert_with(|| text.as_ref().ok().map(Fingerprint::of));
-        Ok(text?.trim_start_matches('\u{feff}').to_owned())
+        let text = self.texts.entry(path.to_owned()).or_insert(text?);
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
     }
 
     /// The path itself, or the YAML files under it in the order of their names.
@@ -52,21 +67,23 @@ impl Inputs {
         let mut now = Self::default();
         for (key @ (path, reading), before) in &self.seen {
             match reading {
-                // A pipe can be read only once.
-                Reading::Text if path.exists() && !path.is_file() => {
-                    _ = now.seen.insert(key.clone(), *before)
-                }
+                Reading::Text if is_pipe(path) => _ = now.seen.insert(key.clone(), *before),
                 Reading::Text => _ = now.read(path),
                 Reading::Listing => _ = now.list(path),
             }
         }
-        now
+        now.finish()
     }
 
     /// Whether both have found the same.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.seen == other.seen
     }
+}
+
+/// Or anything else that can be read only once.
+fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
 fn yaml_files(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {

@@ -37,10 +37,10 @@ impl Source<'_> {
 
     /// The same, falling back on the policy files of an `earlier` load. It also returns what it read.
     pub fn load_after(&self, earlier: &Inputs) -> (Result<Loaded, Diagnostic>, Inputs) {
-        let inputs = RefCell::default();
+        let inputs = RefCell::new(Inputs::after(earlier));
         let loaded =
             self.read(&inputs, |file, reader| Config::read(file, self.listen, earlier, reader));
-        (loaded, inputs.into_inner())
+        (loaded, inputs.into_inner().finish())
     }
 
     /// Reads only who may use what in each tenant, which takes no secret.
