@@ -113,16 +113,24 @@ pub(super) fn read_into(
             ..*tenant
         };
         let listed = reader.inputs.borrow_mut().list(&root);
-        let mut files = listed.map_err(|error| {
-            reader.error(entry, format!("cannot read {}: {error}", root.display()))
-        })?;
-        if !root.exists() {
-            // A folder that has vanished is broken, and its files have not been removed.
-            let before: Vec<_> =
-                earlier.good.keys().filter(|file| file.starts_with(&root)).cloned().collect();
-            files = if before.is_empty() { files } else { before };
-        }
+        // A folder that has vanished or cannot be listed is broken, and its files have not been removed.
+        let mut before: Vec<_> =
+            earlier.good.keys().filter(|file| file.starts_with(&root)).cloned().collect();
+        before.sort();
         let mut is_sound = true;
+        let files = match listed {
+            Ok(files) if root.exists() || before.is_empty() => files,
+            Ok(_) => before,
+            Err(error) => {
+                let error = reader.error(entry, format!("cannot read {}: {error}", root.display()));
+                if !reach.is_confined {
+                    return Err(error);
+                }
+                broken.push(error);
+                is_sound = earlier.sound.contains(&root);
+                before
+            }
+        };
         for file in files {
             if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
                 return Err(reader.error(
