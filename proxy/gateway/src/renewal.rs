@@ -11,7 +11,7 @@ use wyegate_upstream::Upstream;
 use wyegate_wire::Json;
 
 use crate::route::{Route, target};
-use crate::{Tenant, Visit, input};
+use crate::{Refusal, Tenant, Visit, input};
 
 /// By then every open stream has compared its old lists with its new ones.
 const KEEP_NAMESPACES: Duration = Duration::from_secs(30);
@@ -51,6 +51,11 @@ impl Tenant {
         *self.succession.latest.0.lock() = Arc::downgrade(self);
     }
 
+    /// Waits until a reload has replaced this snapshot.
+    pub(crate) async fn outdated(&self) {
+        self.succession.over.cancelled().await;
+    }
+
     /// With no `next`, the tenant has been removed.
     pub(crate) fn make_way_for(self: &Arc<Self>, next: Option<&Self>) {
         for upstream in self.upstreams() {
@@ -87,7 +92,7 @@ impl Visit {
 
     /// Waits until that is so.
     pub(crate) async fn outdated(&self) {
-        self.tenant.succession.over.cancelled().await;
+        self.tenant.outdated().await;
     }
 
     /// The same visit under the configuration in force, unless that would not let it in.
@@ -99,6 +104,27 @@ impl Visit {
         let tenant = tenant.filter(|tenant| tenant.authenticator().upholds(&self.identity))?;
         let visit = tenant.visit(self.identity.clone(), self.endpoint.path())?;
         Some(Self { session: self.session, trace: self.trace, ..visit })
+    }
+
+    /// Gives up a wait that comes before a call is sent, if its caller is revoked meanwhile.
+    pub(crate) async fn unless_revoked<T>(
+        &self,
+        wait: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        tokio::select! {
+            biased;
+            done = wait => done,
+            () = self.identity.revoked(self.store()) => Err(Refusal::Withdrawn { may_have_run: false }),
+        }
+    }
+
+    /// Resolves when a call that has asked for input must end, with what its client is told.
+    pub(crate) async fn cut_off(&self, route: &Route, arguments: Option<&Json>) -> Refusal {
+        tokio::select! {
+            () = self.identity.revoked(self.store()) => {}
+            () = self.withdrawn(route, arguments) => {}
+        }
+        Refusal::Withdrawn { may_have_run: true }
     }
 
     /// Resolves when a reload has taken away what allowed this call.

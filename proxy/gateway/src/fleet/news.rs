@@ -8,11 +8,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use wyegate_store::{Broken, Pipe, ReplicaId, Subject};
-use wyegate_upstream::{Bulletin, Owner, Server};
+use wyegate_upstream::{Adopted, Bulletin, Owner, Server, Upstream};
 use wyegate_wire::Json;
 
 use super::Replica;
@@ -38,6 +39,27 @@ pub(super) struct Listing {
     owner: Option<Owner>,
     server: Server,
     lists: [Vec<Json>; 4],
+}
+
+/// Another replica's catalog. It is kept whole, since that replica may have reloaded before this one.
+struct Heard {
+    listing: Box<Listing>,
+    adopted: Option<(Arc<Upstream>, Adopted)>,
+}
+
+impl Heard {
+    /// Has it served by the upstream that now has its name, if any.
+    fn adopt(&mut self, gateway: &Gateway) {
+        let Listing { tenant, upstream, owner, server, lists } = &*self.listing;
+        let Some(upstream) = find(gateway, tenant, upstream) else {
+            self.adopted = None;
+            return;
+        };
+        if self.adopted.as_ref().is_none_or(|(before, _)| !Arc::ptr_eq(before, &upstream)) {
+            let adopted = upstream.adopt(owner.clone(), server.clone(), lists.clone());
+            self.adopted = Some((upstream, adopted));
+        }
+    }
 }
 
 impl Subject for News {
@@ -114,23 +136,36 @@ pub(super) async fn hear(
     gateway: Arc<Gateway>,
     pipe: Pipe,
 ) -> Result<Infallible, Broken> {
-    let find = |tenant: &str, name: &str| gateway.tenant(tenant)?.upstream(name).cloned();
-    let mut adopted = HashMap::new();
+    let mut catalogs: HashMap<u64, Heard> = HashMap::new();
+    // A reload replaces every tenant, so any one tells of it.
+    let mut witness = gateway.tenants().pop();
     loop {
-        match pipe.receive().await? {
+        let reloaded = OptionFuture::from(witness.as_ref().map(|tenant| tenant.outdated()));
+        let news = tokio::select! {
+            biased;
+            Some(()) = reloaded => {
+                witness = gateway.tenants().pop();
+                catalogs.values_mut().for_each(|heard| heard.adopt(&gateway));
+                continue;
+            }
+            news = pipe.receive() => news?,
+        };
+        match news {
             News::Hello => {}
             News::Bulletin(bulletin) => {
-                _ = find(&bulletin.tenant, &bulletin.upstream)
+                _ = find(&gateway, &bulletin.tenant, &bulletin.upstream)
                     .inspect(|upstream| upstream.hear(&bulletin))
             }
             News::Catalog(number, listing) => {
-                let Listing { tenant, upstream, owner, server, lists } = *listing;
-                adopted.insert(
-                    number,
-                    find(&tenant, &upstream).map(|upstream| upstream.adopt(owner, server, lists)),
-                );
+                let mut heard = Heard { listing, adopted: None };
+                heard.adopt(&gateway);
+                catalogs.insert(number, heard);
             }
-            News::Outdated(number) => _ = adopted.remove(&number),
+            News::Outdated(number) => _ = catalogs.remove(&number),
         }
     }
+}
+
+fn find(gateway: &Gateway, tenant: &str, name: &str) -> Option<Arc<Upstream>> {
+    gateway.tenant(tenant)?.upstream(name).cloned()
 }
