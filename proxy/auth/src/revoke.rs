@@ -75,8 +75,7 @@ impl Authenticator {
             "revocation asked for"
         );
         // Enough of a digest to recognise, and too little to test guesses against.
-        let target =
-            if action.ends_with("user") { &target } else { target.get(..8).unwrap_or_default() };
+        let target = if action.ends_with("user") { Some(&*target) } else { target.get(..8) };
         self.context.record(outcome, || {
             Record::new(Event::Revoke).by(admin).text("action", action).text("target", target)
         });
@@ -109,6 +108,10 @@ impl Authenticator {
                     || text.starts_with(api_key::PREFIX) =>
                 {
                     return Err(NotRevoked::Unfit("this tenant has no such API key"));
+                }
+                // As in `Bearer ...`, which would be revoked while the token itself went on working.
+                None if text.contains(char::is_whitespace) => {
+                    return Err(NotRevoked::Unfit("a token has no spaces"));
                 }
                 None => tokens::revocable(text),
             },

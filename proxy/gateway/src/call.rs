@@ -100,7 +100,10 @@ impl Visit {
             Resumed::Afresh(earlier) => {
                 let (sequel, inputs) = earlier.unzip();
                 let slots = match method.is_work() && !self.tenant.limits.is_empty() {
-                    true => Box::pin(self.admit(&permit, upstream, sequel.is_none())).await,
+                    true => {
+                        let admitted = self.admit(&permit, upstream, sequel.is_none());
+                        Box::pin(self.unless_revoked(admitted)).await
+                    }
                     false => Ok(Slots::default()),
                 };
                 let work =

@@ -215,12 +215,7 @@ impl Visit {
         arguments: Option<Json>,
         lifetime: Duration,
     ) -> Option<Refusal> {
-        tokio::select! {
-            () = tokio::time::sleep(lifetime) => return None,
-            () = self.identity.revoked(self.store()) => {}
-            () = self.withdrawn(&route, arguments.as_ref()) => {}
-        }
-        Some(Refusal::Withdrawn { may_have_run: true })
+        tokio::time::timeout(lifetime, self.cut_off(&route, arguments.as_ref())).await.ok()
     }
 
     /// Lets a `requestState` be used again, after a round that did not run.

@@ -70,7 +70,16 @@ impl Running {
                         Asker::in_call(&self.visit, &self.route),
                         self.work.inputs.get_or_insert_default(),
                     );
-                    match Box::pin(inputs.mediate(asker, &mut self.work.exchange, needs)).await {
+                    // It can wait for a budget, or for the fallback model.
+                    let mediated = Box::pin(inputs.mediate(asker, &mut self.work.exchange, needs));
+                    let cut_off =
+                        Box::pin(self.visit.cut_off(&self.route, self.arguments.as_ref()));
+                    let needs = tokio::select! {
+                        biased;
+                        refusal = cut_off => return Event::Finished(Err(refusal)),
+                        needs = mediated => needs,
+                    };
+                    match needs {
                         Some(needs) => return Event::NeedsInput(needs),
                         None => continue,
                     }

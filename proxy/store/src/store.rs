@@ -20,7 +20,7 @@ pub struct Store {
     pub(crate) marks: Arc<Marks>,
     pub(crate) records: Records,
     limiter: Limiter,
-    shared: Option<(Arc<Fleet>, Arc<Mirror>)>,
+    pub(crate) shared: Option<(Arc<Fleet>, Arc<Mirror>)>,
 }
 
 impl Store {

@@ -99,8 +99,15 @@ impl Mirror {
     pub(crate) async fn share(&self, mark: &Mark) {
         if self.write(mark.user.tenant(), &[mark]).await.is_err() {
             self.unwritten.lock().insert(mark.token);
+        } else if mark.value == FINAL {
+            self.unwritten.lock().remove(&mark.token);
         }
         self.fleet.bus().tell_all(&News::Marked(mark)).await;
+    }
+
+    /// Whether Redis has yet to take this replica's mark on the token.
+    pub(crate) fn is_unwritten(&self, token: Nonce) -> bool {
+        self.unwritten.lock().contains(&token)
     }
 
     fn learn(&self, mark: &Mark) {
