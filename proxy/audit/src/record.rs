@@ -74,6 +74,10 @@ impl<'a> Verdict<'a> {
     pub fn of(decision: &Result<Permit<'a>, Denied<'a>>) -> Self {
         match decision {
             Ok(permit) => Self { is_allowed: true, reason: None, rule: Some(permit.rule()) },
+            // The grant whose condition has failed, which is also what the caller is told.
+            Err(denied @ Denied::NoGrant(Some((rule, _)))) => {
+                Self { rule: Some(rule), ..Self::denied(denied.reason()) }
+            }
             Err(denied) => Self { rule: denied.rule(), ..Self::denied(denied.reason()) },
         }
     }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Sink {
@@ -16,7 +16,14 @@ pub(crate) struct Sink {
 impl Sink {
     pub(crate) fn open(path: Option<PathBuf>) -> io::Result<Self> {
         let file = match &path {
-            Some(path) => append_to(path)?,
+            Some(path) => {
+                let mut file = append_to(path)?;
+                // After a crash or a full disk. The first new line must not be lost with that one.
+                if ends_mid_line(path).unwrap_or(false) {
+                    _ = file.write_all(b"\n");
+                }
+                file
+            }
             None => io::stdout().as_fd().try_clone_to_owned()?.into(),
         };
         Ok(Self { path, file, begun: Vec::new() })
@@ -49,6 +56,14 @@ impl Sink {
         }
         Ok(())
     }
+}
+
+fn ends_mid_line(path: &Path) -> io::Result<bool> {
+    let (found, mut last) = (path.metadata()?, *b"\n");
+    if found.is_file() && found.len() > 0 {
+        File::open(path)?.read_exact_at(&mut last, found.len() - 1)?;
+    }
+    Ok(last != *b"\n")
 }
 
 fn append_to(path: &Path) -> io::Result<File> {

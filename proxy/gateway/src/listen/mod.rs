@@ -99,7 +99,11 @@ impl Visit {
 
     /// Subscribes to resources, and says for each whether its upstream has agreed.
     pub async fn subscribe(&self, listener: &Listener, uris: &[Text]) -> Vec<Result<(), Refusal>> {
-        let answers = self.resubscribe(listener, uris).await;
+        let audit = self.services().state.audit.as_ref();
+        let answers = match audit.is_some_and(|audit| audit.refuses_calls()) {
+            true => vec![Err(Refusal::AuditUnavailable); uris.len()],
+            false => self.resubscribe(listener, uris).await,
+        };
         uris.iter().zip(&answers).for_each(|(uri, answer)| self.record_subscription(uri, answer));
         answers
     }
