@@ -4,6 +4,7 @@
 #![allow(unreachable_pub, reason = "a test binary exports nothing")]
 
 mod access;
+mod audit;
 mod bounds;
 mod children;
 mod config;
@@ -21,6 +22,8 @@ mod oauth;
 mod real_model;
 mod real_oauth;
 mod redis;
+mod reload;
+mod revoke;
 mod sdks;
 mod store;
 mod supervision;

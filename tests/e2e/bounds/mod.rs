@@ -5,7 +5,7 @@ mod malformed;
 mod mutated;
 mod sizes;
 mod slow;
-mod socket;
+pub mod socket;
 
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@ mod handshake;
 mod outbound;
 pub mod pki;
 mod renewal;
-mod secure;
+pub mod secure;
 mod tenants;
 mod urls;
 
