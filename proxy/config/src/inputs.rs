@@ -61,6 +61,14 @@ impl Inputs {
         files
     }
 
+    /// The policy files in force at or under `root`, in the order of their names.
+    pub(crate) fn good_under(&self, root: &Path) -> Vec<PathBuf> {
+        let mut files: Vec<_> =
+            self.good.keys().filter(|file| file.starts_with(root)).cloned().collect();
+        files.sort();
+        files
+    }
+
     /// The same files as they are now. It goes by contents, and so follows a ConfigMap's swap of links.
     #[must_use]
     pub fn read_again(&self) -> Self {

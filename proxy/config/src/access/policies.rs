@@ -114,10 +114,7 @@ pub(super) fn read_into(
         };
         let listed = reader.inputs.borrow_mut().list(&root);
         // A folder that has vanished or cannot be listed is broken, and its files have not been removed.
-        let mut before: Vec<_> =
-            earlier.good.keys().filter(|file| file.starts_with(&root)).cloned().collect();
-        before.sort();
-        let mut is_sound = true;
+        let (before, mut is_sound) = (earlier.good_under(&root), true);
         let files = match listed {
             Ok(files) if root.exists() || before.is_empty() => files,
             Ok(_) => before,
