@@ -105,6 +105,17 @@ impl Visit {
         Ok(relay)
     }
 
+    /// For a call whose caller a reload has shut out while it was arriving.
+    pub(crate) fn refuse_as_withdrawn(&self, call: &Call) -> Refusal {
+        let refusal = Refusal::Withdrawn { may_have_run: false };
+        self.services().state.record(refusal.reason(), || {
+            let record =
+                self.begin_record(Trace::begin(), call.kind.method(), call.params.get("arguments"));
+            self.describe_aim(record, aim(call.kind, &call.params).ok().as_ref(), &refusal)
+        });
+        refusal
+    }
+
     /// The line of a parked call, in case its client never comes back.
     pub(crate) fn trail_while_parked(
         &self,

@@ -35,7 +35,7 @@ impl Visit {
             let renewed = self
                 .is_outdated()
                 .then(|| {
-                    self.renewed().map(Box::new).ok_or(Refusal::Withdrawn { may_have_run: false })
+                    self.renewed().map(Box::new).ok_or_else(|| self.refuse_as_withdrawn(&call))
                 })
                 .transpose()?;
             let visit = renewed.as_deref().unwrap_or(self);
@@ -119,7 +119,10 @@ impl Visit {
             Resumed::Afresh(earlier) => {
                 let (sequel, inputs) = earlier.unzip();
                 let slots = match method.is_work() && !self.tenant.limits.is_empty() {
-                    true => Box::pin(self.admit(&permit, upstream, sequel.is_none())).await,
+                    true => {
+                        let admitted = self.admit(&permit, upstream, sequel.is_none());
+                        Box::pin(self.unless_revoked(admitted)).await
+                    }
                     false => Ok(Slots::default()),
                 };
                 let work = slots.and_then(|slots| {

@@ -17,8 +17,15 @@ pub(crate) struct Marks {
 
 #[derive(Default)]
 struct Table {
-    values: HashMap<Nonce, (u8, Instant)>,
+    values: HashMap<Nonce, Entry>,
     by_expiry: BTreeSet<(Instant, [u8; 12])>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    value: u8,
+    expires: Instant,
+    written: Instant,
 }
 
 /// One mark, as replicas tell each other of it.
@@ -56,7 +63,15 @@ impl Marks {
         let users = self.users.read();
         let table = users.get(&(user.clone(), purpose))?;
         let marks = tokens.filter_map(|token| table.values.get(&token));
-        marks.filter(|(_, expires)| *expires > Instant::now()).map(|&(mark, _)| mark).max()
+        marks.filter(|entry| entry.expires > Instant::now()).map(|entry| entry.value).max()
+    }
+
+    pub(crate) fn is_written_since(&self, key: Key<'_>, then: Instant) -> bool {
+        let users = self.users.read();
+        let entry = users
+            .get(&(key.user.clone(), key.purpose))
+            .and_then(|table| table.values.get(&key.token));
+        entry.is_some_and(|entry| entry.written >= then)
     }
 
     /// Stores what `change` makes of the current value, if anything, and says whether it did.
@@ -71,13 +86,13 @@ impl Marks {
         let table = users.entry((key.user.clone(), key.purpose)).or_default();
         table.expire(now);
         let before = table.values.get(&key.token).copied();
-        let Some(value) = change(before.map(|(value, _)| value)) else { return Ok(false) };
+        let Some(value) = change(before.map(|entry| entry.value)) else { return Ok(false) };
         match before {
-            Some((_, expires)) => _ = table.by_expiry.remove(&(expires, key.token.0)),
+            Some(Entry { expires, .. }) => _ = table.by_expiry.remove(&(expires, key.token.0)),
             None if table.values.len() >= self.quota => return Err(StoreError::Full),
             None => {}
         }
-        table.values.insert(key.token, (value, now + ttl));
+        table.values.insert(key.token, Entry { value, expires: now + ttl, written: now });
         table.by_expiry.insert((now + ttl, key.token.0));
         Ok(true)
     }
@@ -86,7 +101,7 @@ impl Marks {
         let (now, users) = (Instant::now(), self.users.read());
         let tables = users.iter().filter(|((user, _), _)| user.tenant() == tenant);
         let marks = tables.flat_map(|((user, purpose), table)| {
-            table.values.iter().filter_map(move |(&token, &(value, expires))| {
+            table.values.iter().filter_map(move |(&token, &Entry { value, expires, .. })| {
                 let ttl = expires.checked_duration_since(now)?;
                 Some(Mark { user: user.clone(), purpose: *purpose, token, value, ttl })
             })

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -99,8 +99,15 @@ impl Mirror {
     pub(crate) async fn share(&self, mark: &Mark) {
         if self.write(mark.user.tenant(), &[mark]).await.is_err() {
             self.unwritten.lock().insert(mark.token);
+        } else if mark.value == FINAL {
+            self.unwritten.lock().remove(&mark.token);
         }
         self.fleet.bus().tell_all(&News::Marked(mark)).await;
+    }
+
+    /// Whether Redis has yet to take this replica's mark on the token.
+    pub(crate) fn is_unwritten(&self, token: Nonce) -> bool {
+        self.unwritten.lock().contains(&token)
     }
 
     fn learn(&self, mark: &Mark) {
@@ -120,8 +127,7 @@ impl Mirror {
             self.write(tenant, batch).await?;
             batch.iter().for_each(|mark| _ = self.unwritten.lock().remove(&mark.token));
         }
-        let mut lacking: HashMap<String, &Mark> =
-            own.iter().map(|mark| (member(mark), mark)).collect();
+        let (began, mut is_final_there) = (Instant::now(), HashMap::new());
         let (key, mut cursor) = (self.key(tenant), 0_u64);
         loop {
             let mut scan = redis::cmd("ZSCAN");
@@ -129,19 +135,23 @@ impl Mirror {
                 self.fleet.redis.ask(scan.arg(&key).arg(cursor).arg("COUNT").arg(BATCH)).await?;
             for (member, score) in stored {
                 let Some(mark) = decode(tenant, &member, score as u64) else { continue };
-                if mark.value == FINAL || lacking.get(&member).is_some_and(|own| own.value != FINAL)
-                {
-                    lacking.remove(&member);
+                is_final_there.insert(member, mark.value == FINAL);
+                // A mark that has come since the scan began is the newer.
+                if mark.value == FINAL || !self.marks.is_written_since(mark.key(), began) {
+                    self.learn(&mark);
                 }
-                self.learn(&mark);
             }
             cursor = next;
             if cursor == 0 {
                 break;
             }
         }
-        let lacking: Vec<&Mark> =
-            lacking.into_values().filter(|mark| mark.ttl.as_secs() > 0).collect();
+        let is_lacking = |mark: &&Mark| {
+            let there = is_final_there.get(&member(mark));
+            mark.ttl.as_secs() > 0 && there.is_none_or(|is_final| !is_final && mark.value == FINAL)
+        };
+        let now = self.marks.of_tenant(tenant);
+        let lacking: Vec<&Mark> = now.iter().filter(is_lacking).collect();
         for batch in lacking.chunks(BATCH) {
             self.write(tenant, batch).await?;
         }
@@ -152,7 +162,8 @@ impl Mirror {
         let (script, now) = (script!("mark.lua"), unix_time());
         let mut invocation = script.on(&[self.key(tenant)]);
         invocation.arg(now.as_secs());
-        for mark in marks {
+        // Rounding up would revive one that has run out.
+        for mark in marks.iter().filter(|mark| !mark.ttl.is_zero()) {
             let expires = (now + mark.ttl).as_secs_f64().ceil() as u64;
             invocation.arg(member(mark)).arg(expires * 256 + u64::from(mark.value));
         }
