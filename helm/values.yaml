@@ -11,6 +11,9 @@ fullnameOverride: ""
 
 replicas: 2
 
+# "::" where pods have IPv6 addresses.
+bindAddress: 0.0.0.0
+
 # The proxy's configuration file. The chart sets listen, admin, tls and seal_keys. A change rolls the pods.
 # No secret may stand here: mount it with `secrets`, and write "${file:secrets/NAME/KEY}".
 config:
@@ -19,7 +22,7 @@ config:
 # Existing Secrets, each mounted at secrets/NAME/ beside the configuration.
 secrets: []
 
-# Policy files by name. A change to one is reloaded with no restart.
+# Policy files by name. A change is reloaded with no restart, except in a `content` with no `upstreams`.
 #   support: { configMap: support-policy, upstreams: [tickets] }   # also key (policy.yaml) and tenant
 #   platform: { content: { denials: [...] } }
 policies: {}

@@ -2,8 +2,9 @@
 {{- define "wyegate.config" -}}
 {{- include "wyegate.validate" . -}}
 {{- $config := deepCopy .Values.config -}}
-{{- $_ := set $config "listen" "0.0.0.0:8080" -}}
-{{- $_ = set $config "admin" (dict "listen" "0.0.0.0:9090") -}}
+{{- $bind := ternary (printf "[%s]" .Values.bindAddress) .Values.bindAddress (contains ":" .Values.bindAddress) -}}
+{{- $_ := set $config "listen" (printf "%s:8080" $bind) -}}
+{{- $_ = set $config "admin" (dict "listen" (printf "%s:9090" $bind)) -}}
 {{- $drain := dict "shutdown_delay" .Values.drain.delay "shutdown_timeout" .Values.drain.timeout -}}
 {{- $_ = set $config "bounds" (merge ($config.bounds | default dict) $drain) -}}
 
@@ -14,6 +15,11 @@
 {{- if .Values.redis.enabled -}}
   {{- $own := dict "url" (printf "redis://%s-redis:6379" (include "wyegate.name" .)) "password" "${file:keys/redis/redis-password}" -}}
   {{- $_ = set $config "redis" (merge $own ($config.redis | default dict)) -}}
+{{- end -}}
+
+{{- if $config.redis -}}
+  {{- $usual := ternary .Values.autoscaling.minReplicas .Values.replicas .Values.autoscaling.enabled -}}
+  {{- $_ = merge $config.redis (dict "expected_replicas" (max 1 $usual)) -}}
 {{- end -}}
 
 {{- if include "wyegate.tlsSecret" . -}}
@@ -52,4 +58,23 @@
   {{- end -}}
 {{- end -}}
 {{- toYaml $config -}}
+{{- end -}}
+
+{{/* The files that a pod cannot start without. They are named by their hash, so that the old pods
+     and their replacements keep their own while new ones fail. */}}
+{{- define "wyegate.files" -}}
+{{- $files := dict "wyegate.yaml" (include "wyegate.config" .) -}}
+{{- range $name, $policy := .Values.policies -}}
+  {{- if include "wyegate.isAmongFiles" $policy }}{{ $_ := set $files (printf "policy-%s.yaml" $name) (toYaml $policy.content) }}{{ end -}}
+{{- end -}}
+{{- toYaml $files -}}
+{{- end -}}
+
+{{- define "wyegate.filesName" -}}
+{{ include "wyegate.name" . }}-{{ include "wyegate.files" . | sha256sum | trunc 10 }}
+{{- end -}}
+
+{{/* Takes an entry of `policies`. */}}
+{{- define "wyegate.isAmongFiles" -}}
+{{- if not (or .configMap (hasKey . "upstreams")) }}true{{ end -}}
 {{- end -}}

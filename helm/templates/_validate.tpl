@@ -33,12 +33,12 @@
 {{- $path := first . -}}
 {{- $value := last . -}}
 {{- if kindIs "map" $value -}}
-  {{- range $key, $inner := $value }}{{ include "wyegate.refuseSecrets" (list (printf "%s.%s" $path $key) $inner) }}{{ end -}}
+  {{- range $key, $inner := omit $value "tests" }}{{ include "wyegate.refuseSecrets" (list (printf "%s.%s" $path $key) $inner) }}{{ end -}}
 {{- else if kindIs "slice" $value -}}
   {{- range $index, $inner := $value }}{{ include "wyegate.refuseSecrets" (list (printf "%s.%d" $path $index) $inner) }}{{ end -}}
 {{- else if and $value (not (kindIs "bool" $value)) (not (contains "${" (toString $value))) -}}
-  {{- $isNamedSo := regexMatch `(?i)(api_keys\.\d+\.key|secret|password|api[-_]?key|\.authorization|[-_.]token)$` $path -}}
-  {{- if or $isNamedSo (regexMatch `^\w+://[^/@]*:[^/@]+@` (toString $value)) -}}
+  {{- $isNamedSo := regexMatch `(?i)(api_keys\.\d+\.key|secret|password|api[-_]?key|\.authorization|[-_.]token|\.cookie|\.(env|headers)\.[^.]*[-_]key)$` $path -}}
+  {{- if or $isNamedSo (regexMatch `(?i)^\w+://([^/@]*:[^/@]+@|.*[?&][-\w]*(key|token|secret|password)=)` (toString $value)) -}}
     {{- fail (printf "%s would put a secret in a ConfigMap: list its Secret in `secrets`, and write ${file:secrets/NAME/KEY}" $path) -}}
   {{- end -}}
 {{- end -}}

@@ -16,6 +16,10 @@
 {{- range $team, $policy := .Values.policies -}}
   {{- /* Without a confined file only its own upstreams are closed, so the pods need not wait for it. */ -}}
   {{- $source := dict "name" ($policy.configMap | default (printf "%s-policy-%s" $name $team)) "optional" (hasKey $policy "upstreams") -}}
+  {{- if include "wyegate.isAmongFiles" $policy -}}
+    {{- $item := dict "key" (printf "policy-%s.yaml" $team) "path" ($policy.key | default "policy.yaml") -}}
+    {{- $source = dict "name" (include "wyegate.filesName" $) "items" (list $item) -}}
+  {{- end -}}
   {{- $_ := set $volumes (printf "policies/%s" $team) (dict "configMap" $source) -}}
 {{- end -}}
 {{- with .Values.lockFile.configMap }}{{ $_ := set $volumes "lock" (dict "configMap" (dict "name" .)) }}{{ end -}}
@@ -38,8 +42,10 @@ spec:
     metadata:
       labels:
         {{- merge (include "wyegate.labels" (list . "proxy") | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
       annotations:
-        {{- merge (dict "checksum/config" (include "wyegate.config" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -66,7 +72,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve, --config, /etc/wyegate/wyegate.yaml]
           env:
-            {{- prepend .Values.env (dict "name" "HOME" "value" "/tmp") | toYaml | nindent 12 }}
+            {{- $home := list (dict "name" "HOME" "value" "/tmp") }}
+            {{- range .Values.env }}{{ if eq .name "HOME" }}{{ $home = list }}{{ end }}{{ end }}
+            {{- concat $home .Values.env | toYaml | nindent 12 }}
           {{- with .Values.envFrom }}
           envFrom:
             {{- toYaml . | nindent 12 }}
@@ -87,7 +95,6 @@ spec:
           securityContext:
             {{- include "wyegate.containerSecurity" . | nindent 12 }}
           volumeMounts:
-            # With subPath it does not change under an old pod, which may lack the volumes that it names.
             - { name: config, mountPath: /etc/wyegate/wyegate.yaml, subPath: wyegate.yaml, readOnly: true }
             - { name: tmp, mountPath: /tmp }
             {{- range $folder, $_ := $volumes }}
@@ -97,7 +104,7 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
-        - { name: config, configMap: { name: {{ $name }} } }
+        - { name: config, configMap: { name: {{ include "wyegate.filesName" . }} } }
         - { name: tmp, emptyDir: {} }
         {{- range $folder, $volume := $volumes }}
         - name: {{ include "wyegate.volumeName" $folder }}

@@ -18,7 +18,8 @@ kind: PrometheusRule
 metadata:
   {{- merge (include "wyegate.metadata" (list . "proxy" "") | fromYaml) (dict "labels" $labels) | toYaml | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $own := printf `namespace="%s", job="%s-admin"` .Release.Namespace (include "wyegate.name" .) }}
+  {{- .Files.Get "files/alerts.yaml" | replace `job=~".+"` $own | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

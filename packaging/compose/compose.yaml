@@ -17,6 +17,10 @@ services:
     tmpfs: ["/tmp:exec"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    # By its URL, so that a mistake in the file, which the proxy rides out, does not fail it.
+    healthcheck:
+      test: [CMD, wyegate, health, --url, "http://127.0.0.1:9090"]
+      start_period: 3m
     stop_grace_period: 35s
     depends_on: [redis]
     restart: unless-stopped

@@ -16,7 +16,7 @@ const TIME: Duration = Duration::from_secs(3);
 #[derive(Args)]
 pub(crate) struct Options {
     /// Where the proxy is [default: its admin port or else its own, from the configuration]
-    #[arg(long)]
+    #[arg(long, value_parser = crate::web_url)]
     url: Option<Url>,
     /// Ask only whether it runs, and not whether it is ready
     #[arg(long)]

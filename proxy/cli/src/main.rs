@@ -103,3 +103,9 @@ fn source(path: &Path) -> Source<'_> {
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     parse_listen(text).ok_or("expected an address and a port, such as 127.0.0.1:8080")
 }
+
+fn web_url(text: &str) -> Result<url::Url, &'static str> {
+    let is_plain =
+        |url: &url::Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
+    text.parse().ok().filter(is_plain).ok_or("expected an http:// or https:// URL with no user")
+}

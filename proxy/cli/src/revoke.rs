@@ -28,7 +28,7 @@ pub(crate) struct Options {
     #[command(subcommand)]
     what: What,
     /// The tenant's MCP URL [default: from the configuration]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, value_parser = crate::web_url)]
     url: Option<Url>,
     /// The tenant in the configuration, if it has several
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "url")]

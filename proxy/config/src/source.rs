@@ -1,10 +1,14 @@
 //! Where a configuration comes from, and the two ways of loading it.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use crate::file::File;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::file::{File, Value};
 use crate::reader::{Checked, Reader};
 use crate::{Access, Config, Diagnostic, Inputs, front, tenant};
 
@@ -29,6 +33,16 @@ pub struct Loaded<T = Config> {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// The keys that say where a proxy listens, at the top level or further down.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ports {
+    listen: Option<Value>,
+    tls: Option<IgnoredAny>,
+    admin: Option<Box<Ports>>,
+    tenants: HashMap<String, Ports>,
+}
+
 impl Source<'_> {
     /// Reads and checks the file, without connecting to anything.
     pub fn load(&self) -> Result<Loaded, Diagnostic> {
@@ -48,21 +62,26 @@ impl Source<'_> {
         self.read(&RefCell::default(), |mut file, reader| tenant::read_access(&mut file, reader))
     }
 
-    /// Reads only where the probes are answered, which takes no secret. It prefers the admin port, and
-    /// says whether the port has TLS.
+    /// Reads only where the probes are answered, and whether with TLS. It prefers the admin port.
+    /// It takes no secret, and passes over the mistakes that a running proxy rides out.
     pub fn load_probe(&self) -> Result<(SocketAddr, bool), Diagnostic> {
-        let loaded = self.read(&RefCell::default(), |file, reader| {
-            let has_tls =
-                file.tls.is_some() || file.tenants.values().any(|tenant| tenant.tls.is_some());
-            match front::address(&file.admin.listen, reader)? {
-                Some(admin) => Ok((admin, false)),
-                None => Ok((
-                    front::address(&file.listen, reader)?.unwrap_or(front::USUAL_ADDRESS),
-                    has_tls,
-                )),
+        let (inputs, text) = (RefCell::default(), self.text(&mut Inputs::default())?);
+        let reader = Reader::new(self.path, &text, Some(self.variable), &inputs);
+        let file: Ports = reader.parse()?;
+        let has_tls =
+            file.tls.is_some() || file.tenants.values().any(|tenant| tenant.tls.is_some());
+        Ok(match front::address(&file.admin.unwrap_or_default().listen, &reader)? {
+            Some(admin) => (admin, false),
+            None => {
+                (front::address(&file.listen, &reader)?.unwrap_or(front::USUAL_ADDRESS), has_tls)
             }
-        });
-        Ok(loaded?.config)
+        })
+    }
+
+    fn text(&self, inputs: &mut Inputs) -> Checked<String> {
+        let unreadable =
+            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
+        inputs.read(self.path).map_err(unreadable)
     }
 
     fn read<T>(
@@ -70,9 +89,7 @@ impl Source<'_> {
         inputs: &RefCell<Inputs>,
         read: impl FnOnce(File, &Reader) -> Checked<T>,
     ) -> Checked<Loaded<T>> {
-        let unreadable =
-            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
-        let text = inputs.borrow_mut().read(self.path).map_err(unreadable)?;
+        let text = self.text(&mut inputs.borrow_mut())?;
         let reader = Reader::new(self.path, &text, Some(self.variable), inputs);
         let file: File = reader.parse()?;
         reader.choice(&file.version, &[(VERSION, ())])?;

@@ -11,7 +11,7 @@ use wyegate_upstream::{Call, Upstream};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Text, method};
 
 use crate::call::{aim, judged};
-use crate::namespace::unmap;
+use crate::namespace::{unmap, without_secrets};
 use crate::route::{Route, target};
 use crate::{Event, Refusal, Relay, Visit};
 
@@ -235,8 +235,7 @@ impl Visit {
             Target::Tool(name) => record.text("tool", name),
             Target::Prompt(name) => record.text("prompt", name),
             Target::Resource(uri) if self.records_arguments() => record.text("resource", uri),
-            // A query is a resource's arguments.
-            Target::Resource(uri) => record.text("resource", uri.split(['?', '#']).next()),
+            Target::Resource(uri) => record.text("resource", &*without_secrets(uri)),
         }
     }
 }

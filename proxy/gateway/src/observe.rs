@@ -5,6 +5,7 @@ use wyegate_telemetry::{self as telemetry, Ending, Operation, Side};
 use wyegate_upstream::{Call, Failure};
 use wyegate_wire::{Json, ListKind, Object, Revision};
 
+use crate::namespace::without_secrets;
 use crate::route::Route;
 use crate::running::Running;
 use crate::{Event, Refusal, Visit};
@@ -56,10 +57,7 @@ impl Route {
             .is_some_and(|catalog| catalog.list(self.kind).contains_key(&self.original));
         operation.aim(&upstream.settings().name, is_common.then_some(&self.original));
         if self.kind == ListKind::Resources {
-            operation.note(
-                "mcp.resource.uri",
-                self.original.split(['?', '#']).next().unwrap_or_default(),
-            );
+            operation.note("mcp.resource.uri", &without_secrets(&self.original));
         }
     }
 }

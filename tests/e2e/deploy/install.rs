@@ -146,21 +146,24 @@ async fn production_example_runs_as_a_fleet_and_reloads_a_teams_policy() {
     );
     pods[0].process.wait_for_line(r#""outcome":"rate_limited""#).await;
 
-    let template = cluster.get("deployment wyegate").await["spec"]["template"].take();
-    let policies = json!({ "platform": { "content": { "denials": [{ "tools": ["echo"] }] } } });
+    let config_map = async || {
+        cluster.get("deployment wyegate").await["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"].take()
+    };
+    let (old, policies) = (
+        config_map().await,
+        json!({ "platform": { "content": { "denials": [{ "tools": ["echo"] }] } } }),
+    );
     cluster
         .helm(&format!("upgrade {example}"), &json!({ "config": config, "policies": policies }))
         .await;
+    assert_ne!(config_map().await, old, "the pods must roll");
+    let new = Pod::start(&cluster, "deployment wyegate", &[]).await;
     assert_eq!(
-        cluster.get("deployment wyegate").await["spec"]["template"],
-        template,
-        "a policy must not roll the pods"
+        new.client(Era::Modern, "mcp.example.com").key(&key).tool_names().await,
+        ["github__delete_all"]
     );
+    // Its volumes are all still there.
     pods[1].sync(&cluster).await;
-    eventually("the platform's denial", async || {
-        clients[1].tool_names().await == ["github__delete_all"]
-    })
-    .await;
 
     pods[1].process.signal(Signal::TERM);
     assert!(pods[1].process.finish().await.status.success());
@@ -182,7 +185,7 @@ async fn every_option_installs_with_no_warning() {
         "secrets": ["clients.example"], "lockFile": { "configMap": "lock" }, "imagePullSecrets": [{ "name": "pull" }],
         "service": { "type": "LoadBalancer", "annotations": { "a": "b" } }, "podLabels": { "a": "b" }, "podAnnotations": { "a": "b" },
         "nodeSelector": { "a": "b" }, "tolerations": [{ "operator": "Exists" }], "priorityClassName": "high", "serviceAccountName": "own",
-        "env": [{ "name": "A", "value": "b" }], "envFrom": [{ "secretRef": { "name": "env" } }],
+        "bindAddress": "::", "env": [{ "name": "HOME", "value": "/x" }], "envFrom": [{ "secretRef": { "name": "env" } }],
         "extraVolumes": [{ "name": "x", "emptyDir": {} }], "extraVolumeMounts": [{ "name": "x", "mountPath": "/x" }],
     });
 
@@ -198,10 +201,37 @@ async fn every_option_installs_with_no_warning() {
     let wanted = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
     assert!(wanted.iter().all(|(key, value)| admin["metadata"]["labels"][key] == *value));
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], admin["spec"]["ports"][0]["name"]);
+    let rules = cluster.get("prometheusrule wyegate").await["spec"]["groups"][0]["rules"].take();
+    let own = r#"namespace="mcp", job="wyegate-admin""#;
+    assert!(
+        rules.as_array().unwrap().iter().all(|rule| rule["expr"].as_str().unwrap().contains(own)),
+        "{rules}"
+    );
     assert_eq!(
         cluster.get("httproute wyegate").await["spec"]["rules"][0]["backendRefs"][0]["port"],
         443
     );
     assert_eq!(cluster.get(&format!("{KINDS} {OWN}")).await["items"].as_array().unwrap().len(), 17);
     remove(&cluster).await;
+}
+
+#[tokio::test]
+async fn old_configuration_is_kept_for_as_long_as_a_replica_set_has_pods() {
+    let cluster = Cluster::start().await;
+    let upgrade = async |workers: u8| {
+        cluster
+            .helm("upgrade --install wyegate helm", &json!({ "config": { "workers": workers } }))
+            .await;
+        cluster.get(&format!("configmap {OWN}")).await["items"].as_array().unwrap().len()
+    };
+    assert_eq!(upgrade(1).await, 1);
+    // As the controller would make it.
+    let Value::Object(mut deployment) = cluster.get("deployment wyegate").await else { panic!() };
+    let (spec, labels) = (deployment["spec"].take(), deployment["metadata"]["labels"].take());
+    let spec = json!({ "replicas": 1, "selector": spec["selector"], "template": spec["template"] });
+    cluster.apply(json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": { "name": "wyegate-1", "labels": labels }, "spec": spec })).await;
+
+    assert_eq!([upgrade(2).await, upgrade(3).await, upgrade(4).await], [2, 3, 3]);
+    cluster.run("kubectl", "scale replicaset wyegate-1 --replicas 0").await;
+    assert_eq!(upgrade(4).await, 1);
 }

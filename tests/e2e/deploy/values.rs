@@ -44,6 +44,9 @@ async fn mistake_fails_to_render_with_the_reason() {
         ),
         (json!({ "tls": { "certManager": { "enabled": true } } }), "issuerRef"),
         (json!({ "policies": { "a": { "content": {}, "tenant": "b" } } }), "policies.a.tenant"),
+        (json!({ "ingress": { "enabled": true, "hosts": ["*.example.com"] } }), "hosts"),
+        (upstream(json!({ "env": { "AWS_SECRET_ACCESS_KEY": "private" } })), "would put a secret"),
+        (upstream(json!({ "url": "https://a.example/mcp?api_key=private" })), "would put a secret"),
         (json!({ "replica": 3 }), "replica"),
         (json!({ "redis": { "persistance": {} } }), "persistance"),
         (json!({ "config": { "upstream": {} } }), "upstream"),
@@ -86,13 +89,14 @@ async fn values_become_the_proxys_own_settings() {
     let values = json!({
         "replicas": 1, "redis": { "enabled": false }, "firstKey": { "enabled": false },
         "sealKeys": { "existingSecret": "seal", "keys": ["new", "old"] }, "tls": { "existingSecret": "tls" },
-        "drain": { "delay": 0, "timeout": 90 }, "lockFile": { "configMap": "lock" },
+        "bindAddress": "::", "drain": { "delay": 0, "timeout": 90 }, "lockFile": { "configMap": "lock" },
         "config": { "tenants": tenants, "bounds": { "request_size": 33_554_432 } },
     });
     let policies = json!({ "policies": { "team": { "configMap": "theirs", "key": "p.yaml", "tenant": "acme", "upstreams": [] } } });
 
     let config = config_of(with(values, policies)).await;
 
+    assert_eq!(config["admin"]["listen"], "[::]:9090");
     assert_eq!(config["seal_keys"], json!(["${file:keys/seal/new}", "${file:keys/seal/old}"]));
     assert_eq!(
         config["bounds"],

@@ -21,7 +21,7 @@ async fn health_finds_the_proxy_by_its_file_and_needs_no_secret() {
         config["listen"] = json!(own_address());
         config["auth"] = json!({ "api_keys": [{ "user": "u", "key": "${KEY}" }] });
         let setup =
-            Setup::new(config).file("tls.crt", &certified.cert).file("tls.key", &certified.key);
+            Setup::new(&config).file("tls.crt", &certified.cert).file("tls.key", &certified.key);
         let before = setup.run(&["health"]).await;
         assert!(before.status.code() == Some(1) && before.stderr.contains("refused"), "{before:?}");
 
@@ -30,6 +30,8 @@ async fn health_finds_the_proxy_by_its_file_and_needs_no_secret() {
         let _proxy = Process::spawn(serve);
 
         eventually("health", async || setup.run(&["health"]).await.stdout == "ok\n").await;
+        config["misspelt"] = json!(true);
+        std::fs::write(setup.config_path(), config.to_string()).unwrap();
         let report: Value = setup.run(&["health", "--json"]).await.json();
         assert!(report["url"].as_str().unwrap().starts_with(&format!("{scheme}://")), "{report}");
     }

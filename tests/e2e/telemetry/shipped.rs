@@ -117,6 +117,10 @@ async fn promtool_accepts_the_alerts_and_the_dashboards_queries() {
 async fn each_alert_fires_on_its_trouble_and_none_on_a_healthy_proxy() {
     let calls =
         |outcome| format!(r#"mcp_client_operation_duration_seconds_count{{outcome="{outcome}"}}"#);
+    let in_job = |series: &str| match series.split_once('{') {
+        Some((name, labels)) => format!(r#"{name}{{job="j",{labels}"#),
+        None => format!(r#"{series}{{job="j"}}"#),
+    };
     let series = [
         ("Absent", "wyegate_build_info".to_owned(), "1x90", "_x90"),
         ("UpstreamDown", "wyegate_upstream_up".into(), "1x90", "0x90"),
@@ -139,9 +143,10 @@ async fn each_alert_fires_on_its_trouble_and_none_on_a_healthy_proxy() {
         ),
     ];
     let case = |troubled: usize| {
-        let inputs = series.iter().enumerate().map(|(index, (_, name, well, ill))| json!({ "series": name, "values": if index == troubled { ill } else { well } }));
-        let inputs: Vec<_> =
-            inputs.chain([json!({ "series": calls("ok"), "values": "0+100x90" })]).collect();
+        let inputs = series.iter().enumerate().map(|(index, (_, name, well, ill))| json!({ "series": in_job(name), "values": if index == troubled { ill } else { well } }));
+        let inputs: Vec<_> = inputs
+            .chain([json!({ "series": in_job(&calls("ok")), "values": "0+100x90" })])
+            .collect();
         let firing = series.get(troubled).map(|(alert, ..)| json!({ "labels": format!(r#"{{alertname="Wyegate{alert}"}}"#), "value": 1 }));
         let query = json!({ "expr": r#"count by (alertname) (ALERTS{alertstate="firing"})"#, "eval_time": "80m", "exp_samples": Vec::from_iter(firing) });
         json!({ "interval": "1m", "input_series": inputs, "promql_expr_test": [query] })

@@ -83,3 +83,14 @@ async fn admin_port_is_unready_and_still_serves_during_a_drain() {
     assert_eq!(admin.get("/healthz").send().await.status, 200);
     admin.until("wyegate_upstream_calls", &[], 1.0).await;
 }
+
+#[tokio::test]
+async fn idle_connections_do_not_keep_a_probe_out() {
+    let proxy = Proxy::start(with_admin(json!({}))).await;
+    let (admin, mut idle) = (Admin::of(&proxy).await, Vec::new());
+    for _ in 0..300 {
+        idle.push(tokio::net::TcpStream::connect(&admin.0).await.unwrap());
+    }
+
+    assert_eq!(admin.get("/healthz").send().await.status, 200);
+}

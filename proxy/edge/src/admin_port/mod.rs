@@ -2,6 +2,7 @@
 
 mod status;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +13,12 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::AbortOnDropHandle;
 use wyegate_gateway::Gateway;
 
 use crate::door::{self, Body, Response};
@@ -47,11 +49,18 @@ pub async fn serve_admin(
     let is_on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let port =
         Arc::new(Port { gateway, stopping, is_on_loopback, scraping: Arc::new(Semaphore::new(1)) });
-    let connections = TaskTracker::new();
+    let connections = Mutex::new(VecDeque::<AbortOnDropHandle<_>>::new());
     let admit = |socket| {
-        if connections.len() < MOST_CONNECTIONS {
-            connections.spawn(timeout(CONNECTION_TIME, port.clone().serve(socket)));
+        let mut connections = connections.lock();
+        connections.retain(|connection| !connection.is_finished());
+        // The oldest makes way, or idle connections could keep the probes out.
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.pop_front();
         }
+        connections.push_back(AbortOnDropHandle::new(tokio::spawn(timeout(
+            CONNECTION_TIME,
+            port.clone().serve(socket),
+        ))));
     };
     door::accept(&listener, admit).await;
 }

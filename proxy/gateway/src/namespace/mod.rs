@@ -18,8 +18,8 @@ use wyegate_wire::{Era, Json, ListKind, Text, Topic};
 pub use self::names::tool_names;
 pub use self::screen::{is_read_only, matches_pin};
 pub(crate) use self::section::{Entry, Section};
-pub(crate) use self::uri::fits_template;
 pub use self::uri::unmap;
+pub(crate) use self::uri::{fits_template, without_secrets};
 use crate::endpoint::Endpoint;
 
 const CACHED_LIST_BYTES: u64 = 128 << 20;

@@ -25,6 +25,17 @@ pub fn unmap(uri: &str) -> Option<(&str, String)> {
     Some((upstream, [scheme, original].concat()))
 }
 
+/// A URI without the parts that may hold a secret: its user, query and fragment.
+pub(crate) fn without_secrets(uri: &str) -> String {
+    let path = uri.split(['?', '#']).next().unwrap_or(uri);
+    // A mapped URI has two authorities.
+    let parts = path.split("//").enumerate().map(|(index, part)| {
+        let authority = part.split('/').next().filter(|_| index > 0);
+        &part[authority.and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1)..]
+    });
+    parts.collect::<Vec<_>>().join("//")
+}
+
 /// Whether a client may fetch the URI by itself, so that it must stay as it is.
 pub(super) fn is_web_link(uri: &str) -> bool {
     let scheme = uri.split_once("://").map_or("", |(scheme, _)| scheme);
@@ -53,6 +64,13 @@ mod tests {
         for uri in ["file:///a b", "ui://app/x", "urn:x", "", "wyegate://b/c", "ui://wyegate/b/c"] {
             assert_eq!(unmap(&map("up", uri)), Some(("up", uri.to_owned())));
         }
+    }
+
+    #[test]
+    fn user_query_and_fragment_are_no_part_of_what_is_recorded() {
+        assert_eq!(without_secrets("db://sam:p@ss@host/a@b?key=1#x"), "db://host/a@b");
+        assert_eq!(without_secrets("wyegate://up/db://sam:pass@host"), "wyegate://up/db://host");
+        assert_eq!(without_secrets("mailto:sam@example.com"), "mailto:sam@example.com");
     }
 
     #[test]
