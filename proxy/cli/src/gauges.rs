@@ -13,23 +13,7 @@ pub(crate) fn register(gateway: Arc<Gateway>, tls: Option<Arc<TlsServer>>) {
     gauges.add("wyegate.build.info", "Always 1", |_, report| {
         report(1, &[("version", env!("CARGO_PKG_VERSION"))])
     });
-    gauges.add(
-        "wyegate.upstream.up",
-        "Whether the proxy's own link to an upstream works",
-        |gateway, report| {
-            each_upstream(gateway, report, |upstream| {
-                matches!(upstream.health(), Health::Ready | Health::Degraded(_)).into()
-            });
-        },
-    );
-    gauges.add("wyegate.upstream.tools", "Tools in an upstream's catalog", |gateway, report| {
-        each_upstream(gateway, report, |upstream| {
-            upstream.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len())
-        });
-    });
-    gauges.add("wyegate.upstream.calls", "Calls in progress at an upstream", |gateway, report| {
-        each_upstream(gateway, report, Upstream::calls_in_progress)
-    });
+    register_upstreams(&gauges);
     gauges.add("wyegate.children", "Child processes", |gateway, report| {
         report(gateway.services().child_count() as u64, &[])
     });
@@ -80,6 +64,26 @@ pub(crate) fn register(gateway: Arc<Gateway>, tls: Option<Arc<TlsServer>>) {
             }
         },
     );
+}
+
+fn register_upstreams(gauges: &Gauges<Arc<Gateway>>) {
+    gauges.add(
+        "wyegate.upstream.up",
+        "Whether the proxy's own link to an upstream works",
+        |gateway, report| {
+            each_upstream(gateway, report, |upstream| {
+                matches!(upstream.health(), Health::Ready | Health::Degraded(_)).into()
+            });
+        },
+    );
+    gauges.add("wyegate.upstream.tools", "Tools in an upstream's catalog", |gateway, report| {
+        each_upstream(gateway, report, |upstream| {
+            upstream.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len())
+        });
+    });
+    gauges.add("wyegate.upstream.calls", "Calls in progress at an upstream", |gateway, report| {
+        each_upstream(gateway, report, Upstream::calls_in_progress)
+    });
 }
 
 fn each_upstream(
