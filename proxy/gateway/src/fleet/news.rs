@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use wyegate_store::{Broken, Pipe, ReplicaId, Subject};
@@ -83,20 +84,26 @@ pub(super) async fn tell_each_peer(replica: Arc<Replica>) {
 }
 
 async fn keep_telling(replica: Arc<Replica>, peer: ReplicaId) {
+    // It outlasts the pipe, which breaks when the peer says that it has joined.
+    let mut bulletins = replica.supervisor.bulletins();
     loop {
-        _ = tell(&replica, peer).await;
+        _ = tell(&replica, peer, &mut bulletins).await;
         sleep(RETRY_EVERY).await;
     }
 }
 
-async fn tell(replica: &Replica, peer: ReplicaId) -> Result<Infallible, Broken> {
-    let (mut bulletins, mut changes) =
-        (replica.supervisor.bulletins(), replica.supervisor.catalog_changes().subscribe());
+async fn tell(
+    replica: &Replica,
+    peer: ReplicaId,
+    bulletins: &mut broadcast::Receiver<Arc<Bulletin>>,
+) -> Result<Infallible, Broken> {
+    let mut changes = replica.supervisor.catalog_changes().subscribe();
     let pipe = replica.fleet.bus().open(peer, &News::Hello).await.map_err(|_| Broken)?;
     let mut told = HashSet::new();
     changes.mark_changed();
     loop {
         tokio::select! {
+            biased;
             () = pipe.closed() => return Err(Broken),
             _ = changes.changed() => told = tell_of_catalogs(replica, &pipe, told).await?,
             bulletin = bulletins.recv() => {
