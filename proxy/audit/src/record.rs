@@ -29,6 +29,8 @@ pub enum Event {
     Refusal,
     /// A sign-in.
     SignIn,
+    /// A change to an account at an upstream.
+    Account,
     /// An admin's revocation.
     Revoke,
     /// The start, or a change of the files.
@@ -101,8 +103,8 @@ impl Record {
 
     /// For one that belongs to a call.
     pub fn within(Trace { id: [process, count], began }: Trace, event: Event) -> Self {
-        let name =
-            ["call", "input", "refusal", "sign_in", "revoke", "reload", "loss"][event as usize];
+        let name = ["call", "input", "refusal", "sign_in", "account", "revoke", "reload", "loss"]
+            [event as usize];
         let mut json = Vec::with_capacity(512);
         _ = write!(
             json,

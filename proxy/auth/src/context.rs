@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tokio_util::task::TaskTracker;
 use wyegate_audit::{Audit, Record};
 use wyegate_config::Outbound;
 use wyegate_net::{AddressGuard, Fetcher, TlsError, Trust};
@@ -21,7 +22,10 @@ pub struct Context {
     pub store: Store,
     /// Where it is recorded who did what, if anywhere.
     pub audit: Option<Arc<Audit>>,
-    outbound: Outbound,
+    /// What holds for the connections that it makes.
+    pub outbound: Outbound,
+    /// Refreshes of upstreams' tokens, which must be saved before the process ends.
+    pub renewals: TaskTracker,
     fetchers: OnceLock<Result<Fetchers, TlsError>>,
 }
 
@@ -41,7 +45,14 @@ impl Context {
         audit: Option<Arc<Audit>>,
         outbound: Outbound,
     ) -> Self {
-        Self { sealer, store, audit, outbound, fetchers: OnceLock::new() }
+        Self {
+            sealer,
+            store,
+            audit,
+            outbound,
+            renewals: TaskTracker::new(),
+            fetchers: OnceLock::new(),
+        }
     }
 
     /// Writes a line to the audit log, if there is one.

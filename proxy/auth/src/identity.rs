@@ -1,5 +1,6 @@
 //! A caller, and how far their credential goes.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -25,9 +26,20 @@ pub struct Identity {
     pub(crate) basis: Option<Fingerprint>,
     /// The sign-in whose revocation ends it.
     pub(crate) sign_in: Option<Nonce>,
+    /// The provider's token that has proved it.
+    pub(crate) bearer: Option<Bearer>,
     pub(crate) revocations: Revocations,
     /// Its user, its credential, and the user of a delegate's key.
     pub(crate) revocable: Vec<Revocable>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Bearer(pub(crate) Arc<str>);
+
+impl std::fmt::Debug for Bearer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[redacted]")
+    }
 }
 
 impl Identity {
@@ -38,6 +50,7 @@ impl Identity {
             endpoints: None,
             basis: None,
             sign_in: None,
+            bearer: None,
             revocations: Revocations::of(caller.user.tenant()),
             revocable: vec![Revocable::user(caller.user.subject())],
             caller,

@@ -23,5 +23,6 @@ pub use certificate::identify_certificate;
 pub use context::Context;
 pub use identity::Identity;
 pub use login::Login;
+pub use provider::discovery::fetch_metadata;
 pub use revoke::{NotRevoked, Revocation};
 pub use unauthenticated::Unauthenticated;

@@ -9,6 +9,7 @@ use wyegate_net::TlsError;
 use wyegate_store::Revocable;
 
 use crate::claims::Claims;
+use crate::identity::Bearer;
 use crate::issuer::Issuer;
 use crate::{Context, Identity, Login, Unauthenticated, api_key, login};
 
@@ -101,6 +102,7 @@ impl Tokens {
             .bases
             .map(|[issuers, login]| if identity.sign_in.is_some() { login } else { issuers });
         identity.revocable.push(revocable(token));
+        identity.bearer = identity.sign_in.is_none().then(|| Bearer(token.into()));
         let identity = Arc::new(identity);
         self.verified.insert(digest, Verified { identity: identity.clone(), stale, withdrawals });
         Ok(identity)

@@ -76,6 +76,13 @@ fn register_upstreams(gauges: &Gauges<Arc<Gateway>>) {
             });
         },
     );
+    gauges.add(
+        "wyegate.upstream.breaker_open",
+        "Whether calls to an upstream are being stopped",
+        |gateway, report| {
+            each_upstream(gateway, report, |upstream| upstream.is_tripped().into());
+        },
+    );
     gauges.add("wyegate.upstream.tools", "Tools in an upstream's catalog", |gateway, report| {
         each_upstream(gateway, report, |upstream| {
             upstream.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len())

@@ -7,6 +7,7 @@ mod harden;
 mod health;
 mod key;
 mod logging;
+mod login;
 mod output;
 mod pin;
 mod policy;
@@ -58,6 +59,8 @@ enum Command {
     Policy(policy::Command),
     /// Approve the upstreams' tools as they are now, in the lock file
     Pin(pin::Options),
+    /// Sign in to an upstream whose account everybody shares
+    Login(login::Options),
     /// Cut off a user, a key or a token at a running proxy
     Revoke(revoke::Options),
     /// Make an API key or a seal key
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Check { json } => Ok(check::run(&config, *json)),
         Command::Policy(command) => policy::run(&config, command),
         Command::Pin(options) => pin::run(&config, options),
+        Command::Login(options) => login::run(&config, options).map(|()| true),
         Command::Revoke(options) => revoke::run(&config, options).map(|()| true),
         Command::Key(options) => key::run(options).map(|()| true),
         Command::Health(options) => health::run(&config, options).map(|()| true),

@@ -3,7 +3,7 @@
 use std::io::{Write, stderr, stdout};
 use std::sync::Arc;
 
-use wyegate_config::Front;
+use wyegate_config::{Front, Grant, Remote};
 use wyegate_gateway::{Gateway, Tenant};
 use wyegate_upstream::{Health, Upstream};
 use wyegate_wire::ListKind;
@@ -26,6 +26,25 @@ pub(crate) async fn print(gateway: Arc<Gateway>, front: Front, is_stdout_taken: 
                 login.callback_url()
             );
         }
+        let is_registered = |remote: &Remote| {
+            remote
+                .oauth
+                .as_ref()
+                .is_some_and(|oauth| oauth.grant == Grant::PerUser && oauth.client_id.is_some())
+        };
+        for upstream in tenant
+            .upstreams()
+            .iter()
+            .map(|upstream| upstream.settings())
+            .filter(|upstream| upstream.remote().is_some_and(is_registered))
+        {
+            _ = writeln!(
+                out,
+                "  The one to register for {} is {}",
+                upstream.name,
+                tenant.venue(&upstream.name).redirect_uri
+            );
+        }
     }
 }
 
@@ -38,6 +57,7 @@ fn table(tenant: &Tenant) -> String {
             "tool",
         );
         let (health, state) = (upstream.health(), upstream.health().name());
+        let tools = if upstream.is_personal() { "per user".into() } else { tools };
         let cause = match &health {
             Health::Starting | Health::Ready => "",
             Health::Degraded(cause) | Health::Down(cause) => cause,

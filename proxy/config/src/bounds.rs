@@ -34,6 +34,8 @@ pub struct Bounds {
     pub parked_calls: usize,
     /// The same for one user.
     pub parked_calls_per_user: usize,
+    /// Bytes of cached results in this process, and for each tenant in Redis.
+    pub cache_size: usize,
     /// Time from a legacy session's start to its end.
     pub session_lifetime: Duration,
     /// Time from SIGTERM until the port closes, for a balancer to see that the proxy is unready.
@@ -61,6 +63,7 @@ impl Bounds {
             input_timeout: seconds(&file.input_timeout, 600)?,
             parked_calls: reader.count(&file.parked_calls)?.unwrap_or(10_000),
             parked_calls_per_user: reader.count(&file.parked_calls_per_user)?.unwrap_or(256),
+            cache_size: reader.size(&file.cache_size)?.unwrap_or(64 << 20),
             session_lifetime: seconds(&file.session_lifetime, 7 * 24 * 3600)?,
             shutdown_delay: reader
                 .delay(&file.shutdown_delay, Duration::from_secs(600))?

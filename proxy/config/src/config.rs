@@ -10,8 +10,8 @@ use url::Url;
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
 use crate::{
-    Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Inputs, Outbound, Redis, Tenant, auth,
-    front, lock, tenant, tls,
+    Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Grant, Inputs, Outbound, Redis, Tenant,
+    auth, front, lock, tenant, tls,
 };
 
 /// The keys that are read only at the start.
@@ -41,7 +41,7 @@ pub struct Config {
     pub outbound: Outbound,
     /// What it shares with other replicas, if there are any.
     pub redis: Option<Redis>,
-    /// Where sign-ins and revocations are kept, if there can be any and there is no Redis.
+    /// Where sign-ins, accounts and revocations are kept, if there can be any and there is no Redis.
     pub state_file: Option<PathBuf>,
     /// Threads that serve requests; `None` for one a core.
     pub workers: Option<usize>,
@@ -228,7 +228,16 @@ fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Optio
     }
     let has_state =
         |auth: &Auth| auth.login.is_some() || (auth.admins.is_some() && !file.seal_keys.is_empty());
-    if tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(has_state)) {
+    let mut upstreams = tenants.iter().flat_map(|tenant| &tenant.upstreams);
+    let shared = upstreams.find(|upstream| upstream.grant() == Some(Grant::Shared));
+    if let Some(upstream) = shared.filter(|_| file.seal_keys.is_empty()) {
+        return Err(reader.file_error(format!(
+            "`grant: shared` of `{}` needs `seal_keys`, to keep its tokens; make one with `wyegate key seal`",
+            upstream.name
+        )));
+    }
+    if shared.is_some() || tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(has_state))
+    {
         return Ok(Some(
             reader.path(&file.state_file)?.unwrap_or_else(|| reader.folder.join("wyegate.state")),
         ));
@@ -237,7 +246,7 @@ fn state_file(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<Optio
     unused.map_or(Ok(None), |value| {
         Err(reader.error(
             value,
-            "`state_file` does nothing without `auth.login`, or `auth.admins` and `seal_keys`",
+            "`state_file` does nothing without `auth.login`, `grant: shared`, or `auth.admins` and `seal_keys`",
         ))
     })
 }

@@ -8,15 +8,20 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use crate::access::policies::Entry as Policy;
+use crate::access::rule::List;
 use crate::access::rule::RuleFile as Rule;
 use crate::access::test::TestFile as Test;
 use crate::access::toolset::ToolsetFile as Toolset;
 use crate::audit::AuditFile as Audit;
 use crate::auth::file::Auth;
+use crate::chain::ChainFile as Chain;
+use crate::identity::IdentityFile as Identity;
 use crate::input::{ElicitationFile as Elicitation, SamplingFile as Sampling};
 use crate::limits::LimitFile as Limit;
 use crate::model::ModelFile as Model;
+use crate::oauth::OAuthFile as OAuth;
 use crate::redis::RedisFile as Redis;
+use crate::resilience::{BreakerFile as Breaker, CacheFile as Cache, RetryFile as Retry};
 
 /// One scalar and its position.
 pub(crate) type Value = Spanned<String>;
@@ -73,6 +78,7 @@ pub(crate) struct File {
     pub(crate) policies: Vec<Spanned<Policy>>,
     pub(crate) toolsets: Named<Toolset>,
     pub(crate) pinning: Option<Value>,
+    pub(crate) fallbacks: Named<Chain>,
 }
 
 #[derive(Default, Deserialize)]
@@ -125,6 +131,7 @@ pub(crate) struct Bounds {
     pub(crate) children: Option<Value>,
     pub(crate) input_timeout: Option<Value>,
     pub(crate) parked_calls: Option<Value>,
+    pub(crate) cache_size: Option<Value>,
     pub(crate) parked_calls_per_user: Option<Value>,
     pub(crate) session_lifetime: Option<Value>,
     pub(crate) shutdown_delay: Option<Value>,
@@ -152,6 +159,7 @@ pub(crate) struct Tenant {
     pub(crate) policies: Vec<Spanned<Policy>>,
     pub(crate) toolsets: Named<Toolset>,
     pub(crate) pinning: Option<Value>,
+    pub(crate) fallbacks: Named<Chain>,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,6 +177,10 @@ pub(crate) struct Upstream {
     pub(crate) headers: Named<Value>,
     pub(crate) transport: Option<Value>,
     pub(crate) ca_file: Option<Value>,
+    pub(crate) client_cert: Option<Value>,
+    pub(crate) client_key: Option<Value>,
+    pub(crate) oauth: Option<OAuth>,
+    pub(crate) identity: Option<Spanned<Identity>>,
     pub(crate) command: Option<Value>,
     pub(crate) args: Vec<Value>,
     pub(crate) env: Named<Value>,
@@ -185,6 +197,10 @@ pub(crate) struct Upstream {
     pub(crate) connect_timeout: Option<Value>,
     pub(crate) idle_timeout: Option<Value>,
     pub(crate) max_calls: Option<Value>,
+    pub(crate) cache: Vec<Spanned<Cache>>,
+    pub(crate) repeatable: List,
+    pub(crate) retry: Retry,
+    pub(crate) breaker: Breaker,
     pub(crate) access_grants: Option<Vec<Grant>>,
     pub(crate) function_name_filter_list: Option<Spanned<FilterList>>,
 }

@@ -15,6 +15,11 @@ use crate::reader::Reader;
 pub struct Fingerprint(KeyDigest);
 
 impl Fingerprint {
+    /// As text.
+    pub fn to_hex(self) -> String {
+        self.0.to_hex()
+    }
+
     /// Of any text.
     pub fn of(text: impl AsRef<[u8]>) -> Self {
         Self(KeyDigest::of(text.as_ref()))
@@ -50,7 +55,7 @@ impl Reader<'_> {
         match part {
             Value::String(text) => {
                 *text = self.expand(text).map(|expanded| expanded.text).unwrap_or_default();
-                if key == "ca_file" {
+                if matches!(key, "ca_file" | "client_cert" | "client_key") {
                     *text = self.read(&self.folder.join(&*text)).unwrap_or_default();
                 }
             }

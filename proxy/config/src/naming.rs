@@ -26,6 +26,16 @@ impl Naming {
         })
     }
 
+    /// The upstream's own name, if the template gives `name` for it with this prefix.
+    pub fn invert<'n>(&self, prefix: &str, name: &'n str) -> Option<&'n str> {
+        if prefix.is_empty() {
+            return Some(name);
+        }
+        let template = self.template.replace("{upstream}", &prefix.replace('.', "_"));
+        let (before, after) = template.split_once("{name}")?;
+        name.strip_prefix(before)?.strip_suffix(after).filter(|own| !own.is_empty())
+    }
+
     /// Whether every model API takes `c` in a tool's name.
     pub fn is_safe(c: char) -> bool {
         c.is_ascii_alphanumeric() || c == '_' || c == '-'

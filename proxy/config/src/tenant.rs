@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::file::{self, File, Name};
 use crate::reader::{Checked, Reader};
+use crate::upstream::Surroundings;
 use crate::{Access, Auth, Diagnostic, Inputs, Lock, Model, Transport, Upstream, front, lock};
 
 /// The tenant whose keys stand at the top level.
@@ -64,6 +65,7 @@ fn read_each<T>(
         policies: take(&mut file.policies),
         toolsets: take(&mut file.toolsets),
         pinning: file.pinning.take(),
+        fallbacks: take(&mut file.fallbacks),
     };
     let mut shared = Shared {
         commands_allowed: reader
@@ -113,6 +115,7 @@ fn refuse_beside_tenants(top: &file::Tenant, Name(first): &Name, reader: &Reader
         ("tests", top.tests.first().map(|entry| entry.referenced)),
         ("policies", top.policies.first().map(|entry| entry.referenced)),
         ("toolsets", top.toolsets.keys().next().map(|Name(key)| key.referenced)),
+        ("fallbacks", top.fallbacks.keys().next().map(|Name(key)| key.referenced)),
         ("pinning", top.pinning.as_ref().map(|value| value.referenced)),
     ];
     match others.into_iter().find(|(_, at)| at.is_some()) {
@@ -196,11 +199,12 @@ impl Tenant {
             file.models.iter().map(|(key, entry)| Model::read(key, entry, pointer, reader));
         let models: Vec<_> = models.collect::<Checked<_>>()?;
 
+        let surroundings =
+            Surroundings { pointer, auth: auth.as_ref(), access: &access, models: &models };
         let mut upstreams = Vec::new();
         let mut prefixes = HashMap::new();
         for (key, entry) in file.upstreams.iter() {
-            let Some(upstream) = Upstream::read(key, entry, &access, pointer, &models, reader)?
-            else {
+            let Some(upstream) = Upstream::read(key, entry, surroundings, reader)? else {
                 continue;
             };
             if matches!(upstream.transport, Transport::Program(_)) && !shared.commands_allowed {

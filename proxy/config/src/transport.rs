@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use url::Url;
 
 use crate::file::{self, Name, Named, Value};
 use crate::reader::{Checked, Reader};
+use crate::{Auth, Disclosure, OAuth};
 
 /// Headers that frame or negotiate a hop, which only the proxy can get right.
 const OWN_HEADERS: [&str; 7] = [
@@ -44,6 +46,20 @@ pub struct Remote {
     pub transport: Option<RemoteTransport>,
     /// The only authorities to trust; `None` for the system's.
     pub authorities: Option<Vec<CertificateDer<'static>>>,
+    /// What the proxy shows in the TLS handshake.
+    pub certificate: Option<ClientCertificate>,
+    /// How it gets a token.
+    pub oauth: Option<OAuth>,
+    /// What it says of who is calling.
+    pub identity: Option<Disclosure>,
+}
+
+/// `client_cert` and `client_key`.
+pub struct ClientCertificate {
+    /// The proxy's own comes first.
+    pub chain: Vec<CertificateDer<'static>>,
+    /// The key of that.
+    pub key: PrivateKeyDer<'static>,
 }
 
 /// The two ways of speaking MCP over HTTP.
@@ -73,6 +89,7 @@ impl Remote {
     pub(crate) fn read(
         url: &Value,
         file: &file::Upstream,
+        auth: Option<&Auth>,
         secrets: &mut Vec<String>,
         reader: &Reader,
     ) -> Checked<Self> {
@@ -82,13 +99,51 @@ impl Remote {
             ("http", Some(RemoteTransport::Http)),
             ("sse", Some(RemoteTransport::Sse)),
         ];
+        let headers = headers(&file.headers, secrets, reader)?;
+        if let Some(oauth) = file.oauth.as_ref().filter(|_| headers.contains_key(AUTHORIZATION)) {
+            return Err(
+                reader.error(&oauth.grant, "`oauth` sets Authorization, which `headers` has too")
+            );
+        }
+        let taken =
+            headers.keys().cloned().chain(file.oauth.as_ref().map(|_| AUTHORIZATION)).collect();
         Ok(Self {
+            certificate: ClientCertificate::read(file, &parsed, reader)?,
+            oauth: file.oauth.as_ref().map(|oauth| OAuth::read(oauth, auth, reader)).transpose()?,
+            identity: file
+                .identity
+                .as_ref()
+                .map(|identity| Disclosure::read(identity, taken, reader))
+                .transpose()?,
             url: parsed,
             uri,
-            headers: headers(&file.headers, secrets, reader)?,
+            headers,
             transport: reader.choice(&file.transport, &transports)?.flatten(),
             authorities: file.ca_file.as_ref().map(|path| authorities(path, reader)).transpose()?,
         })
+    }
+}
+
+impl ClientCertificate {
+    fn read(file: &file::Upstream, url: &Url, reader: &Reader) -> Checked<Option<Self>> {
+        let (cert, key) = match (&file.client_cert, &file.client_key) {
+            (None, None) => return Ok(None),
+            (Some(cert), Some(key)) if url.scheme() == "https" => (cert, key),
+            (Some(cert), Some(_)) => {
+                return Err(reader.error(cert, "`client_cert` does nothing for an http:// URL"));
+            }
+            (Some(only), None) | (None, Some(only)) => {
+                return Err(reader.error(only, "give both `client_cert` and `client_key`"));
+            }
+        };
+        let (path, pem) = pem(key, reader)?;
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
+            reader.error(
+                key,
+                format!("{} must hold an unencrypted private key in PEM form", path.display()),
+            )
+        })?;
+        Ok(Some(Self { chain: authorities(cert, reader)?, key }))
     }
 }
 
@@ -121,10 +176,7 @@ pub(crate) fn headers(
 ) -> Checked<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (Name(key), value) in file.iter() {
-        let name: HeaderName = reader.parsed(key, "a header name", |text| text.parse().ok())?;
-        if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
-            return Err(reader.error(key, format!("the proxy sets `{name}` itself")));
-        }
+        let name = header_name(key, reader)?;
         let text = reader.text_with_secrets(value, secrets)?;
         let mut header = HeaderValue::from_str(text.trim()).map_err(|_| {
             reader.error(value, "a header cannot hold a line break or a control character")
@@ -140,12 +192,24 @@ pub(crate) fn headers(
     Ok(headers)
 }
 
-pub(crate) fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<CertificateDer<'static>>> {
+pub(crate) fn header_name(value: &Value, reader: &Reader) -> Checked<HeaderName> {
+    let name: HeaderName = reader.parsed(value, "a header name", |text| text.parse().ok())?;
+    if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
+        return Err(reader.error(value, format!("the proxy sets `{name}` itself")));
+    }
+    Ok(name)
+}
+
+fn pem(value: &Value, reader: &Reader) -> Checked<(PathBuf, String)> {
     let path = reader.folder.join(reader.text(value)?);
     let pem = std::fs::read_to_string(&path)
         .map_err(|error| reader.error(value, format!("cannot read {}: {error}", path.display())))?;
     // Files that were joined may each have brought a BOM.
-    let pem = pem.replace('\u{feff}', "");
+    Ok((path, pem.replace('\u{feff}', "")))
+}
+
+pub(crate) fn authorities(value: &Value, reader: &Reader) -> Checked<Vec<CertificateDer<'static>>> {
+    let (path, pem) = pem(value, reader)?;
     let found = CertificateDer::pem_slice_iter(pem.as_bytes());
     let found = found
         .collect::<Result<Vec<_>, _>>()

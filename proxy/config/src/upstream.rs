@@ -9,8 +9,8 @@ use wyegate_wire::{Era, InputKind};
 use crate::file::{self, Name, Value};
 use crate::reader::{Checked, Reader};
 use crate::{
-    Access, Elicitation, Fallback, Fingerprint, Model, Naming, Program, Remote, RemoteTransport,
-    Sampling, Transport,
+    Access, Auth, Elicitation, Fallback, Fingerprint, Grant, Model, Naming, Program, Remote,
+    RemoteTransport, Resilience, Sampling, Transport,
 };
 
 /// The settings of an enabled upstream.
@@ -41,12 +41,23 @@ pub struct Upstream {
     pub idle_timeout: Duration,
     /// How many calls may be in progress.
     pub max_calls: usize,
+    /// Its cache, retries and breaker.
+    pub resilience: Resilience,
     /// Which of its tools exist.
     pub filter: ToolFilter,
     /// Changes with any of the settings here.
     pub fingerprint: Fingerprint,
     /// Text that must not show in an error or a log.
     pub secrets: Vec<SecretString>,
+}
+
+/// What an upstream's settings depend on in its tenant's.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings<'a> {
+    pub(crate) pointer: &'a str,
+    pub(crate) auth: Option<&'a Auth>,
+    pub(crate) access: &'a Access,
+    pub(crate) models: &'a [Model],
 }
 
 /// Who shares a child process or a session of an upstream.
@@ -61,6 +72,19 @@ pub enum Isolation {
 }
 
 impl Upstream {
+    /// How it is reached, unless it is a program.
+    pub fn remote(&self) -> Option<&Remote> {
+        match &self.transport {
+            Transport::Remote(remote) => Some(remote),
+            Transport::Program(_) => None,
+        }
+    }
+
+    /// Its `oauth.grant`.
+    pub fn grant(&self) -> Option<Grant> {
+        Some(self.remote()?.oauth.as_ref()?.grant)
+    }
+
     /// Whether it may ask for this kind of input at all.
     pub fn may_ask_for(&self, kind: InputKind) -> bool {
         match kind {
@@ -95,9 +119,7 @@ impl Upstream {
     pub(crate) fn read(
         key: &Name,
         file: &file::Upstream,
-        access: &Access,
-        pointer: &str,
-        models: &[Model],
+        Surroundings { pointer, auth, access, models }: Surroundings,
         reader: &Reader,
     ) -> Checked<Option<Self>> {
         let name = reader.name(key)?;
@@ -108,7 +130,7 @@ impl Upstream {
         let mut secrets = Vec::new();
         let transport = match address {
             Address::Url(url) => {
-                Transport::Remote(Remote::read(url, file, &mut secrets, reader)?.into())
+                Transport::Remote(Remote::read(url, file, auth, &mut secrets, reader)?.into())
             }
             Address::Command(command) => {
                 Transport::Program(Program::read(command, file, &mut secrets, reader)?.into())
@@ -126,7 +148,7 @@ impl Upstream {
             reader.fingerprint(&format!("{pointer}/upstreams/{name}"), "access_grants");
         let isolation = reader.choice(&file.isolation, &isolations)?;
         let stateful = file.command.is_some() || isolation == Some(Isolation::Session);
-        let upstream = Self {
+        let mut upstream = Self {
             prefix: prefix(&name, file, reader)?,
             name,
             transport,
@@ -142,10 +164,19 @@ impl Upstream {
                 .unwrap_or(Duration::from_secs(30)),
             idle_timeout: reader.duration(&file.idle_timeout)?.unwrap_or(Duration::from_secs(600)),
             max_calls: reader.count(&file.max_calls)?.unwrap_or(4096),
+            resilience: Resilience::read(file, reader)?,
             filter,
             fingerprint,
             secrets: secrets.into_iter().map(SecretString::from).collect(),
         };
+        // An exchange takes its defaults from these.
+        if let Some([issuers, login]) = auth
+            .and_then(|auth| auth.providers)
+            .filter(|_| upstream.grant() == Some(Grant::TokenExchange))
+        {
+            upstream.fingerprint =
+                Fingerprint::of([fingerprint, issuers, login].map(Fingerprint::to_hex).concat());
+        }
         upstream.refuse_contradictions(file, reader)?;
         Ok(Some(upstream))
     }
@@ -157,9 +188,27 @@ impl Upstream {
         };
         let modern = self.protocol == Some(Era::Modern);
         let legacy = sse || self.protocol == Some(Era::Legacy);
-        let shared =
-            self.isolation.map_or(remote && modern, |isolation| isolation == Isolation::Shared);
+        let personal = self.grant().is_some_and(Grant::is_personal);
+        let shared = self
+            .isolation
+            .map_or(remote && modern && !personal, |isolation| isolation == Isolation::Shared);
+        let shared_cache = self.resilience.shared_entry(file).cloned();
         let contradictions = [
+            (
+                personal && shared,
+                &file.isolation,
+                "a link that has one user's token cannot be shared",
+            ),
+            (
+                personal,
+                &shared_cache,
+                "a result that is got with one user's token cannot be shared",
+            ),
+            (
+                self.remote().is_some_and(|remote| remote.identity.is_some()),
+                &shared_cache,
+                "a result from an upstream that is told who is calling cannot be shared",
+            ),
             (sse && modern, &file.protocol, "`transport: sse` carries only the legacy protocol"),
             (
                 legacy && shared && self.roots,
@@ -214,6 +263,10 @@ fn address<'a>(
         ("headers", file.headers.keys().next().map(|Name(key)| key)),
         ("transport", file.transport.as_ref()),
         ("ca_file", file.ca_file.as_ref()),
+        ("client_cert", file.client_cert.as_ref()),
+        ("client_key", file.client_key.as_ref()),
+        ("oauth", file.oauth.as_ref().map(|oauth| &oauth.grant)),
+        ("identity", file.identity.as_ref().map(|_| key)),
     ];
     let of_command = [
         ("args", file.args.first()),

@@ -18,3 +18,4 @@ mod request;
 
 pub use admin_port::serve_admin;
 pub use door::serve;
+pub use oauth::loopback::await_redirect;

@@ -97,6 +97,15 @@ fn word(refusal: Refusal) -> Worded {
             .with_data(required)
         }
         Refusal::Denied(denial) => return Worded::Explained(denial.to_string(), denial.facts()),
+        Refusal::NotConnected { upstream, lack, url } => {
+            let text = format!(
+                "The upstream `{upstream}` {lack}. {DID_NOT_RUN} Ask the user to open this link, which works only for them:\n{url}"
+            );
+            return Worded::Explained(
+                text,
+                json!({ "reason": reason, "upstream": upstream, "mayHaveRun": false, "url": url }),
+            );
+        }
         Refusal::Internal(why) => RpcError::new(Code::INTERNAL_ERROR, why),
         Refusal::Limited { limit, excess, wait } => return limited(&limit, excess, wait, reason),
         Refusal::StoreUnavailable => return for_now("cannot reach its shared state", reason),
@@ -129,6 +138,14 @@ fn failed(upstream: &str, failure: Failure, reason: &str) -> Worded {
     let mut facts =
         json!({ "reason": reason, "upstream": upstream, "mayHaveRun": failure.may_have_run() });
     let advice = match failure {
+        Failure::ForNow(_, wait) => {
+            facts["retryAfterMs"] = Wait(wait).millis().into();
+            &format!(
+                "{} {}",
+                if failure.may_have_run() { MAY_HAVE_RUN } else { DID_NOT_RUN },
+                Wait(wait)
+            )
+        }
         Failure::NotSent(_) | Failure::SessionLost | Failure::Busy(_) => {
             facts["retryAfterMs"] = RETRY_AFTER_MS.into();
             &format!("{DID_NOT_RUN} {TRY_AGAIN}")

@@ -75,6 +75,7 @@ impl Visit {
         audit: &Arc<Audit>,
         call: Call,
         era: Era,
+        chain: Option<&str>,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         let (kind, aimed, fresh) = (call.kind, aim(call.kind, &call.params).ok(), Trace::begin());
@@ -86,7 +87,8 @@ impl Visit {
             trail(self.describe_aim(record, aimed.as_ref(), refusal)).refuse(refusal);
         })?;
         let trace = checked.state.as_ref().and_then(|state| state.trace()).unwrap_or(fresh);
-        let record = self.begin_record(trace, kind.method(), arguments.as_ref());
+        let record =
+            self.begin_record(trace, kind.method(), arguments.as_ref()).text("fallback", chain);
         let mut trail = Box::new(trail(self.describe_route(
             record,
             &checked.route,
@@ -97,6 +99,10 @@ impl Visit {
             false => Self { trace: Some(trace), ..self.clone() }.place(checked, operation).await,
         };
         let mut relay = placed.inspect_err(|refusal| trail.refuse(refusal))?;
+        trail.record = trail
+            .record
+            .take()
+            .map(|record| if relay.is_hit { record.value("cached", true) } else { record });
         match kind {
             // One comes with every keystroke or poll, and changes nothing.
             CallKind::Completion | CallKind::GetTask => trail.leave_to_next_round(),
@@ -183,7 +189,7 @@ impl Visit {
         route: &Route,
         arguments: Option<&Arguments>,
     ) -> Record {
-        let (upstream, target) = (&route.section.upstream, target(route.kind, &route.original));
+        let (upstream, target) = (&route.section.upstream, route.target());
         let verdict = Verdict::of(&self.decide(upstream, target, arguments));
         self.name_target(record.text("upstream", &*upstream.settings().name), target)
             .verdict(&verdict)

@@ -9,6 +9,7 @@ use wyegate_upstream::{Call, withhold_answers};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
 use crate::fleet::Held;
+use crate::limits::Counting;
 use crate::rounds::{Resumed, State};
 use crate::route::Route;
 use crate::running::{Running, Work};
@@ -30,24 +31,7 @@ impl Visit {
     /// Starts a call, or takes up one that stopped for input. It may wait for a limit first.
     pub async fn call(&self, mut call: Call, era: Era) -> Result<Relay, Refusal> {
         let mut operation = self.observe(call.kind.method(), call.origin.take(), &mut call.meta);
-        let begun = async {
-            // A request's body can take long to arrive, and must not be judged by an old policy.
-            let renewed = self
-                .is_outdated()
-                .then(|| {
-                    self.renewed().map(Box::new).ok_or_else(|| self.refuse_as_withdrawn(&call))
-                })
-                .transpose()?;
-            let visit = renewed.as_deref().unwrap_or(self);
-            let traced = visit.traced(&call).map(Box::new);
-            let visit = traced.as_deref().unwrap_or(visit);
-            if let Some(audit) = &visit.services().state.audit {
-                return Box::pin(visit.call_on_record(audit, call, era, operation.as_mut())).await;
-            }
-            let checked = visit.check(call, era).await?;
-            visit.place(checked, operation.as_mut()).await
-        };
-        match begun.await {
+        match self.begin(call, era, None, operation.as_mut()).await {
             Ok(relay) => Ok(relay.observed_by(operation)),
             Err(refusal) => {
                 _ = operation.map(|operation| operation.end(refusal.ending()));
@@ -56,12 +40,50 @@ impl Visit {
         }
     }
 
+    /// The same for a client's request, or for a step of the `chain` of this name.
+    pub(crate) async fn begin(
+        &self,
+        call: Call,
+        era: Era,
+        chain: Option<&str>,
+        operation: Option<&mut Operation>,
+    ) -> Result<Relay, Refusal> {
+        // A request's body can take long to arrive, and must not be judged by an old policy.
+        let renew = || self.renewed().map(Box::new).ok_or_else(|| self.refuse_as_withdrawn(&call));
+        let renewed = self.is_outdated().then(renew).transpose()?;
+        let visit = renewed.as_deref().unwrap_or(self);
+        let traced = visit.traced(&call).map(Box::new);
+        let visit = traced.as_deref().unwrap_or(visit);
+        if let Some(named) = visit.chain_for(&call).filter(|_| chain.is_none())
+            && let Some(walk) = Box::pin(visit.begin_walk(named, &call, era)).await?
+        {
+            operation.into_iter().for_each(|operation| operation.name_target(&named.name));
+            return Ok(Relay::walking(walk));
+        }
+        if let Some(audit) = &visit.services().state.audit {
+            return Box::pin(visit.call_on_record(audit, call, era, chain, operation)).await;
+        }
+        let checked = visit.check(call, era).await?;
+        visit.place(checked, operation).await
+    }
+
     pub(crate) async fn place(
         &self,
         checked: Checked,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         operation.into_iter().for_each(|operation| checked.route.describe(operation));
+        if let Some(tool) = checked.route.account_tool() {
+            return Box::pin(self.use_account_tool(tool, checked)).await;
+        }
+        match checked.cache_rule() {
+            Some(_) => Box::pin(self.call_through_cache(checked)).await,
+            None => self.dispatch(checked).await,
+        }
+    }
+
+    /// Runs a call on whichever replica it belongs to.
+    pub(crate) async fn dispatch(&self, checked: Checked) -> Result<Relay, Refusal> {
         match &self.services().fleet {
             Some(fleet) if checked.may_belong_elsewhere() => {
                 Box::pin(fleet.place_call(self, checked)).await
@@ -76,7 +98,10 @@ impl Visit {
             return Ok(Checked { route, call, era, state: None, task: Some(task.into()) });
         }
         let (kind, asked) = aim(call.kind, &call.params)?;
-        let route = self.route(kind, &asked).await?;
+        let route = match self.route_of_answer(&call, &asked) {
+            Some(route) => route,
+            None => self.route(kind, &asked).await?,
+        };
         if route.mirrors.is_ambiguous(&call.params) {
             return Err(Refusal::InvalidParams(
                 "An argument that is mirrored into a header is repeated".into(),
@@ -119,15 +144,23 @@ impl Visit {
             Resumed::Afresh(earlier) => {
                 let (sequel, inputs) = earlier.unzip();
                 let slots = match method.is_work() && !self.tenant.limits.is_empty() {
+                    // A call that would not be sent spends no quota.
+                    true if let Some(failure) = upstream.would_refuse(self.user()) => {
+                        Err(Refusal::failed(upstream, failure))
+                    }
                     true => {
-                        let admitted = self.admit(&permit, upstream, sequel.is_none());
+                        let admitted = self.admit(
+                            &permit,
+                            upstream,
+                            if sequel.is_none() { Counting::Call } else { Counting::LaterRound },
+                        );
                         Box::pin(self.unless_revoked(admitted)).await
                     }
                     false => Ok(Slots::default()),
                 };
                 let work = slots.and_then(|slots| {
                     let operation = self.observe_upstream(&route, &mut call);
-                    match upstream.call(&permit, self.session, call) {
+                    match upstream.call(&permit, self.session, self.visitor_for(upstream), call) {
                         Ok(exchange) => {
                             Ok(Work { exchange, slots, inputs, operation, _held: held })
                         }

@@ -19,6 +19,8 @@ pub(crate) struct Endpoint {
     pub(crate) toolset: Option<Toolset>,
     /// With pinning on, the only tools that it serves.
     pub(crate) pins: Option<Arc<Pins>>,
+    /// Those at which each user has a catalog of their own.
+    pub(crate) personal: Vec<Arc<Upstream>>,
     places: HashMap<UpstreamId, usize>,
     namespace: ArcSwapOption<Namespace>,
     building: Mutex<()>,
@@ -47,7 +49,9 @@ impl Endpoint {
     fn new(upstreams: Vec<Arc<Upstream>>, naming: Naming, pins: Option<Arc<Pins>>) -> Self {
         let places = upstreams.iter().map(|upstream| upstream.id()).zip(0..).collect();
         let (name, toolset, namespace, building) = Default::default();
-        Self { name, upstreams, naming, toolset, pins, places, namespace, building }
+        let personal =
+            upstreams.iter().filter(|upstream| upstream.is_personal()).cloned().collect();
+        Self { name, upstreams, personal, naming, toolset, pins, places, namespace, building }
     }
 
     /// What follows `/mcp/`, if anything does.

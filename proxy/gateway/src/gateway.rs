@@ -13,12 +13,15 @@ use wyegate_config::{Bounds, Config, Outbound};
 use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
 
+use crate::cache::Results;
 use crate::fleet::Replica;
 use crate::parked::Parked;
 use crate::{Tenant, Tenants};
 
 /// Ended sessions, and used request states, that are remembered for one user.
 const RECORDS_PER_USER: usize = 250_000;
+/// How long a stop waits for a refresh that is under way.
+const RENEWAL_TIME: Duration = Duration::from_secs(3);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 /// The proxy, less its front door.
@@ -49,6 +52,7 @@ pub struct Services {
     pub(crate) outbound: Outbound,
     pub(crate) supervisor: Arc<Supervisor>,
     pub(crate) parked: Parked,
+    pub(crate) results: Results,
     /// With Redis.
     pub(crate) fleet: Option<Arc<Replica>>,
 }
@@ -60,7 +64,7 @@ pub enum StartError {
     #[error(transparent)]
     Crypto(#[from] CryptoFailed),
     /// TLS towards an upstream or a provider could not be set up.
-    #[error("`{name}` cannot use its certificate authorities: {cause}")]
+    #[error("`{name}` cannot use its certificates: {cause}")]
     Tls {
         /// The upstream or model, or the provider's tenant.
         name: String,
@@ -118,6 +122,7 @@ impl Gateway {
             )),
             outbound: config.outbound.clone(),
             supervisor,
+            results: Results::new(config.bounds.cache_size),
             parked: Parked::new(&config.bounds),
         });
         let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None)?);
@@ -192,6 +197,9 @@ impl Gateway {
 
     /// Leaves the fleet, and ends every link and child.
     pub async fn stop(&self) {
+        let renewals = &self.services.state.renewals;
+        renewals.close();
+        _ = tokio::time::timeout(RENEWAL_TIME, renewals.wait()).await;
         self.services.flush().await;
         tokio::join!(self.services.state.store.stop(), self.services.supervisor.stop());
     }

@@ -3,8 +3,11 @@
 //! A request becomes a [`Visit`]: one caller at one endpoint of one tenant. Each MCP method is a
 //! function on it, and every one of them asks the same policy before it shows or does anything.
 
+mod account;
 mod audit;
+mod cache;
 mod call;
+mod chain;
 mod describe;
 mod endpoint;
 mod fleet;
@@ -27,6 +30,7 @@ mod tenant;
 mod tenants;
 mod visit;
 
+pub use account::Invitation;
 pub use describe::Description;
 pub use gateway::{Gateway, Load, Services, StartError};
 pub use input::Denial;

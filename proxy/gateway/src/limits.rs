@@ -6,6 +6,16 @@ use wyegate_upstream::Upstream;
 
 use crate::{Excess, Refusal, Tenant, Visit, Wait};
 
+/// What a request is to the limits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Counting {
+    Call,
+    /// It takes a slot again, and counts towards no rate.
+    LaterRound,
+    /// A result from the cache, which spends nothing of an upstream's.
+    Hit,
+}
+
 impl Tenant {
     /// Calls `charge` with each counter of `limit` that this use of an upstream counts on.
     pub(crate) fn for_each_meter(
@@ -23,19 +33,22 @@ impl Tenant {
 }
 
 impl Visit {
-    /// Takes what a round of a call costs, from all of its limits or from none. Rates count only
-    /// the first round.
+    /// Takes what a round of a call costs, from all of its limits or from none.
     pub(crate) async fn admit(
         &self,
         permit: &Permit<'_>,
         upstream: &Upstream,
-        is_first_round: bool,
+        counting: Counting,
     ) -> Result<Slots, Refusal> {
         let tenant = self.tenant.name();
         let (mut charges, mut limits) = (Vec::new(), Vec::new());
         for limit in &self.tenant.limits {
             let amount = match limit.measure {
-                Measure::Calls(rate) if is_first_round => Amount::Tokens(rate, 1),
+                Measure::Calls(_) if counting == Counting::Hit && limit.is_of_upstreams() => {
+                    continue;
+                }
+                Measure::Concurrency(_) if counting == Counting::Hit => continue,
+                Measure::Calls(rate) if counting != Counting::LaterRound => Amount::Tokens(rate, 1),
                 Measure::Calls(_) | Measure::SamplingTokens(_) => continue,
                 Measure::Concurrency(most) => Amount::Slot(most),
             };

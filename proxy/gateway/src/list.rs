@@ -41,22 +41,28 @@ impl Visit {
         })
     }
 
-    fn visible<'v>(&'v self, view: &'v View, kind: ListKind) -> impl Iterator<Item = &'v Json> {
+    fn visible<'v>(&'v self, view: &'v View, kind: ListKind) -> impl Iterator<Item = Json> {
+        let chains = if kind == ListKind::Tools { self.chains() } else { &[] };
+        let chains: Vec<_> = chains
+            .iter()
+            .filter_map(|chain| Some((chain.name.as_str(), self.chain_definition(view, chain)?)))
+            .collect();
+        let (names, definitions): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
         let sections =
             view.sections().filter(|section| self.sees(&section.upstream, Target::Upstream));
-        sections.flat_map(move |section| {
-            let entries = section.list(kind).values();
-            entries
-                .filter(move |entry| self.may_see(section, kind, &entry.original))
-                .map(|entry| &entry.json)
-        })
+        let entries = sections.flat_map(move |section| {
+            section.list(kind).iter().map(move |(name, entry)| (section, name, entry))
+        });
+        let own = entries.filter(move |(section, name, entry)| {
+            self.may_see(section, kind, &entry.original) && !names.contains(&name.as_str())
+        });
+        own.map(|(_, _, entry)| entry.json.clone()).chain(definitions)
     }
 
     fn concatenate(&self, view: &View, kind: ListKind, era: Era) -> Json {
         let downgrade = (kind, era) == (ListKind::Tools, Era::Legacy);
-        let item = |json: &Json| {
-            downgrade.then(|| without_modern_schema(json)).flatten().unwrap_or_else(|| json.clone())
-        };
+        let item =
+            |json: Json| downgrade.then(|| without_modern_schema(&json)).flatten().unwrap_or(json);
         let items: Vec<_> = self.visible(view, kind).map(item).collect();
         Json::array(&items)
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use wyegate_credential::Lack;
 use wyegate_store::StoreError;
 use wyegate_upstream::{Failure, Upstream};
 use wyegate_wire::{ListKind, Text};
@@ -50,6 +51,15 @@ pub enum Refusal {
     NeedsTasks,
     /// The proxy itself cannot go on.
     Internal(String),
+    /// The caller must connect an account first.
+    NotConnected {
+        /// Where.
+        upstream: String,
+        /// Why.
+        lack: Lack,
+        /// The link, which only they can complete.
+        url: String,
+    },
     /// The upstream with this name gave no result.
     Failed(String, Failure),
 }
@@ -121,16 +131,19 @@ impl Refusal {
             Self::Limited { excess: Excess::Concurrency, .. } => "concurrency_limited",
             Self::StoreUnavailable => "store_unavailable",
             Self::Denied(denial) => denial.reason(),
+            Self::NotConnected { .. } => "not_connected",
             Self::Internal(_) => "internal_error",
-            Self::Failed(_, failure) => match failure {
+            Self::Failed(_, failure) => match failure.cause() {
                 Failure::Error(_) => "error",
                 Failure::NotSent(_) | Failure::SessionLost => "upstream_unavailable",
+                Failure::NoCredential(_) => "no_credential",
                 Failure::Busy(_) => "upstream_busy",
                 Failure::TimedOut(_) => "timeout",
                 Failure::Unanswered(_) => "outcome_unknown",
                 Failure::Status(..)
                 | Failure::StaleHeaders
                 | Failure::Malformed(_)
+                | Failure::ForNow(..)
                 | Failure::LaterRound(_) => "upstream_error",
                 Failure::NoInput(_) => "input_unavailable",
             },

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use wyegate_policy::{Arguments, Denied, Permit, Target};
+use wyegate_upstream::AccountTool;
 use wyegate_wire::{ListKind, Mirrors, Text};
 
 use crate::namespace::{Entry, Section, View, fits_template, unmap};
@@ -32,9 +33,31 @@ pub(crate) fn target(kind: ListKind, original: &str) -> Target<'_> {
     }
 }
 
+impl Section {
+    /// The same for one of its own. Whoever may use any of an upstream may connect an account there.
+    pub(crate) fn target<'a>(&self, kind: ListKind, original: &'a str) -> Target<'a> {
+        self.catalog
+            .account_tool(kind, original)
+            .map_or(target(kind, original), |_| Target::Upstream)
+    }
+}
+
+impl Route {
+    pub(crate) fn target(&self) -> Target<'_> {
+        self.section.target(self.kind, &self.original)
+    }
+
+    pub(crate) fn account_tool(&self) -> Option<AccountTool> {
+        self.section.catalog.account_tool(self.kind, &self.original)
+    }
+}
+
 impl Visit {
     /// Finds what `asked` means for this caller. What they may not use is passed over as absent.
     pub(crate) async fn route(&self, kind: ListKind, asked: &Text) -> Result<Route, Refusal> {
+        if !self.endpoint.personal.is_empty() {
+            return Box::pin(self.route_among_accounts(kind, asked)).await;
+        }
         let found = self.look_up(|view| self.route_in(view, kind, asked)).await;
         found.ok_or_else(|| Refusal::Unknown(kind, asked.clone()))
     }
@@ -64,8 +87,7 @@ impl Visit {
         route: &'a Route,
         arguments: Option<&Arguments>,
     ) -> Result<Permit<'a>, Refusal> {
-        let decision =
-            self.decide(&route.section.upstream, target(route.kind, &route.original), arguments);
+        let decision = self.decide(&route.section.upstream, route.target(), arguments);
         // The route has been found, so the caller may know that it exists.
         decision.map_err(|denied| match denied {
             Denied::Unreadable(_, why) => {
@@ -79,7 +101,7 @@ impl Visit {
     }
 
     pub(crate) fn may_see(&self, section: &Section, kind: ListKind, original: &str) -> bool {
-        self.sees(&section.upstream, target(kind, original))
+        self.sees(&section.upstream, section.target(kind, original))
     }
 
     fn by_mapped_uri<'v>(&self, view: &'v View, uri: &str) -> Option<(&'v Arc<Section>, Text)> {

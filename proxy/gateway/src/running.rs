@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
+use wyegate_credential::Lack;
 use wyegate_store::Slots;
 use wyegate_telemetry::Operation;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
@@ -190,7 +191,7 @@ impl Running {
             }
             (failure, _) => failure,
         };
-        Err(Refusal::failed(&self.route.section.upstream, failure))
+        Err(self.visit.refusal(&self.route.section.upstream, failure))
     }
 
     /// Never the arguments, the result or a URI: any may hold a user's secrets.
@@ -201,7 +202,8 @@ impl Running {
         let name = (self.route.kind.key() == "name").then_some(self.route.original.as_str());
         let trace_id = || self.visit.trace_id();
         match failure {
-            None | Some(Failure::Error(_)) => {
+            None
+            | Some(Failure::Error(_) | Failure::NoCredential(Lack::Account | Lack::Consent)) => {
                 tracing::debug!(
                     tenant,
                     user,

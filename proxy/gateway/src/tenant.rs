@@ -1,11 +1,13 @@
 //! One tenant: its callers, its policy and its endpoints.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use wyegate_auth::{Authenticator, Identity};
-use wyegate_config::{Access, Addresses};
+use wyegate_config::{Access, Addresses, Chain};
+use wyegate_credential::Signer;
 use wyegate_model::Model;
 use wyegate_policy::{Limit, Policy, UserId};
 use wyegate_store::Nonce;
@@ -22,6 +24,9 @@ pub struct Tenant {
     authenticator: Authenticator,
     pub(crate) policy: Policy,
     pub(crate) limits: Vec<Limit>,
+    pub(crate) chains: Arc<[Chain]>,
+    /// Those that have been logged.
+    pub(crate) missing_steps: Mutex<HashSet<String>>,
     pub(crate) models: Vec<Arc<Model>>,
     /// Shared with every earlier and later snapshot.
     pub(crate) hub: Arc<Hub>,
@@ -50,8 +55,11 @@ impl Tenant {
         );
         let authenticator = authenticator.map_err(|error| StartError::tls(&name, error))?;
         let hub = earlier.map_or_else(Arc::default, |earlier| earlier.hub.clone());
+        let home = addresses.home();
         let tenancy = Tenancy {
             name: &name,
+            home: &home,
+            context: &services.state,
             anonymous: authenticator.anonymous(),
             hub: &hub,
             supervisor: &services.supervisor,
@@ -62,7 +70,7 @@ impl Tenant {
         let upstreams = upstreams.into_iter().map(|settings| upstream(settings, &tenancy, alike));
         let merged = Endpoint::merged(upstreams.collect::<Result<_, _>>()?, &access);
         let singles = merged.upstreams.iter().map(|upstream| merged.single(upstream));
-        let Access { policy, limits, toolsets, .. } = access;
+        let Access { policy, limits, toolsets, chains, .. } = access;
         let named = singles.chain(toolsets.into_iter().map(|toolset| merged.narrowed(toolset)));
         let models = models.into_iter().map(|settings| model(settings, services, earlier));
         Ok(Self {
@@ -77,6 +85,8 @@ impl Tenant {
             authenticator,
             policy,
             limits,
+            chains,
+            missing_steps: Mutex::default(),
             hub,
         })
     }
@@ -120,6 +130,14 @@ impl Tenant {
         &self.authenticator
     }
 
+    /// The keys that verify its JWTs, if any upstream gets those.
+    pub fn signer(&self) -> Option<Signer> {
+        let mut remotes =
+            self.upstreams().iter().filter_map(|upstream| upstream.settings().remote());
+        remotes.find_map(|remote| remote.identity.as_ref()?.jwt_header.as_ref())?;
+        Signer::new(&self.services.state.sealer, &self.name).ok()
+    }
+
     /// Lets a caller in at `/mcp`, or at `/mcp/{name}` if that exists for them.
     pub fn visit(self: &Arc<Self>, identity: Arc<Identity>, name: Option<&str>) -> Option<Visit> {
         let endpoint = name.map_or(Some(&self.merged), |name| self.named.get(name))?.clone();
@@ -146,7 +164,12 @@ fn upstream(
     let identity = |settings: &wyegate_config::Upstream| {
         (settings.fingerprint, settings.fallback().map(|fallback| fallback.model))
     };
-    if let Some(same) = before.filter(|before| identity(before.settings()) == identity(&settings)) {
+    // Its JWTs name the tenant's URL.
+    let has_moved = earlier.is_some_and(|earlier| earlier.addresses.home() != tenancy.home)
+        && settings.remote().is_some_and(|remote| remote.identity.is_some());
+    if let Some(same) =
+        before.filter(|before| !has_moved && identity(before.settings()) == identity(&settings))
+    {
         return Ok(same.clone());
     }
     let upstream =

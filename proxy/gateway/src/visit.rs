@@ -125,6 +125,9 @@ impl Visit {
             _ = Box::pin(timeout_at(deadline, join_all(untried.map(|upstream| upstream.tried()))))
                 .await;
         }
+        if !self.endpoint.personal.is_empty() {
+            Box::pin(self.attend_accounts()).await;
+        }
         self.view()
     }
 

@@ -4,50 +4,49 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::{Builder, Client};
+use hyper_util::client::legacy::{Builder, Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
 use wyegate_wire::Rope;
 
-use crate::{TlsError, Trust};
+use crate::egress::{Dialer, sign_for_proxy};
+use crate::{AddressGuard, TlsError, Trust};
 
 /// Node and uvicorn close an idle connection after 5 s. A request that crossed that close could
 /// not be sent again, because nothing would prove that it had not run.
 const POOL_IDLE: Duration = Duration::from_secs(4);
 
-/// Finds a peer that vanished under a quiet stream.
-const KEEPALIVE: Duration = Duration::from_secs(30);
-
 /// Speaks HTTP/1.1, and HTTP/2 where TLS negotiates it. It follows no redirect.
-pub type HttpClient = Client<HttpsConnector<HttpConnector>, Rope>;
+#[derive(Clone)]
+pub struct HttpClient(Client<HttpsConnector<Dialer>, Rope>);
 
-/// A client with a pool of its own.
-pub fn http_client(trust: &Trust, connect_timeout: Duration) -> Result<HttpClient, TlsError> {
-    let connector = connector(HttpConnector::new(), trust, connect_timeout)?;
-    Ok(pooled().build(connector))
-}
+impl HttpClient {
+    /// A client with a pool of its own.
+    pub fn new(
+        trust: &Trust,
+        guard: Option<AddressGuard>,
+        connect_timeout: Duration,
+    ) -> Result<Self, TlsError> {
+        let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(trust.authorities.clone());
+        let tls = match &trust.certificate {
+            Some(certificate) => tls.with_client_cert_resolver(certificate.clone()),
+            None => tls.with_no_client_auth(),
+        };
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_all_versions();
+        Ok(Self(pooled().build(connector.wrap_connector(Dialer::new(guard, connect_timeout)))))
+    }
 
-pub(crate) fn connector<R>(
-    mut tcp: HttpConnector<R>,
-    trust: &Trust,
-    connect_timeout: Duration,
-) -> Result<HttpsConnector<HttpConnector<R>>, TlsError> {
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_keepalive(Some(KEEPALIVE));
-    tcp.set_connect_timeout(Some(connect_timeout));
-    let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(trust.0.clone())
-        .with_no_client_auth();
-    Ok(HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_or_http()
-        .enable_all_versions()
-        .wrap_connector(tcp))
+    /// Sends a request.
+    pub fn request(&self, mut request: Request<Rope>) -> ResponseFuture {
+        sign_for_proxy(&mut request);
+        self.0.request(request)
+    }
 }
 
 pub(crate) fn pooled() -> Builder {

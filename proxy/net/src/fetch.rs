@@ -1,31 +1,19 @@
 //! Small requests with small answers: metadata, keys and tokens.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Request, Response};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::dns::Name;
-use tower::Service;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use wyegate_wire::Rope;
 
-use crate::client::{connector, pooled};
-use crate::{AddressGuard, TlsError, Trust, causes};
-
-const GUARDED: &str = "its address is not public (outbound.allowed_networks)";
+use crate::{AddressGuard, HttpClient, TlsError, Trust, causes};
 
 /// Makes requests within a time and a size, and follows no redirect.
 #[derive(Clone)]
 pub struct Fetcher {
-    client: Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>,
-    guard: Option<AddressGuard>,
+    client: HttpClient,
     time: Duration,
     size: usize,
 }
@@ -55,8 +43,7 @@ impl Fetcher {
         time: Duration,
         size: usize,
     ) -> Result<Self, TlsError> {
-        let tcp = HttpConnector::new_with_resolver(Resolver(guard.clone()));
-        Ok(Self { client: pooled().build(connector(tcp, trust, time)?), guard, time, size })
+        Ok(Self { client: HttpClient::new(trust, guard, time)?, time, size })
     }
 
     /// A GET, with a bearer token if one is given.
@@ -75,18 +62,10 @@ impl Fetcher {
 
     /// Any request.
     pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Bytes>, FetchError> {
-        // The connector does not ask the resolver about an address.
-        let literal = request
-            .uri()
-            .host()
-            .and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
-        if self.guard.as_ref().zip(literal).is_some_and(|(guard, address)| !guard.admits(address)) {
-            return Err(FetchError::Failed(GUARDED.into()));
-        }
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         request.headers_mut().insert(USER_AGENT, crate::AGENT);
         let whole = async {
-            let response = self.client.request(request.map(Full::from)).await;
+            let response = self.client.request(request.map(Rope::from)).await;
             let (head, body) = response
                 .map_err(|error| match error.is_connect() {
                     true => FetchError::Unreachable(causes(&error)),
@@ -102,34 +81,5 @@ impl Fetcher {
             }
         };
         tokio::time::timeout(self.time, whole).await.unwrap_or(Err(FetchError::TooSlow(self.time)))
-    }
-}
-
-/// Judges the very addresses that are then connected to, so a name cannot change in between.
-#[derive(Clone)]
-struct Resolver(Option<AddressGuard>);
-
-impl Service<Name> for Resolver {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = io::Error;
-    type Future = Pin<Box<dyn Future<Output = io::Result<Self::Response>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: Name) -> Self::Future {
-        let guard = self.0.clone();
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let admitted: Vec<_> = found
-                .filter(|found| guard.as_ref().is_none_or(|guard| guard.admits(found.ip())))
-                .collect();
-            if admitted.is_empty() {
-                Err(io::Error::other(GUARDED))
-            } else {
-                Ok(admitted.into_iter())
-            }
-        })
     }
 }

@@ -1,9 +1,17 @@
 //! Keeps a URL that a caller supplies from reaching the proxy's own surroundings.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
+use hyper_util::client::legacy::connect::dns::Name;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use tokio::net::lookup_host;
+use tower::Service;
+
+const GUARDED: &str = "its address is not public (outbound.allowed_networks)";
 
 const fn v4(a: u8, b: u8, c: u8, length: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), length)
@@ -50,6 +58,12 @@ impl AddressGuard {
         Self(allowed.into())
     }
 
+    /// Fails unless it admits every address of `host`.
+    pub(crate) async fn check(&self, host: &str) -> io::Result<()> {
+        let is_admitted = lookup_host((host, 0)).await?.all(|found| self.admits(found.ip()));
+        is_admitted.then_some(()).ok_or_else(|| io::Error::other(GUARDED))
+    }
+
     /// Whether a connection may be made to `address`.
     pub fn admits(&self, address: IpAddr) -> bool {
         // An IPv6 address that only wraps an IPv4 one is judged by that.
@@ -67,5 +81,34 @@ impl AddressGuard {
             }
         };
         is_public || self.0.iter().any(|network| network.contains(&address))
+    }
+}
+
+/// Judges the very addresses that are then connected to, so a name cannot change in between.
+#[derive(Clone)]
+pub(crate) struct Resolver(pub(crate) Option<AddressGuard>);
+
+impl Service<Name> for Resolver {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = Pin<Box<dyn Future<Output = io::Result<Self::Response>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        let guard = self.0.clone();
+        Box::pin(async move {
+            let found = lookup_host((name.as_str(), 0)).await?;
+            let admitted: Vec<_> = found
+                .filter(|found| guard.as_ref().is_none_or(|guard| guard.admits(found.ip())))
+                .collect();
+            if admitted.is_empty() {
+                Err(io::Error::other(GUARDED))
+            } else {
+                Ok(admitted.into_iter())
+            }
+        })
     }
 }

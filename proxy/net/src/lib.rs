@@ -1,13 +1,14 @@
 //! TLS on both sides, HTTP clients, and the guard on addresses that callers supply.
 
 mod client;
+mod egress;
 mod fetch;
 mod guard;
 mod probe;
 mod server;
 mod trust;
 
-pub use client::{HttpClient, causes, http_client};
+pub use client::{HttpClient, causes};
 pub use fetch::{FetchError, Fetcher};
 pub use guard::AddressGuard;
 pub use probe::probe;

@@ -197,9 +197,11 @@ impl Contents {
                     .and(&certificates(pem, file)?)
                     .map_err(|error| problem(file, error))?;
                 // Optional, because probes and callers with tokens come to the same port.
-                let verifier =
-                    WebPkiClientVerifier::builder_with_provider(trust.0, provider.clone())
-                        .allow_unauthenticated();
+                let verifier = WebPkiClientVerifier::builder_with_provider(
+                    trust.authorities,
+                    provider.clone(),
+                )
+                .allow_unauthenticated();
                 verifier.build().map_err(|error| problem(file, error))?
             }
         };

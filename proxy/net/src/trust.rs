@@ -1,15 +1,20 @@
-//! Which certificate authorities a client believes.
+//! Which certificate authorities a client believes, and what it shows of itself.
 
 use std::sync::{Arc, LazyLock};
 
 use rustls::RootCertStore;
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::CertificateDer;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::TlsError;
 
-/// A set of certificate authorities.
+/// A set of certificate authorities, and perhaps a certificate to show.
 #[derive(Clone, Debug)]
-pub struct Trust(pub(crate) Arc<RootCertStore>);
+pub struct Trust {
+    pub(crate) authorities: Arc<RootCertStore>,
+    pub(crate) certificate: Option<Arc<SingleCertAndKey>>,
+}
 
 impl Trust {
     /// For a configured server: its `own` authorities or else the system's, and the common ones.
@@ -26,9 +31,26 @@ impl Trust {
         trust.and(&outbound.authorities)
     }
 
+    /// For an upstream, with the certificate that it is shown.
+    pub fn of_upstream(
+        remote: &wyegate_config::Remote,
+        outbound: &wyegate_config::Outbound,
+    ) -> Result<Self, TlsError> {
+        let mut trust = Self::towards(&remote.url, remote.authorities.as_deref(), outbound)?;
+        if let Some(own) = &remote.certificate {
+            let key = CertifiedKey::from_der(
+                own.chain.clone(),
+                own.key.clone_key(),
+                &aws_lc_rs::default_provider(),
+            )?;
+            trust.certificate = Some(Arc::new(key.into()));
+        }
+        Ok(trust)
+    }
+
     /// No authority at all.
     pub fn none() -> Self {
-        Self(Arc::new(RootCertStore::empty()))
+        Self { authorities: Arc::new(RootCertStore::empty()), certificate: None }
     }
 
     /// The operating system's authorities, read when they are first needed.
@@ -36,16 +58,16 @@ impl Trust {
         static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            Trust(Arc::new(roots))
+            Trust { authorities: Arc::new(roots), certificate: None }
         });
         SYSTEM.clone()
     }
 
     /// These authorities as well.
     pub fn and(mut self, authorities: &[CertificateDer<'static>]) -> Result<Self, TlsError> {
-        authorities
-            .iter()
-            .try_for_each(|authority| Arc::make_mut(&mut self.0).add(authority.clone()))?;
+        authorities.iter().try_for_each(|authority| {
+            Arc::make_mut(&mut self.authorities).add(authority.clone())
+        })?;
         Ok(self)
     }
 }

@@ -73,6 +73,13 @@ pub struct Scope {
 }
 
 impl Limit {
+    /// Whether it guards particular upstreams or tools, and not the proxy as a whole.
+    pub fn is_of_upstreams(&self) -> bool {
+        matches!(self.per, Per::Upstream | Per::Tool)
+            || self.scope.upstreams.is_some()
+            || self.scope.tools.is_some()
+    }
+
     /// Calls `charge` once for each counter that this call counts on, with the counter's name.
     pub fn for_each_counter(
         &self,

@@ -31,6 +31,8 @@ pub enum Purpose {
     Session,
     /// A modern client's `requestState`.
     RequestState,
+    /// The same for a fallback, with its step's inside.
+    Bookmark,
     /// The id of a client that registered itself.
     ClientId,
     /// Its secret.
@@ -53,6 +55,16 @@ pub enum Purpose {
     Task,
     /// An admin's revocation. It is only ever a mark.
     Revocation,
+    /// A link with which one person connects an account.
+    Invitation,
+    /// The same, once a browser has opened it.
+    Connecting,
+    /// What a person is about to do, while the provider confirms who they are.
+    Confirmation,
+    /// An account at an upstream. It is only ever claimed.
+    Account,
+    /// A cached result in Redis.
+    Result,
     /// A value in Redis.
     Stored,
     /// A message between replicas.
@@ -65,6 +77,7 @@ impl Purpose {
         match self {
             Self::Session => "session/1",
             Self::RequestState => "request-state/1",
+            Self::Bookmark => "bookmark/1",
             Self::ClientId => "client-id/1",
             Self::ClientSecret => "client-secret/1",
             Self::Consent => "consent/1",
@@ -76,6 +89,11 @@ impl Purpose {
             Self::Ask => "ask/1",
             Self::Task => "task/1",
             Self::Revocation => "revocation/1",
+            Self::Invitation => "invitation/1",
+            Self::Connecting => "connecting/1",
+            Self::Confirmation => "confirmation/1",
+            Self::Account => "account/1",
+            Self::Result => "result/1",
             Self::Stored => "stored/1",
             Self::Bus => "bus/1",
         }
@@ -132,7 +150,7 @@ impl From<Unspecified> for CryptoFailed {
 
 /// Seals with its first key and opens with any, so that keys can be rotated.
 pub struct Sealer {
-    keys: Vec<([u8; 4], LessSafeKey)>,
+    keys: Vec<([u8; 4], LessSafeKey, hmac::Key)>,
 }
 
 impl Sealer {
@@ -179,7 +197,7 @@ impl Sealer {
         payload: &[u8],
         expires: SystemTime,
     ) -> Result<(Vec<u8>, Nonce), CryptoFailed> {
-        let (id, key) = self.keys.first().ok_or(CryptoFailed)?;
+        let (id, key, _) = self.keys.first().ok_or(CryptoFailed)?;
         let nonce = random()?;
         let expiry = expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let mut sealed = [&expiry.to_be_bytes(), payload].concat();
@@ -189,11 +207,18 @@ impl Sealer {
         Ok(([&[VERSION], &id[..], &nonce, &sealed].concat(), Nonce(nonce)))
     }
 
+    /// A secret for some other `usage` from each key, in their order. It tells nothing of the key.
+    pub fn derive(&self, usage: &str) -> impl Iterator<Item = hmac::Tag> {
+        self.keys
+            .iter()
+            .map(move |(.., root)| hmac::sign(root, format!("derived/1 {usage}").as_bytes()))
+    }
+
     /// Whether a token names a key that this sealer does not have.
     pub(crate) fn lacks_key_of(&self, token: &[u8]) -> bool {
         let start = token.get(..8).and_then(|start| BASE64_URL_SAFE_NO_PAD.decode(start).ok());
         start.is_some_and(|start| {
-            start[0] == VERSION && !self.keys.iter().any(|(id, _)| start[1..].starts_with(id))
+            start[0] == VERSION && !self.keys.iter().any(|(id, ..)| start[1..].starts_with(id))
         })
     }
 
@@ -218,7 +243,7 @@ impl Sealer {
         let ([VERSION], rest) = bytes.split_first_chunk_mut()? else { return None };
         let (id, rest) = rest.split_first_chunk_mut::<4>()?;
         let (&mut nonce, sealed) = rest.split_first_chunk_mut()?;
-        let (_, key) = self.keys.iter().find(|(known, _)| known == id)?;
+        let (_, key, _) = self.keys.iter().find(|(known, ..)| known == id)?;
         let once = aead::Nonce::assume_unique_for_key(nonce);
         let opened = key.open_in_place(once, associated(purpose, binding), sealed).ok()?;
         let (&expiry, payload) = opened.split_first_chunk()?;
@@ -228,10 +253,11 @@ impl Sealer {
     }
 }
 
-fn prepare(key: &[u8; 32]) -> Result<([u8; 4], LessSafeKey), CryptoFailed> {
-    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), b"key id");
+fn prepare(key: &[u8; 32]) -> Result<([u8; 4], LessSafeKey, hmac::Key), CryptoFailed> {
+    let root = hmac::Key::new(hmac::HMAC_SHA256, key);
+    let tag = hmac::sign(&root, b"key id");
     let id = *tag.as_ref().first_chunk().ok_or(CryptoFailed)?;
-    Ok((id, LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key)?)))
+    Ok((id, LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key)?), root))
 }
 
 /// Random bytes, fit for a key.

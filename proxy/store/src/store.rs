@@ -54,6 +54,27 @@ impl Store {
         self.records.keep_in(path, sealer).await.map(|()| self.recall_revocations())
     }
 
+    /// For a command: reaches the records of a proxy that may be running, and does not join its fleet.
+    pub async fn borrow(
+        &self,
+        state_file: Option<&Path>,
+        sealer: Arc<Sealer>,
+    ) -> Result<(), String> {
+        self.shared.iter().for_each(|(_, mirror)| mirror.tried.cancel());
+        match (self.fleet(), state_file) {
+            (Some(fleet), _) => fleet.redis.connect_once(fleet.bus().channels()).await,
+            (None, Some(path)) => {
+                self.records.borrow_from(path, sealer).await.map_err(|error| error.to_string())
+            }
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Takes in what such a command has made of a record.
+    pub async fn collect(&self, id: Nonce) -> Result<(), StoreError> {
+        self.records.collect(id).await
+    }
+
     /// Connects to Redis in the background, and mirrors the marks of `tenants`.
     pub fn start(&self, tenants: Vec<String>) {
         if let Some((fleet, mirror)) = &self.shared {

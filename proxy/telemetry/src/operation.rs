@@ -79,12 +79,17 @@ impl Operation {
     /// Names its upstream, and a tool or prompt of that upstream's catalog.
     pub fn aim(&mut self, upstream: &str, name: Option<&str>) {
         self.labels.push(KeyValue::new("upstream", upstream.to_owned()));
+        name.inspect(|name| self.name_target(name));
+    }
+
+    /// Names its tool or prompt.
+    pub fn name_target(&mut self, name: &str) {
         let key = match self.method {
             method::CALL_TOOL => "gen_ai.tool.name",
             method::GET_PROMPT => "gen_ai.prompt.name",
             _ => return,
         };
-        let Some(name) = name.map(clip) else { return };
+        let name = clip(name);
         self.labels.push(KeyValue::new(key, name.to_owned()));
         if let Some(span) = &mut self.span {
             span.update_name(format!("{} {name}", self.method));

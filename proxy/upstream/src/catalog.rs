@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic};
 
+use crate::AccountTool;
+
 /// What a server says of itself in its handshake.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Server {
@@ -51,13 +53,32 @@ pub struct Catalog {
     id: u64,
     server: Server,
     lists: [Arc<List>; 4],
+    account_tools: Vec<(Text, AccountTool)>,
 }
 
 impl Catalog {
     /// `lists` are in the order of [`ListKind::ALL`].
     pub fn new(server: Server, lists: [Arc<List>; 4]) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), server, lists }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            server,
+            lists,
+            account_tools: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_account_tool(&self, name: Text, item: Item, tool: AccountTool) -> Self {
+        let mut catalog = Self::new(self.server.clone(), self.lists.clone());
+        Arc::make_mut(&mut catalog.lists[ListKind::Tools as usize]).insert(name.clone(), item);
+        Self { account_tools: [&self.account_tools[..], &[(name, tool)]].concat(), ..catalog }
+    }
+
+    /// What an item is, if the proxy has added it.
+    pub fn account_tool(&self, kind: ListKind, name: &str) -> Option<AccountTool> {
+        let found =
+            self.account_tools.iter().find(|(own, _)| kind == ListKind::Tools && own == name);
+        found.map(|&(_, tool)| tool)
     }
 
     /// Tells it from every other catalog in this process.

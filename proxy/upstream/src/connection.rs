@@ -4,9 +4,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::timeout;
+use wyegate_credential::Lack;
 use wyegate_wire::{Era, Level, Object, method};
 
 use crate::channel::Channel;
@@ -50,14 +51,14 @@ impl Connection {
     }
 
     /// Starts a client's call.
-    pub(crate) async fn call(&self, call: &Call) -> Flight {
+    pub(crate) async fn call(&self, call: &Call, headers: HeaderMap) -> Flight {
         if self.era() == Era::Modern {
-            return modern::call(&self.channel, call);
+            return modern::call(&self.channel, call, headers);
         }
         if matches!(call.client.logs, Logs::From(_)) {
             Box::pin(self.enable_logs()).await;
         }
-        legacy::call(&self.channel, call)
+        legacy::call(&self.channel, call, headers)
     }
 
     /// A legacy session has one level and many clients, so it sends all and the proxy filters.
@@ -82,7 +83,11 @@ impl Connection {
             answered = timeout(self.site().settings.timeout, answer).await;
         }
         match answered.unwrap_or(Err(Failure::TimedOut(limit))) {
-            Ok(_) | Err(Failure::Status(StatusCode::TOO_MANY_REQUESTS, _)) => {}
+            Ok(_)
+            | Err(
+                Failure::Status(StatusCode::TOO_MANY_REQUESTS, _)
+                | Failure::NoCredential(Lack::Unavailable),
+            ) => {}
             // Not every legacy server knows `ping`, but one that says so is alive.
             Err(Failure::Error(_)) if self.era() == Era::Legacy => {}
             Err(failure) => self.channel.close(failure),

@@ -30,7 +30,7 @@ pub(crate) struct Dialer {
 }
 
 enum Way {
-    Remote(Arc<Remote>),
+    Remote(Box<Remote>),
     /// With the places for this upstream's children.
     Program(Arc<Program>, Slots),
 }
@@ -48,7 +48,7 @@ impl Dialer {
     pub(crate) fn new(site: &Site) -> Result<Self, TlsError> {
         let (way, transport) = match &site.settings.transport {
             wyegate_config::Transport::Remote(remote) => {
-                (Way::Remote(Arc::new(Remote::new(remote, site)?)), remote.transport)
+                (Way::Remote(Box::new(Remote::new(remote, site)?)), remote.transport)
             }
             wyegate_config::Transport::Program(program) => {
                 let slots = Slots::new(
@@ -129,11 +129,11 @@ impl Dialer {
         let unless_connected = closed.clone().drop_guard();
         let (transport, inbound) = match &self.way {
             Way::Remote(remote) if dialect.transport == Some(RemoteTransport::Sse) => {
-                let (sse, inbound) = Sse::connect(remote.clone()).await?;
+                let (sse, inbound) = Sse::connect(remote.of_link(news)).await?;
                 (Transport::Sse(Arc::new(sse)), Some(inbound))
             }
             Way::Remote(remote) => {
-                (Transport::Streamable(Arc::new(Streamable::new(remote.clone()))), None)
+                (Transport::Streamable(Arc::new(Streamable::new(remote.of_link(news)))), None)
             }
             Way::Program(program, slots) => {
                 let (stdio, inbound) =
@@ -158,7 +158,7 @@ async fn greet_in_either_era(channel: &Arc<Channel>) -> Result<Server, Failure> 
     let mut initialize = pin!(legacy::initialize(channel));
     match timeout(SILENCE, &mut discover).await {
         Ok(Ok(server)) => Ok(server),
-        Ok(Err(unreachable @ Failure::NotSent(_))) => Err(unreachable),
+        Ok(Err(unreachable @ (Failure::NotSent(_) | Failure::NoCredential(_)))) => Err(unreachable),
         Ok(Err(_)) => initialize.await,
         // It may only be slow to start, so both questions stay open.
         Err(_) => tokio::select! {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout_at};
 use wyegate_policy::{Caller, UserId};
@@ -15,7 +16,10 @@ use crate::flight::{Flight, Step};
 use crate::input::{Asked, Awaited};
 use crate::link::Lease;
 use crate::progress::Progress;
-use crate::{Call, Client, Failure, InputRequest, LastCall, NeedsInput, Upstream, fetch, round};
+use crate::retry::Attempts;
+use crate::{
+    Call, Client, Failure, InputRequest, LastCall, NeedsInput, Upstream, Visitor, fetch, round,
+};
 
 /// How often one call may stop for input.
 const MOST_ROUNDS: u32 = 100;
@@ -61,6 +65,7 @@ pub struct Exchange {
     /// The same with their groups, if the link must remember them.
     caller: Option<Box<Caller>>,
     session: Option<Nonce>,
+    visitor: Option<Box<Visitor>>,
     call: Call,
     /// `None` before each round.
     flight: Option<(Flight, Era)>,
@@ -72,6 +77,9 @@ pub struct Exchange {
     deadline: Instant,
     rounds: u32,
     resent: bool,
+    attempts: Attempts,
+    /// Whether an earlier attempt at a `repeatable` call may have.
+    may_have_run: bool,
     _place: OwnedSemaphorePermit,
 }
 
@@ -80,6 +88,7 @@ impl Exchange {
         upstream: Arc<Upstream>,
         caller: &Caller,
         session: Option<Nonce>,
+        visitor: Option<Visitor>,
         call: Call,
         place: OwnedSemaphorePermit,
     ) -> Self {
@@ -89,6 +98,7 @@ impl Exchange {
             caller: upstream.settings().fallback().map(|_| Box::new(caller.clone())),
             upstream,
             session,
+            visitor: visitor.map(Box::new),
             call,
             flight: None,
             link: None,
@@ -97,6 +107,8 @@ impl Exchange {
             progress: Progress::default(),
             rounds: 0,
             resent: false,
+            attempts: Attempts::default(),
+            may_have_run: false,
             _place: place,
         }
     }
@@ -110,19 +122,56 @@ impl Exchange {
                 Ok(Err(failure)) => failure,
                 Err(_) => self.lateness(),
             };
-            self.flight = None;
-            if let Some(link) = self.link.as_ref().filter(|_| failure.is_of_transport()) {
-                link.news.request(|chores| chores.probe = true);
-            }
+            let Some(failure) = Box::pin(self.ride_out(failure)).await else { continue };
             let failure = match failure {
                 // Whatever became of this round, the earlier ones ran.
                 unrun if self.rounds > 0 && !unrun.may_have_run() => {
                     Failure::LaterRound(unrun.summary())
                 }
+                unrun if self.may_have_run && !unrun.may_have_run() => Failure::Unanswered(
+                    format!("an attempt failed, and at the next {}", unrun.summary()),
+                ),
                 failure => failure,
             };
             return Event::Failed(self.upstream.site.redactor.failure(failure));
         }
+    }
+
+    /// Takes note of a failure. `None` if the time has come to send the call again.
+    async fn ride_out(&mut self, failure: Failure) -> Option<Failure> {
+        let (upstream, has_flown) = (&self.upstream, self.flight.take().is_some());
+        // With no link, the breaker or a pause has held it back.
+        let Some(link) = self.link.as_ref() else { return Some(failure) };
+        if failure.is_of_transport() {
+            link.news.request(|chores| chores.probe = true);
+        }
+        match &failure {
+            Failure::ForNow(_, pause) => upstream.pause(&self.user, *pause),
+            Failure::NoCredential(_) => {}
+            // A handshake can also fail for a credential, or for one user alone.
+            outage if outage.is_outage() && (has_flown || upstream.breaker.is_unreachable()) => {
+                upstream.note_outage()
+            }
+            _ if has_flown => upstream.note_answer(),
+            _ => {}
+        }
+        let wait = (self.rounds == 0)
+            .then(|| {
+                upstream.retry(&self.user, &self.call, &failure, &mut self.attempts, self.deadline)
+            })
+            .flatten();
+        let Some(wait) = wait else {
+            // An upstream's own error passes as it is.
+            return Some(if let own @ Failure::Error(_) = failure.cause() {
+                own.clone()
+            } else {
+                failure
+            });
+        };
+        self.may_have_run |= failure.may_have_run();
+        self.progress.next_round();
+        sleep(wait).await;
+        None
     }
 
     /// Sets the call aside after [`Event::NeedsInput`].
@@ -206,14 +255,22 @@ impl Exchange {
     }
 
     async fn send(&mut self) -> Result<(), Failure> {
-        let link = self.link.insert(self.upstream.lease(&self.user, self.session)?);
+        let _last_rounds_link = self.link.take();
+        while let Some(pause) = self.upstream.clearance(&self.user, self.deadline)? {
+            Box::pin(sleep(pause)).await;
+        }
+        let link = self.link.insert(self.upstream.lease(
+            &self.user,
+            self.session,
+            self.visitor.as_deref(),
+        )?);
         let mut connection = link.connection().await?;
         // Shared as modern, it came back as legacy, whose sessions are not for sharing.
         if connection.era() == Era::Legacy
             && self.upstream.is_own(link)
             && !self.upstream.own_link_takes_calls()
         {
-            *link = self.upstream.lease(&self.user, self.session)?;
+            *link = self.upstream.lease(&self.user, self.session, self.visitor.as_deref())?;
             if self.upstream.is_own(link) {
                 return Err(Failure::NotSent("it keeps changing its era".into()));
             }
@@ -227,7 +284,13 @@ impl Exchange {
             *link.news.last_call.lock() =
                 Some(LastCall { caller: *caller, tool: tool.map(|name| name.as_str().into()) });
         }
-        self.flight = Some((connection.call(&self.call).await, connection.era()));
+        let mut headers = HeaderMap::new();
+        if let Some((teller, visitor)) =
+            self.upstream.site.teller.as_ref().zip(self.visitor.as_ref())
+        {
+            teller.tell(Some(&visitor.caller), &mut headers);
+        }
+        self.flight = Some((connection.call(&self.call, headers).await, connection.era()));
         Ok(())
     }
 
@@ -266,6 +329,7 @@ impl Exchange {
 
     fn conclude(&mut self, mut result: Object, era: Era) -> Result<Event, Failure> {
         self.flight = None;
+        self.upstream.note_answer();
         match result
             .take("resultType")
             .as_ref()

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
+use wyegate_credential::Lack;
 use wyegate_wire::RpcError;
 
 /// Why a request has no result. Each reads as the end of "The upstream ...".
@@ -15,6 +16,9 @@ pub enum Failure {
     /// A cap was reached, and the request was not sent.
     #[error("is busy: {0}")]
     Busy(String),
+    /// There is no token, or the request was turned away for the one that it had.
+    #[error("{0}")]
+    NoCredential(Lack),
     /// The request was turned away unread, because the session is gone or the era has changed.
     #[error("no longer accepts the proxy's session")]
     SessionLost,
@@ -42,13 +46,21 @@ pub enum Failure {
     /// The upstream answered, with an error of its own.
     #[error("answered with an error: {0}")]
     Error(RpcError),
+    /// Another, and the time after which the upstream will be called again.
+    #[error("{0}")]
+    ForNow(Box<Failure>, Duration),
 }
 
 impl Failure {
-    /// Whether the upstream may have acted on the request. If so it is never sent again.
+    /// Whether the upstream may have acted on the request. If so it is sent again only if it is `repeatable`.
     pub fn may_have_run(&self) -> bool {
         match self {
-            Self::NotSent(_) | Self::Busy(_) | Self::SessionLost | Self::StaleHeaders => false,
+            Self::NotSent(_)
+            | Self::Busy(_)
+            | Self::NoCredential(_)
+            | Self::SessionLost
+            | Self::StaleHeaders => false,
+            Self::ForNow(cause, _) => cause.may_have_run(),
             Self::Status(status, _) => !status.is_client_error(),
             Self::Unanswered(_)
             | Self::TimedOut(_)
@@ -62,15 +74,52 @@ impl Failure {
     /// Whether it puts the connection in doubt. An upstream's own errors never do.
     pub(crate) fn is_of_transport(&self) -> bool {
         match self {
+            Self::ForNow(..) => false,
+            Self::NoCredential(lack) => *lack != Lack::Unavailable,
             // An upstream that limits its callers is alive, and asks not to be probed.
             Self::Status(status, _) => *status != StatusCode::TOO_MANY_REQUESTS,
             other => matches!(other, Self::NotSent(_) | Self::Unanswered(_) | Self::TimedOut(_)),
         }
     }
 
+    /// Whether the way to the upstream has failed, which is all that its breaker counts.
+    pub(crate) fn is_outage(&self) -> bool {
+        match self {
+            Self::Status(status, _) => matches!(status.as_u16(), 502..=504),
+            other => matches!(other, Self::NotSent(_) | Self::Unanswered(_) | Self::TimedOut(_)),
+        }
+    }
+
+    /// Whether a user's account is of no use until they do something about it.
+    pub(crate) fn ends_account(&self) -> bool {
+        matches!(self, Self::NoCredential(lack) if *lack != Lack::Unavailable)
+            || matches!(self, Self::Status(StatusCode::UNAUTHORIZED, _))
+    }
+
+    /// Whether the same request may fare better soon.
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            Self::ForNow(..) => true,
+            Self::Status(status, _) if matches!(status.as_u16(), 408 | 500) => true,
+            other => other.is_outage(),
+        }
+    }
+
+    pub(crate) fn retry_after(self, wait: impl Into<Option<Duration>>) -> Self {
+        match wait.into() {
+            Some(wait) => Self::ForNow(Box::new(self), wait),
+            None => self,
+        }
+    }
+
+    /// What lies under a [`ForNow`](Self::ForNow).
+    pub fn cause(&self) -> &Self {
+        if let Self::ForNow(cause, _) = self { cause } else { self }
+    }
+
     /// The failure as a log may have it: without the upstream's words, which may quote a call.
     pub fn summary(&self) -> String {
-        match self {
+        match self.cause() {
             Self::Status(status, Some(_)) => Self::Status(*status, None).summary(),
             other => format!("it {other}"),
         }
@@ -79,9 +128,14 @@ impl Failure {
     /// What this failure to connect means for a request that was waiting for the connection.
     pub(crate) fn before_sending(self) -> Self {
         match self {
-            Self::NotSent(_) | Self::Busy(_) => self,
+            Self::NotSent(_) | Self::Busy(_) | Self::NoCredential(_) => self,
             other => Self::NotSent(format!("it {other}")),
         }
+    }
+
+    /// For an upstream whose first try has not ended well.
+    pub fn not_yet() -> Self {
+        Self::NotSent("it has not connected yet".into())
     }
 
     pub(crate) fn too_large(limit: usize) -> Self {

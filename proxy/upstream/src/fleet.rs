@@ -3,6 +3,7 @@
 //! A link is named by its owner, or by `None` if it is the proxy's own.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
@@ -31,6 +32,10 @@ pub(crate) enum Tidings {
     Told(Owner, Notice),
     /// It has announced a change of its lists, perhaps to no other replica.
     Announced,
+    /// It has met this user's call by asking for a pause until then.
+    Paused(UserId, SystemTime),
+    /// This user has connected or disconnected an account.
+    AccountChanged(UserId),
 }
 
 /// Has the catalog of another replica's link served here, until it is dropped.
@@ -77,11 +82,14 @@ impl Upstream {
         link.filter(|link| self.forget(link)).inspect(|link| link.ended.cancel());
     }
 
-    /// What that link lists, unless it is a user's that lists the base catalog.
+    /// What that link lists, unless it is a user's that lists the base catalog. An account's catalog is
+    /// fetched by each replica itself.
     pub fn link_catalog(&self, owner: Option<&Owner>) -> Option<Arc<Catalog>> {
         owner.map_or_else(
             || self.own_catalog(),
-            |owner| self.site.hub.personal_catalog(owner, self.id()),
+            |owner| {
+                self.site.hub.personal_catalog(owner, self.id()).filter(|_| !self.is_personal())
+            },
         )
     }
 
@@ -108,6 +116,10 @@ impl Upstream {
     pub fn hear(&self, bulletin: &Bulletin) {
         match &bulletin.tidings {
             Tidings::Told(owner, notice) => self.site.hub.tell(Some(owner), self.id(), notice),
+            Tidings::AccountChanged(user) => self.start_afresh_with(user),
+            Tidings::Paused(user, until) => {
+                self.pacing.pause(user, until.duration_since(SystemTime::now()).unwrap_or_default())
+            }
             Tidings::Announced => {
                 self.own.news.request(|chores| chores.refresh = true);
                 self.own.wake();

@@ -60,7 +60,7 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
 }
 
 /// A client's call.
-pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
+pub(crate) fn call(channel: &Arc<Channel>, call: &Call, mut headers: HeaderMap) -> Flight {
     let (id, mut params, mut meta) = (channel.mint_id(), call.params.clone(), call.meta.clone());
     params.take("inputResponses");
     params.take("requestState");
@@ -74,8 +74,7 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
     let offered = channel.news.owner.as_ref().map(|_| call.client.capabilities.clone());
     let brings_roots = offered.as_ref().is_some_and(|offered| offered.has(InputKind::Roots))
         && channel.lacks_roots.swap(false, Ordering::Relaxed);
-    let (mut headers, role) =
-        (HeaderMap::new(), Role::Call { offered, gone: call.client.gone.clone() });
+    let role = Role::Call { offered, gone: call.client.gone.clone() };
     call.write_trace(&mut headers);
     let mut flight = Flight::new(
         channel,

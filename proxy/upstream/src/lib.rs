@@ -16,7 +16,9 @@ macro_rules! log {
     };
 }
 
+mod account;
 mod backoff;
+mod breaker;
 mod call;
 mod catalog;
 mod channel;
@@ -36,10 +38,12 @@ mod link;
 mod mailbox;
 mod modern;
 mod news;
+mod pass;
 mod process;
 mod progress;
 mod redact;
 mod retirement;
+mod retry;
 mod round;
 mod site;
 mod subscription;
@@ -49,6 +53,7 @@ mod upstream;
 mod vitals;
 mod watch;
 
+pub use account::AccountTool;
 pub use call::{Call, Client, Logs};
 pub use catalog::{Catalog, Item, List, Server};
 pub use exchange::{Event, Exchange, Suspended};
@@ -57,9 +62,10 @@ pub use fleet::{Adopted, Bulletin};
 pub use hub::{Hub, Listening, Owner, UpstreamId};
 pub use input::{InputRequest, LastCall, NeedsInput, Stray};
 pub use mailbox::{Mailbox, Notice};
+pub use pass::Visitor;
 pub use process::{KEEPER_COMMAND, keep_children};
 pub use retirement::Expected;
 pub use round::{read_requests, withhold_answers};
 pub use subscription::Subscription;
 pub use supervisor::Supervisor;
-pub use upstream::{Health, Tenancy, Upstream};
+pub use upstream::{Health, SetupError, Tenancy, Upstream};

@@ -6,7 +6,9 @@ use std::sync::{Arc, LazyLock};
 use http::{HeaderMap, HeaderValue};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-use wyegate_wire::{Capabilities, Era, Json, Object, Revision, Text, Topic, header, meta, method};
+use wyegate_wire::{
+    Capabilities, Code, Era, Json, Object, Revision, RpcError, Text, Topic, header, meta, method,
+};
 
 use crate::backoff::Backoff;
 use crate::channel::Channel;
@@ -18,7 +20,12 @@ static VERSION: LazyLock<Json> = LazyLock::new(|| Revision::MODERN.name().into()
 
 /// Asks a server whether it is modern.
 pub(crate) async fn discover(channel: &Arc<Channel>) -> Result<Server, Failure> {
-    let result = errand(channel, method::DISCOVER, Object::new()).result().await?;
+    let ask = || errand(channel, method::DISCOVER, Object::new()).result();
+    let result = match ask().await {
+        // As from a server whose replicas are being upgraded.
+        Err(Failure::Error(error)) if offers_modern(&error) => ask().await,
+        result => result,
+    }?;
     let versions: Vec<String> =
         result.get("supportedVersions").and_then(Json::decode).unwrap_or_default();
     if !versions.iter().any(|version| version == Revision::MODERN.name()) {
@@ -30,6 +37,13 @@ pub(crate) async fn discover(channel: &Arc<Channel>) -> Result<Server, Failure> 
         info: result.object(meta::META).and_then(|mut meta| meta.take(meta::SERVER_INFO)),
         instructions: result.text("instructions"),
     })
+}
+
+/// Whether an error refuses the revision, and yet lists it among those to choose from.
+pub(crate) fn offers_modern(error: &RpcError) -> bool {
+    let supported = error.0.object("data").and_then(|data| data.get("supported")?.items());
+    error.code() == Some(Code::UNSUPPORTED_PROTOCOL_VERSION)
+        && supported.is_some_and(|all| all.contains(&VERSION))
 }
 
 /// A request of the proxy's own.
@@ -50,9 +64,9 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
 }
 
 /// One round of a client's call.
-pub(crate) fn call(channel: &Arc<Channel>, call: &Call) -> Flight {
-    let mut headers = call.headers.clone();
-    headers.reserve(4);
+pub(crate) fn call(channel: &Arc<Channel>, call: &Call, mut headers: HeaderMap) -> Flight {
+    headers.reserve(4 + call.headers.len());
+    call.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
     call.write_trace(&mut headers);
     call.mirrors.write(&call.params, &mut headers);
     if let Some(name) = call.kind.key().and_then(|key| call.params.text(key)) {

@@ -8,6 +8,7 @@ use wyegate_wire::{Notification, Topic, method};
 
 use crate::fleet::Tidings;
 use crate::hub::Owner;
+use crate::pass::Pass;
 use crate::site::Site;
 use crate::subscription::Subscribers;
 use crate::{LastCall, Notice};
@@ -17,6 +18,7 @@ pub(crate) struct News {
     pub(crate) site: Arc<Site>,
     /// `None` if the link is shared, so that nothing unlinked on it can be given to anyone.
     pub(crate) owner: Option<Owner>,
+    pub(crate) pass: Option<Arc<Pass>>,
     pub(crate) subscribers: Subscribers,
     /// Kept only where there is a fallback model.
     pub(crate) last_call: Mutex<Option<LastCall>>,
@@ -40,6 +42,7 @@ pub(crate) struct Chores {
 impl News {
     pub(crate) fn new(site: Arc<Site>, owner: Option<Owner>) -> Self {
         Self {
+            pass: Pass::new(&site, owner.as_ref()),
             site,
             owner,
             subscribers: Subscribers::default(),

@@ -88,8 +88,10 @@ impl Redactor {
             Failure::LaterRound(cause) => Failure::LaterRound(self.text(cause)),
             Failure::NoInput(cause) => Failure::NoInput(self.text(cause)),
             Failure::Status(status, detail) => Failure::Status(status, detail.map(error)),
+            Failure::ForNow(cause, wait) => self.failure(*cause).retry_after(wait),
             Failure::Error(own) => Failure::Error(error(own)),
             Failure::Busy(_)
+            | Failure::NoCredential(_)
             | Failure::SessionLost
             | Failure::StaleHeaders
             | Failure::TimedOut(_) => failure,

@@ -28,7 +28,7 @@ pub struct Expected {
 impl Upstream {
     /// Has the names of `earlier` go on working while this one connects.
     pub fn succeed(&self, earlier: &Self) {
-        self.retirement.inherited.store(earlier.catalog());
+        self.retirement.inherited.store(earlier.catalog().filter(|_| !earlier.is_personal()));
     }
 
     /// Announces a call.

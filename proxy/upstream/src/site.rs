@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use wyegate_config::{Bounds, Isolation};
+use wyegate_credential::{Broker, Purse, Teller};
 use wyegate_wire::{Capabilities, InputKind, Json, Topic};
 
 use crate::redact::Redactor;
@@ -20,6 +21,10 @@ pub(crate) struct Site {
     pub(crate) tenant: String,
     pub(crate) settings: wyegate_config::Upstream,
     pub(crate) redactor: Redactor,
+    pub(crate) broker: Option<Arc<Broker>>,
+    /// Unless each user has a token of their own.
+    pub(crate) common_purse: Option<Arc<Purse>>,
+    pub(crate) teller: Option<Arc<Teller>>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) supervisor: Arc<Supervisor>,
     /// Ends every link.

@@ -8,20 +8,24 @@ use std::sync::{Arc, Once};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
-use wyegate_config::Isolation;
+use wyegate_auth::Context;
+use wyegate_config::{Grant, Isolation};
+use wyegate_credential::{Broker, Purse, Teller};
 use wyegate_net::TlsError;
 use wyegate_policy::{Permit, Target, UserId};
-use wyegate_store::Nonce;
+use wyegate_store::{CryptoFailed, Nonce};
 use wyegate_wire::{Era, ListKind, RpcError};
 
+use crate::breaker::Breaker;
 use crate::dial::Dialer;
 use crate::hub::{Owner, Scope};
 use crate::link::{Lease, Link, tend};
 use crate::redact::Redactor;
 use crate::retirement::Retirement;
+use crate::retry::Pacing;
 use crate::site::Site;
 use crate::vitals::Vitals;
-use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor};
+use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor, Visitor};
 
 /// Sessions that the proxy holds with one upstream.
 const MOST_LINKS: usize = 16_384;
@@ -30,15 +34,30 @@ const MOST_LINKS: usize = 16_384;
 pub struct Tenancy<'a> {
     /// Its name.
     pub name: &'a str,
+    /// Its URL.
+    pub home: &'a str,
     /// Its only user, if it has no `auth`.
     pub anonymous: Option<&'a UserId>,
     /// Where its clients listen.
     pub hub: &'a Arc<Hub>,
     /// Shared with every other tenant.
     pub supervisor: &'a Arc<Supervisor>,
+    /// Likewise.
+    pub context: &'a Arc<Context>,
 }
 
-/// How an upstream is, as the proxy's own link last found it.
+/// Why an upstream with valid settings cannot be set up.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// Its authorities or its client certificate cannot be used.
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    /// No signing key could be prepared.
+    #[error(transparent)]
+    Crypto(#[from] CryptoFailed),
+}
+
+/// How an upstream is, as the proxy's own link last found it, or any user's if there is none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
     /// The first try has not ended.
@@ -75,6 +94,8 @@ pub struct Upstream {
     pub(crate) links: Mutex<HashMap<Owner, Arc<Link>>>,
     pub(crate) calls: Arc<Semaphore>,
     started: Once,
+    pub(crate) breaker: Breaker,
+    pub(crate) pacing: Pacing,
     pub(crate) vitals: Vitals,
     pub(crate) retirement: Retirement,
 }
@@ -84,10 +105,25 @@ impl Upstream {
     pub fn new(
         settings: wyegate_config::Upstream,
         tenant: &Tenancy,
-    ) -> Result<Arc<Self>, TlsError> {
+    ) -> Result<Arc<Self>, SetupError> {
         // With only one user, a second link would be a second child for nobody.
         let own_owner = tenant.anonymous.and_then(|user| owner(settings.isolation, user, None));
+        let (broker, teller) = match settings.remote() {
+            Some(remote) => (
+                Broker::new(tenant.name, &settings.name, remote, tenant.context)?,
+                Teller::new(tenant.name, tenant.home, remote, &tenant.context.sealer)?
+                    .map(Arc::new),
+            ),
+            None => (None, None),
+        };
+        let is_personal = settings.grant().is_some_and(Grant::is_personal);
         let site = Arc::new(Site {
+            common_purse: broker
+                .as_ref()
+                .filter(|_| !is_personal)
+                .map(|broker| Purse::new(broker, None)),
+            broker,
+            teller,
             id: tenant.hub.id_of(&settings.name),
             tenant: tenant.name.to_owned(),
             redactor: Redactor::new(&settings.secrets),
@@ -102,6 +138,8 @@ impl Upstream {
             adopted: ArcSwapOption::empty(),
             health: watch::Sender::new(Health::Starting),
             started: Once::new(),
+            breaker: Breaker::new(site.settings.resilience.breaker),
+            pacing: Pacing::new(is_personal || site.teller.is_some()),
             vitals: Vitals::default(),
             retirement: Retirement::default(),
             own: Link::new(&site, own_owner),
@@ -113,8 +151,9 @@ impl Upstream {
 
     /// Starts fetching the catalog in the background, unless it has been started before.
     pub fn start(self: &Arc<Self>) {
-        self.started.call_once(|| {
-            _ = self.site.supervisor.tasks.spawn(tend(self.clone(), self.own.clone()))
+        self.started.call_once(|| match self.is_personal() {
+            true => self.start_without_link(),
+            false => _ = self.site.supervisor.tasks.spawn(tend(self.clone(), self.own.clone())),
         });
     }
 
@@ -161,6 +200,7 @@ impl Upstream {
         self: &Arc<Self>,
         permit: &Permit,
         session: Option<Nonce>,
+        visitor: Option<Visitor>,
         mut call: Call,
     ) -> Result<Exchange, Failure> {
         let target = self.target(permit)?;
@@ -179,7 +219,8 @@ impl Upstream {
         let place = place.map_err(|_| {
             Failure::Busy("it has as many calls in progress as it may (max_calls)".into())
         })?;
-        Ok(Exchange::new(self.clone(), permit.caller(), session, call, place))
+        self.pacing.note_call();
+        Ok(Exchange::new(self.clone(), permit.caller(), session, visitor, call, place))
     }
 
     /// Subscribes `mailbox` to the permit's resource, which its client knows as `spelling`.
@@ -187,11 +228,17 @@ impl Upstream {
         self: &Arc<Self>,
         permit: &Permit,
         session: Option<Nonce>,
+        visitor: Option<Visitor>,
         spelling: &str,
         mailbox: Arc<Mailbox>,
     ) -> Result<Subscription, Failure> {
         let uri = self.target(permit)?;
-        Subscription::new(self.lease(&permit.caller().user, session)?, uri, spelling, mailbox)
+        Subscription::new(
+            self.lease(&permit.caller().user, session, visitor.as_ref())?,
+            uri,
+            spelling,
+            mailbox,
+        )
     }
 
     /// Ends the link that a session had to itself, if any.
@@ -236,7 +283,9 @@ impl Upstream {
 
     pub(crate) fn is_modern_remote(&self) -> bool {
         let is_modern = |catalog: &Arc<Catalog>| catalog.server().revision.era() == Era::Modern;
-        self.dialer.is_remote() && self.catalog.load().as_ref().is_some_and(is_modern)
+        self.dialer.is_remote()
+            && !self.is_personal()
+            && self.catalog.load().as_ref().is_some_and(is_modern)
     }
 
     /// The link that serves this client, started if it is new.
@@ -244,18 +293,23 @@ impl Upstream {
         self: &Arc<Self>,
         user: &UserId,
         session: Option<Nonce>,
+        visitor: Option<&Visitor>,
     ) -> Result<Lease, Failure> {
-        let Some(owner) = self.personal_owner(user, session) else { return Ok(self.own.lease()) };
+        let Some(owner) = self.personal_owner(user, session) else {
+            return Ok(self.own.lease_for(visitor));
+        };
         let mut links = self.links.lock();
         if let Some(link) = links.get(&owner) {
-            return Ok(link.lease());
+            return Ok(link.lease_for(visitor));
         }
         if links.len() >= MOST_LINKS {
             return Err(Failure::Busy("the proxy has as many sessions with it as it may".into()));
         }
         let link = Link::new(&self.site, Some(owner.clone()));
+        let lease = link.lease_for(visitor);
         self.site.supervisor.tasks.spawn(tend(self.clone(), link.clone()));
-        Ok(links.entry(owner).or_insert(link).lease())
+        links.insert(owner, link);
+        Ok(lease)
     }
 
     /// Forgets a user's link unless it is in use, and says whether it did.
@@ -277,8 +331,8 @@ impl Upstream {
         self.own.news.owner.is_some() || self.site.settings.isolation == Some(Isolation::Shared)
     }
 
-    pub(crate) fn set_catalog(&self, catalog: Catalog) {
-        self.catalog.store(Some(Arc::new(catalog)));
+    pub(crate) fn set_catalog(&self, catalog: Arc<Catalog>) {
+        self.catalog.store(Some(catalog));
         self.retirement.inherited.store(None);
         self.site.hub.advance();
         self.site.supervisor.catalogs.send_replace(());
@@ -288,8 +342,11 @@ impl Upstream {
         if let Health::Degraded(cause) | Health::Down(cause) = &health {
             self.note_error(cause.clone());
         }
-        if self.health.send_replace(health.clone()) == health {
-            return;
+        match self.health.send_replace(health.clone()) {
+            before if before == health => return,
+            // The outage is over, so calls need not wait for the cooldown.
+            Health::Down(_) if !matches!(health, Health::Down(_)) => self.note_answer(),
+            _ => {}
         }
         let catalog = self.catalog();
         let tools = catalog.as_ref().map(|catalog| catalog.list(ListKind::Tools).len());

@@ -8,6 +8,10 @@ use crate::Json;
 
 /// The member of `params` and of results that holds the keys below.
 pub const META: &str = "_meta";
+/// Marks a result that comes from the cache.
+pub const CACHED: &str = "wyegate/cached";
+/// What a fallback has tried.
+pub const ATTEMPTS: &str = "wyegate/attempts";
 /// W3C trace context, under the same names as in HTTP.
 pub const TRACE: [&str; 2] = ["traceparent", "tracestate"];
 /// The revision of a modern request.

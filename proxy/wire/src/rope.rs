@@ -50,6 +50,12 @@ impl From<&str> for Rope {
     }
 }
 
+impl From<Vec<u8>> for Rope {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { chunks: VecDeque::new(), tail: bytes }
+    }
+}
+
 impl Iterator for Rope {
     type Item = Bytes;
 

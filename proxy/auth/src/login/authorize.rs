@@ -15,7 +15,7 @@ use super::relying::Secrets;
 use super::{ErrorCode, Login, OAuthError, Params, client, document, redirect};
 
 /// Time to read the consent page, and again to sign in at the provider.
-const STEP_TIME: Duration = Duration::from_secs(600);
+pub(super) const STEP_TIME: Duration = Duration::from_secs(600);
 const LONGEST_STATE: usize = 1024;
 
 /// What comes of a client's authorization request.
@@ -162,7 +162,7 @@ impl Login {
         }
         let secrets = Secrets::new();
         let state = self.seal(Purpose::ProviderState, browser, &(request, &secrets), STEP_TIME)?;
-        self.relying.authorization_url(state.token, &secrets).await
+        self.relying.authorization_url(state.token, &secrets, true).await
     }
 
     /// Takes the provider's answer, and returns the client's URL with a code or an error.
@@ -257,6 +257,6 @@ impl Login {
     }
 }
 
-fn start_again() -> OAuthError {
+pub(super) fn start_again() -> OAuthError {
     ErrorCode::InvalidRequest.because("This sign-in has expired, has been used, or began in another browser. Start again from your MCP client.")
 }

@@ -69,7 +69,9 @@ impl OAuthError {
             .with(detail)
     }
 
-    pub(super) fn with(self, detail: impl Display) -> Self {
+    /// The same, with more for the log.
+    #[must_use]
+    pub fn with(self, detail: impl Display) -> Self {
         Self { detail: Some(detail.to_string()), ..self }
     }
 }

@@ -13,12 +13,14 @@
 
 mod authorize;
 mod client;
+mod confirm;
 mod document;
 mod error;
 mod params;
 mod redirect;
 mod relying;
 mod sign_in;
+mod subject;
 mod token;
 mod token_client;
 
@@ -37,6 +39,8 @@ use self::document::Documents;
 pub use self::error::{ErrorCode, OAuthError};
 pub use self::params::Params;
 use self::relying::RelyingParty;
+pub use self::subject::Subject;
+pub use self::token_client::is_about_the_person;
 use crate::Context;
 
 pub(crate) const ACCESS_PREFIX: &str = "wya_";

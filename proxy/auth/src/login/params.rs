@@ -21,11 +21,13 @@ impl Params {
         Ok(Self(params))
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    /// One that may be absent.
+    pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    pub(super) fn require(&self, name: &str) -> Result<&str, OAuthError> {
+    /// One that may not.
+    pub fn require(&self, name: &str) -> Result<&str, OAuthError> {
         self.get(name).ok_or_else(|| {
             ErrorCode::InvalidRequest.because(format!("The parameter {name} is missing."))
         })

@@ -46,7 +46,7 @@ pub(super) struct Person {
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Grant {
     sub: String,
-    access_token: String,
+    pub(super) access_token: String,
     refresh_token: Option<String>,
 }
 
@@ -104,9 +104,11 @@ impl RelyingParty {
         &self,
         state: String,
         secrets: &Secrets,
+        is_lasting: bool,
     ) -> Result<String, OAuthError> {
         let (client, metadata) = self.client().await?;
-        let scopes = self.settings.scopes.clone().unwrap_or_else(|| usual_scopes(&metadata));
+        let mut scopes = self.settings.scopes.clone().unwrap_or_else(|| usual_scopes(&metadata));
+        scopes.retain(|scope| is_lasting || scope != "offline_access");
         let mut request = client
             .authorize_url(|| CsrfToken::new(state))
             .set_pkce_challenge(PkceCodeChallenge::from_code_verifier_sha256(&secrets.verifier))

@@ -95,7 +95,7 @@ impl Login {
     }
 
     /// Waits until no other request has the turn, and says whether one had.
-    async fn take_turn(&self, turn: Key<'_>) -> Result<bool, OAuthError> {
+    pub(super) async fn take_turn(&self, turn: Key<'_>) -> Result<bool, OAuthError> {
         let (began, mut had_to_wait) = (Instant::now(), false);
         while !self.context.store.claim(turn, REFRESH_TIME).await? {
             if began.elapsed() > REFRESH_TIME / 3 {

@@ -51,13 +51,18 @@ pub(super) struct IdToken {
 
 impl ExtraTokenFields for IdToken {}
 
+/// Whether a token endpoint's `error` says that a person's grant is over.
+pub fn is_about_the_person(error: &str) -> bool {
+    !NOT_ABOUT_THE_PERSON.contains(&error)
+}
+
 pub(super) fn refusal(error: RequestTokenError<FetchError, BasicErrorResponse>) -> OAuthError {
     match error {
         RequestTokenError::ServerResponse(response) => {
             let code: &str = response.error().as_ref();
-            let refusal = match NOT_ABOUT_THE_PERSON.contains(&code) {
-                true => OAuthError::unavailable(""),
-                false => Unauthenticated::invalid("it no longer accepts this sign-in").into(),
+            let refusal = match is_about_the_person(code) {
+                false => OAuthError::unavailable(""),
+                true => Unauthenticated::invalid("it no longer accepts this sign-in").into(),
             };
             refusal.with(format!("the provider's token endpoint answered {code:.100}"))
         }

@@ -24,22 +24,7 @@ pub(crate) struct Metadata {
 impl Metadata {
     pub(super) async fn discover(issuer: &str, fetcher: &Fetcher) -> Result<Self, String> {
         let base = Url::parse(issuer).map_err(|error| error.to_string())?;
-        let (origin, path) =
-            (base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
-        let metadata: Self =
-            match fetch_json(&format!("{origin}{path}/.well-known/openid-configuration"), fetcher)
-                .await
-            {
-                Ok(metadata) => metadata,
-                Err(first) => {
-                    let second = fetch_json(
-                        &format!("{origin}/.well-known/oauth-authorization-server{path}"),
-                        fetcher,
-                    )
-                    .await;
-                    second.map_err(|_| first)?
-                }
-            };
+        let metadata: Self = fetch_metadata(issuer, fetcher).await?;
         if metadata.issuer != issuer {
             return Err(format!(
                 "it calls itself `{:.200}`, and `issuer` must be exactly that",
@@ -73,6 +58,27 @@ impl Metadata {
         }
         Ok(metadata)
     }
+}
+
+/// An issuer's document, from the first of its two usual places that has it.
+pub async fn fetch_metadata<T: DeserializeOwned>(
+    issuer: &str,
+    fetcher: &Fetcher,
+) -> Result<T, String> {
+    let base = Url::parse(issuer).map_err(|error| error.to_string())?;
+    let (origin, path) = (base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
+    let first = match fetch_json(
+        &format!("{origin}{path}/.well-known/openid-configuration"),
+        fetcher,
+    )
+    .await
+    {
+        Ok(document) => return Ok(document),
+        Err(first) => first,
+    };
+    fetch_json(&format!("{origin}/.well-known/oauth-authorization-server{path}"), fetcher)
+        .await
+        .map_err(|_| first)
 }
 
 /// For public documents only: the error names the URL and may quote the answer.

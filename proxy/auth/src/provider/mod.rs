@@ -1,6 +1,6 @@
 //! What is known of an identity provider: its endpoints and its keys.
 
-mod discovery;
+pub(crate) mod discovery;
 mod keys;
 
 use std::sync::Arc;

@@ -68,6 +68,11 @@ impl<'a> Catalog<'a> {
 
     /// `None` if no upstream could have it. The error says what is ambiguous.
     pub(super) fn find(&self, kind: Kind, name: &str) -> Result<Option<Found<'a>>, String> {
+        if kind == Kind::Tool && self.access.chains.iter().any(|chain| chain.name == name) {
+            return Err(format!(
+                "`{name}` is a fallback, of which each step is judged by itself; ask about those"
+            ));
+        }
         if let Some(&index) = self.by_name.get(name).filter(|_| kind == Kind::Tool) {
             return Ok(Some((self.tools[index].upstream, self.tools[index].original.to_owned())));
         }
@@ -108,12 +113,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn invert<'n>(&self, kind: Kind, prefix: &str, name: &'n str) -> Option<&'n str> {
-        if kind == Kind::Resource || prefix.is_empty() {
-            return Some(name);
-        }
-        let template = self.access.naming.template.replace("{upstream}", &prefix.replace('.', "_"));
-        let (before, after) = template.split_once("{name}")?;
-        name.strip_prefix(before)?.strip_suffix(after).filter(|own| !own.is_empty())
+        if kind == Kind::Resource { Some(name) } else { self.access.naming.invert(prefix, name) }
     }
 
     fn may_be_shortened(&self, upstream: &str, name: &str) -> bool {

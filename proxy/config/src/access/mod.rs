@@ -16,7 +16,7 @@ pub use self::test::{Aim, Test};
 pub use self::toolset::Toolset;
 use crate::file::{self, Name};
 use crate::reader::{Checked, Reader};
-use crate::{Diagnostic, Inputs, Naming, Pins, Position};
+use crate::{Chain, Diagnostic, Inputs, Naming, Pins, Position, chain};
 
 /// Who may use what in one tenant, and under which names.
 pub struct Access {
@@ -32,6 +32,8 @@ pub struct Access {
     pub limits: Vec<Limit>,
     /// Its narrower endpoints.
     pub toolsets: Vec<Toolset>,
+    /// Its `fallbacks`.
+    pub chains: Arc<[Chain]>,
     /// What its files expect.
     pub tests: Vec<Test>,
     /// Its part of the lock file.
@@ -100,12 +102,14 @@ impl Access {
                 ));
             }
         }
+        let naming = Naming::read(
+            file.naming.as_ref().map_or(&file::Naming::default(), |naming| &naming.value),
+            reader,
+        )?;
         Ok(Self {
             tenant: tenant.to_owned(),
-            naming: Naming::read(
-                file.naming.as_ref().map_or(&file::Naming::default(), |naming| &naming.value),
-                reader,
-            )?,
+            chains: chain::read(&file.fallbacks, &naming, &upstreams, reader)?.into(),
+            naming,
             upstreams,
             policy: Policy::new(
                 gates.into_iter().map(|(Name(name), gate)| (name.value.clone(), gate)),

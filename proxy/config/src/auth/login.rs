@@ -5,7 +5,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 use super::{Provider, file, provider};
-use crate::file::Name;
+use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
 
 /// The parameters on which the safety of a sign-in rests.
@@ -44,11 +44,6 @@ pub struct Login {
 
 impl Login {
     pub(super) fn read(file: &file::Login, reader: &Reader) -> Checked<Self> {
-        for Name(key) in file.authorize_params.keys() {
-            if OWN_PARAMS.contains(&reader.text(key)?.as_str()) {
-                return Err(reader.error(key, "the proxy sets this parameter itself"));
-            }
-        }
         let scopes =
             file.scopes.as_deref().map(|scopes| provider::scopes(scopes, reader)).transpose()?;
         if scopes.as_ref().is_some_and(|scopes| !scopes.iter().any(|scope| scope == "openid")) {
@@ -59,7 +54,7 @@ impl Login {
             client_id: reader.word(&file.client_id)?,
             client_secret: reader.optional_word(&file.client_secret)?.map(SecretString::from),
             scopes,
-            authorize_params: reader.pairs(&file.authorize_params)?,
+            authorize_params: authorize_params(&file.authorize_params, reader)?,
             token_lifetime: reader
                 .duration(&file.token_lifetime)?
                 .unwrap_or(Duration::from_secs(600)),
@@ -69,4 +64,16 @@ impl Login {
             registrations_per_minute: reader.count(&file.registrations_per_minute)?.unwrap_or(120),
         })
     }
+}
+
+pub(crate) fn authorize_params(
+    file: &Named<Value>,
+    reader: &Reader,
+) -> Checked<Vec<(String, String)>> {
+    for Name(key) in file.keys() {
+        if OWN_PARAMS.contains(&reader.text(key)?.as_str()) {
+            return Err(reader.error(key, "the proxy sets this parameter itself"));
+        }
+    }
+    reader.pairs(file)
 }

@@ -4,8 +4,8 @@ mod apart;
 pub(crate) mod file;
 mod issuer;
 mod key;
-mod login;
-mod provider;
+pub(crate) mod login;
+pub(crate) mod provider;
 
 use std::collections::HashSet;
 

@@ -83,7 +83,7 @@ pub fn is_private_channel(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
 }
 
-pub(super) fn url(value: &Value, reader: &Reader) -> Checked<Url> {
+pub(crate) fn url(value: &Value, reader: &Reader) -> Checked<Url> {
     reader.parsed(
         value,
         "an https:// URL, or an http:// one on loopback, with no user or fragment",
@@ -95,7 +95,7 @@ pub(super) fn url(value: &Value, reader: &Reader) -> Checked<Url> {
 }
 
 /// Scopes go into a quoted header and a list with spaces.
-pub(super) fn scopes(values: &[Value], reader: &Reader) -> Checked<Vec<String>> {
+pub(crate) fn scopes(values: &[Value], reader: &Reader) -> Checked<Vec<String>> {
     let is_scope = |text: &str| {
         !text.is_empty() && text.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b))
     };

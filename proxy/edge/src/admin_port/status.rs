@@ -28,6 +28,7 @@ fn describe(upstream: &Upstream) -> Value {
     json!({
         "name": upstream.settings().name,
         "state": upstream.health().name(),
+        "breaker_open": upstream.is_tripped(),
         "protocol": catalog.as_ref().map(|catalog| catalog.server().revision.name()),
         "tools": catalog.map_or(0, |catalog| catalog.list(ListKind::Tools).len()),
         "calls": upstream.calls_in_progress(),

@@ -8,6 +8,7 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use wyegate_auth::Login;
 use wyegate_auth::login::{Authorization, Consent, OAuthError, Params};
+use wyegate_gateway::{Invitation, Tenant};
 
 use crate::door::{Body, Response};
 use crate::reply;
@@ -32,6 +33,18 @@ struct ConsentPage<'a> {
 }
 
 #[derive(Template)]
+#[template(path = "connect.html")]
+struct ConnectPage<'a> {
+    invitation: &'a Invitation,
+}
+
+#[derive(Template)]
+#[template(path = "connected.html")]
+struct ConnectedPage<'a> {
+    upstream: &'a str,
+}
+
+#[derive(Template)]
 #[template(path = "failure.html")]
 struct FailurePage<'a> {
     error: &'a OAuthError,
@@ -42,21 +55,52 @@ pub(super) async fn authorize(
     params: &Params,
     headers: &HeaderMap,
 ) -> Result<Response, OAuthError> {
-    // One that is there is kept, so that two sign-ins can go on in one browser.
-    let secret = match secret(login, headers) {
-        Some(secret) => secret.to_owned(),
-        None => {
-            hex::encode(wyegate_store::random::<SECRET_BYTES>().map_err(OAuthError::unavailable)?)
+    let secret = kept_or_new_secret(login, headers)?;
+    match login.authorize(params, &secret).await? {
+        Authorization::Ask(consent) => {
+            first_page(login, &secret, &ConsentPage { consent: &consent })
         }
-    };
-    let consent = match login.authorize(params, &secret).await? {
-        Authorization::Ask(consent) => consent,
-        Authorization::Return(url) => return redirect(url),
-    };
+        Authorization::Return(url) => redirect(url),
+    }
+}
+
+pub(super) fn invite(
+    tenant: &Tenant,
+    login: &Login,
+    params: &Params,
+    headers: &HeaderMap,
+) -> Result<Response, OAuthError> {
+    let secret = kept_or_new_secret(login, headers)?;
+    first_page(
+        login,
+        &secret,
+        &ConnectPage { invitation: &tenant.open_invitation(params, &secret)? },
+    )
+}
+
+pub(super) fn connected(upstream: &str) -> Response {
+    page(StatusCode::OK, &ConnectedPage { upstream })
+}
+
+/// One that is there is kept, so that two sign-ins can go on in one browser.
+fn kept_or_new_secret(login: &Login, headers: &HeaderMap) -> Result<String, OAuthError> {
+    match secret(login, headers) {
+        Some(secret) => Ok(secret.to_owned()),
+        None => wyegate_store::random::<SECRET_BYTES>()
+            .map(hex::encode)
+            .map_err(OAuthError::unavailable),
+    }
+}
+
+fn first_page(
+    login: &Login,
+    secret: &str,
+    template: &impl Template,
+) -> Result<Response, OAuthError> {
     // Lax, because the browser comes back from the provider's site.
     let (name, secure) = cookie_name(login);
     let cookie = format!("{name}={secret}; Path=/; Max-Age=3600; HttpOnly; SameSite=Lax{secure}");
-    let mut response = page(StatusCode::OK, &ConsentPage { consent: &consent });
+    let mut response = page(StatusCode::OK, template);
     response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(OAuthError::unavailable)?);
     Ok(response)
 }

@@ -2,6 +2,7 @@
 
 mod browser;
 pub(crate) mod discovery;
+pub(crate) mod loopback;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use wyegate_audit::{Event, Record};
 use wyegate_auth::Login;
 use wyegate_auth::login::{ErrorCode, OAuthError, Params};
+use wyegate_config::is_name;
 use wyegate_gateway::Tenant;
 
 use crate::door::{Peer, Response, read_body};
@@ -30,11 +32,20 @@ pub(crate) async fn respond(
     head: &Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
+    let (step, upstream) = step
+        .split_once('/')
+        .filter(|(_, name)| is_name(name))
+        .map_or((step, None), |(step, name)| (step, Some(name)));
+    if let Some(published) = published(tenant, step, upstream) {
+        return matches!(head.method, Method::GET | Method::HEAD)
+            .then(|| document(StatusCode::OK, &published))
+            .ok_or(Rejection::MethodNotAllowed("GET, HEAD"));
+    }
     let login = tenant.authenticator().login().ok_or(Rejection::NoSuchPath)?;
-    let (method, is_page) = match step {
-        "authorize" | "callback" => ("GET", true),
-        "consent" => ("POST", true),
-        "register" | "token" | "revoke" => ("POST", false),
+    let (method, is_page) = match (step, upstream) {
+        ("authorize" | "callback" | "connect", None) | ("connected", Some(_)) => ("GET", true),
+        ("consent" | "confirm", None) => ("POST", true),
+        ("register" | "token" | "revoke", None) => ("POST", false),
         _ => return Err(Rejection::NoSuchPath),
     };
     if head.method != method {
@@ -47,8 +58,9 @@ pub(crate) async fn respond(
         &body
     };
 
-    let mut response =
-        take_step(login, step, head, input, peer.address).await.unwrap_or_else(|error| {
+    let mut response = take_step(tenant, login, (step, upstream), head, input, peer.address)
+        .await
+        .unwrap_or_else(|error| {
             let (state, tenant) = (&tenant.services().state, tenant.name());
             let (code, cause, detail) = (error.code.name(), &error.description, &error.detail);
             state.record("refused", || {
@@ -62,9 +74,21 @@ pub(crate) async fn respond(
     Ok(response)
 }
 
+/// What upstreams and their authorization servers read.
+fn published(tenant: &Tenant, step: &str, upstream: Option<&str>) -> Option<Value> {
+    match (step, upstream) {
+        ("jwks", None) => Some(json!(tenant.signer()?.public_keys())),
+        ("client", Some(upstream)) => {
+            tenant.authenticator().login().and(tenant.client_document(upstream))
+        }
+        _ => None,
+    }
+}
+
 async fn take_step(
+    tenant: &Tenant,
     login: &Arc<Login>,
-    step: &str,
+    (step, upstream): (&str, Option<&str>),
     head: &Parts,
     input: &[u8],
     source: IpAddr,
@@ -73,14 +97,22 @@ async fn take_step(
         return Ok(document(StatusCode::CREATED, &login.register(input, source).await?));
     }
     let (params, headers) = (Params::parse(input)?, &head.headers);
+    let secret = browser::secret(login, headers).unwrap_or_default();
+    if let Some(upstream) = upstream {
+        return tenant
+            .finish_connecting(upstream, &params, secret)
+            .await
+            .map(|()| browser::connected(upstream));
+    }
     match step {
         "authorize" => browser::authorize(login, &params, headers).await,
-        "consent" => browser::redirect(
-            login.consent(&params, browser::secret(login, headers).unwrap_or_default()).await?,
-        ),
-        "callback" => browser::redirect(
-            login.callback(&params, browser::secret(login, headers).unwrap_or_default()).await?,
-        ),
+        "consent" => browser::redirect(login.consent(&params, secret).await?),
+        "connect" => browser::invite(tenant, login, &params, headers),
+        "confirm" => browser::redirect(tenant.accept_invitation(login, &params, secret).await?),
+        "callback" => match tenant.hear_who_connects(login, &params, secret).await? {
+            Some(url) => browser::redirect(url),
+            None => browser::redirect(login.callback(&params, secret).await?),
+        },
         "token" => Ok(document(StatusCode::OK, &login.token(params, headers).await?)),
         _ => login.revoke(&params, headers).await.map(|()| reply::empty(StatusCode::OK)),
     }

@@ -41,6 +41,8 @@ pub(super) enum Word {
 #[derive(Deserialize, Serialize)]
 pub(super) enum Report {
     Declined,
+    /// The result that follows was got with input, though the client may have been asked nothing.
+    HasAsked,
     Progress(Object),
     Log(Object),
     NeedsInput(Vec<(Text, InputKind, Object)>),
@@ -52,6 +54,7 @@ pub(super) enum Report {
 pub(crate) struct Forwarded {
     pipe: Pipe,
     upstream: Arc<Upstream>,
+    pub(crate) has_asked: bool,
     /// The report that showed the call to have been taken.
     first: Option<Report>,
     /// What the client may yet say or do.
@@ -107,7 +110,7 @@ impl Replica {
         };
         let gone = errand.call.client.gone.map(CancellationToken::cancelled_owned);
         let words = gone.map(|gone| gone.map(|()| Word::Gone).boxed()).into_iter().collect();
-        let mut forwarded = Forwarded { pipe, upstream, first: None, words };
+        let mut forwarded = Forwarded { pipe, upstream, has_asked: false, first: None, words };
         forwarded.first = match forwarded.receive().await {
             Ok(Report::Declined) => return Ok(None),
             Ok(report) => Some(report),
@@ -133,7 +136,9 @@ impl Forwarded {
             Ok(Report::Withdrawn(key)) => Event::Withdrawn(key),
             Ok(Report::Deferred(result)) => Event::Deferred(result),
             Ok(Report::Finished(result)) => Event::Finished(result),
-            Ok(Report::Declined) | Err(Broken) => Event::Finished(Err(lost(&self.upstream))),
+            Ok(Report::Declined | Report::HasAsked) | Err(Broken) => {
+                Event::Finished(Err(lost(&self.upstream)))
+            }
         }
     }
 
@@ -146,7 +151,10 @@ impl Forwarded {
                 biased;
                 // If the pipe is closed, what came before that is still to be read.
                 Some(word) = self.words.next() => drop(self.pipe.send(&word).await),
-                report = self.pipe.receive() => return report,
+                report = self.pipe.receive() => match report {
+                    Ok(Report::HasAsked) => self.has_asked = true,
+                    report => return report,
+                },
             }
         }
     }

@@ -74,7 +74,12 @@ async fn report(mut relay: Relay, pipe: &Pipe, asked: &Asked) -> Result<(), Brok
             }
             Event::Withdrawn(key) => Report::Withdrawn(key),
             Event::Deferred(result) => return pipe.send(&Report::Deferred(result)).await,
-            Event::Finished(result) => return pipe.send(&Report::Finished(result)).await,
+            Event::Finished(result) => {
+                if relay.has_asked() {
+                    pipe.send(&Report::HasAsked).await?;
+                }
+                return pipe.send(&Report::Finished(result)).await;
+            }
         };
         pipe.send(&report).await?;
     }

@@ -169,7 +169,13 @@ impl Visit {
     ) -> Result<Subscription, Refusal> {
         let (upstream, permit) =
             (&route.section.upstream, self.authorize(route, Some(&Arguments::new(None)))?);
-        let subscription = upstream.subscribe(&permit, self.session, &route.asked, mailbox);
+        let subscription = upstream.subscribe(
+            &permit,
+            self.session,
+            self.visitor_for(upstream),
+            &route.asked,
+            mailbox,
+        );
         subscription.map_err(|failure| Refusal::failed(upstream, failure))
     }
 }

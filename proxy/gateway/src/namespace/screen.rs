@@ -25,12 +25,17 @@ pub fn is_read_only(tool: &Json) -> bool {
 impl Endpoint {
     /// The upstream's own names of the tools to leave out.
     pub(super) fn screen<'c>(&self, upstream: &Upstream, catalog: &'c Catalog) -> Vec<&'c Text> {
-        let (upstream, tools) = (&upstream.settings().name, catalog.list(ListKind::Tools));
+        let upstream = &upstream.settings().name;
+        let tools = || {
+            catalog
+                .list(ListKind::Tools)
+                .iter()
+                .filter(|(name, _)| catalog.account_tool(ListKind::Tools, name).is_none())
+        };
         let mut out = Vec::new();
         if let Some(pins) = &self.pins {
             let pin = |name: &str| pins.get(upstream)?.get(name);
-            let unapproved = tools
-                .iter()
+            let unapproved = tools()
                 .filter(|(name, tool)| pin(name).is_none_or(|pin| !matches_pin(&tool.json, pin)));
             out.extend(unapproved.map(|(name, _)| name));
         }
@@ -45,9 +50,7 @@ impl Endpoint {
             );
         }
         if self.toolset.as_ref().is_some_and(|toolset| toolset.read_only) {
-            out.extend(
-                tools.iter().filter(|(_, tool)| !is_read_only(&tool.json)).map(|(name, _)| name),
-            );
+            out.extend(tools().filter(|(_, tool)| !is_read_only(&tool.json)).map(|(name, _)| name));
         }
         out
     }

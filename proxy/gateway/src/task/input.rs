@@ -145,7 +145,9 @@ impl Deputy {
         let mut call = Call::new(kind, params, client);
         self.task.address(&mut call);
         let failed = |failure| Refusal::failed(upstream, failure);
-        let mut exchange = upstream.call(&permit, self.visit.session, call).map_err(failed)?;
+        let mut exchange = upstream
+            .call(&permit, self.visit.session, self.visit.visitor_for(upstream), call)
+            .map_err(failed)?;
         loop {
             match exchange.next().await {
                 upstream::Event::Done(_) => return Ok(()),

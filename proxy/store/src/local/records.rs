@@ -55,8 +55,34 @@ impl Records {
         // At once, which proves that it can be done and moves the file to the newest key.
         file.write(&rows)?;
         self.disk.lock().await.file = Some(file);
-        for (user, id, record) in rows.into_iter().map(Row::into_parts) {
-            self.table.lock().put(&user, id, Some(record));
+        self.table.lock().take_in(rows);
+        Ok(())
+    }
+
+    /// Reads the state file of a proxy that may be running. Later changes go into notes for it.
+    pub(crate) async fn borrow_from(
+        &self,
+        path: &Path,
+        sealer: Arc<Sealer>,
+    ) -> Result<(), StateFileError> {
+        let file = StateFile::unlocked(path, sealer);
+        self.table.lock().take_in(file.rows()?);
+        self.disk.lock().await.file = Some(file);
+        Ok(())
+    }
+
+    /// Takes in the note about a record, if one has been left.
+    pub(crate) async fn collect(&self, id: Nonce) -> Result<(), StoreError> {
+        let disk = self.disk.lock().await;
+        let Some(file) = &disk.file else { return Ok(()) };
+        let note = file.note(id);
+        let rows = note.rows().map_err(unsaved)?;
+        let is_due = file.is_locked() && !rows.is_empty();
+        self.table.lock().take_in(rows);
+        if is_due {
+            file.write(&self.table.lock().snapshot().0)
+                .and_then(|()| note.remove())
+                .map_err(unsaved)?;
         }
         Ok(())
     }
@@ -85,7 +111,7 @@ impl Records {
         let Some(change) = self.table.lock().swap(user, id, expected, Some(new.clone())) else {
             return Ok(false);
         };
-        let saved = self.save(change).await;
+        let saved = self.save(change, Some(Row::new(user, id, &new))).await;
         if saved.is_err() {
             self.table.lock().swap(user, id, Some(&new), expected.cloned());
         }
@@ -99,8 +125,10 @@ impl Records {
         id: Nonce,
         record: Option<Record>,
     ) -> Result<(), StoreError> {
-        self.table.lock().set(user, id, record);
-        self.flush().await
+        let gone = Record { value: "".into(), expires: SystemTime::UNIX_EPOCH };
+        let row = Row::new(user, id, record.as_ref().unwrap_or(&gone));
+        let latest = self.table.lock().set(user, id, record);
+        self.save(latest, Some(row)).await
     }
 
     pub(crate) fn of_issuer(&self, issuer: &str) -> Vec<(UserId, Nonce, Record)> {
@@ -120,12 +148,15 @@ impl Records {
     /// Writes whatever an earlier failure has left unwritten.
     pub(crate) async fn flush(&self) -> Result<(), StoreError> {
         let latest = self.table.lock().changes;
-        self.save(latest).await
+        self.save(latest, None).await
     }
 
     /// One write takes in every change that waited for it, so a busy file is not written more often.
-    async fn save(&self, change: u64) -> Result<(), StoreError> {
+    async fn save(&self, change: u64, row: Option<Row>) -> Result<(), StoreError> {
         let (table, mut disk) = (self.table.clone(), self.disk.clone().lock_owned().await);
+        if let Some(file) = disk.file.as_ref().filter(|file| !file.is_locked()) {
+            return row.map_or(Ok(()), |row| file.note(row.id).write(&[row]).map_err(unsaved));
+        }
         if disk.changes >= change {
             return Ok(());
         }
@@ -134,10 +165,7 @@ impl Records {
             let (rows, changes) = table.lock().snapshot();
             disk.file.iter().try_for_each(|file| file.write(&rows)).map(|()| disk.changes = changes)
         };
-        let written = tokio::task::spawn_blocking(write)
-            .await
-            .map_err(|error| StoreError::Unsaved(error.to_string()))?;
-        written.map_err(|error| StoreError::Unsaved(error.to_string()))
+        tokio::task::spawn_blocking(write).await.map_err(unsaved)?.map_err(unsaved)
     }
 }
 
@@ -156,10 +184,18 @@ impl Table {
         (self.get(user, id).as_ref() == expected).then(|| self.put(user, id, new))
     }
 
-    fn set(&mut self, user: &UserId, id: Nonce, record: Option<Record>) {
+    fn take_in(&mut self, rows: Vec<Row>) {
+        for (user, id, record) in rows.into_iter().map(Row::into_parts) {
+            self.put(&user, id, Some(record));
+        }
+    }
+
+    /// Returns the number of the latest change.
+    fn set(&mut self, user: &UserId, id: Nonce, record: Option<Record>) -> u64 {
         if self.get(user, id) != record {
             self.put(user, id, record);
         }
+        self.changes
     }
 
     /// Returns the number of this change.
@@ -187,6 +223,10 @@ impl Table {
         });
         (rows.collect(), self.changes)
     }
+}
+
+fn unsaved(error: impl std::error::Error) -> StoreError {
+    StoreError::Unsaved(error.to_string())
 }
 
 fn drop_expired(own: &mut IndexMap<Nonce, Record>) {

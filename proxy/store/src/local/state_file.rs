@@ -1,10 +1,12 @@
 //! The state file.
 //!
 //! Format 1 is the line `wyegate-state 1`, and then one sealed token whose payload is a JSON array
-//! of records.
+//! of records. A *note* beside it has the same format and one record: a command that cannot have the
+//! file, because the proxy does, leaves its change there.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -45,7 +47,7 @@ enum Problem {
 pub(crate) struct Row {
     /// Tenant, issuer and subject.
     user: [String; 3],
-    id: Nonce,
+    pub(crate) id: Nonce,
     /// In Unix seconds.
     expires: u64,
     value: String,
@@ -55,7 +57,7 @@ pub(crate) struct StateFile {
     path: PathBuf,
     sealer: Arc<Sealer>,
     /// Locked against other processes while it is open.
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl StateFile {
@@ -73,10 +75,33 @@ impl StateFile {
                 TryLockError::WouldBlock => Problem::InUse,
                 TryLockError::Error(error) => error.into(),
             })?;
-            let file = Self { path: path.to_owned(), sealer, _lock: lock };
+            let file = Self { path: path.to_owned(), sealer, lock: Some(lock) };
             file.read().map(|rows| (file, rows))
         };
         opened().map_err(|problem| StateFileError { path: path.to_owned(), problem })
+    }
+
+    /// The file, without its lock.
+    pub(crate) fn unlocked(path: &Path, sealer: Arc<Sealer>) -> Self {
+        Self { path: path.to_owned(), sealer, lock: None }
+    }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// The note about one record, which need not exist.
+    pub(crate) fn note(&self, id: Nonce) -> Self {
+        Self::unlocked(&self.path.with_added_extension(format!("{id}.note")), self.sealer.clone())
+    }
+
+    pub(crate) fn rows(&self) -> Result<Vec<Row>, StateFileError> {
+        self.read().map_err(|problem| StateFileError { path: self.path.clone(), problem })
+    }
+
+    pub(crate) fn remove(&self) -> Result<(), StateFileError> {
+        std::fs::remove_file(&self.path)
+            .map_err(|error| StateFileError { path: self.path.clone(), problem: error.into() })
     }
 
     fn read(&self) -> Result<Vec<Row>, Problem> {
@@ -113,6 +138,10 @@ impl StateFile {
             // A temporary file is readable by its owner alone.
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             writeln!(file, "{MAGIC} {VERSION}\n{}", sealed.map_err(io::Error::other)?.token)?;
+            if !self.is_locked() {
+                // The proxy may run as another user than the command that leaves it a note.
+                file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+            }
             file.as_file().sync_all()?;
             file.persist(&self.path)?;
             File::open(folder)?.sync_all()

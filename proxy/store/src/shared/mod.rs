@@ -16,6 +16,7 @@ mod link;
 mod meters;
 mod mirror;
 mod records;
+mod results;
 mod sets;
 mod tend;
 

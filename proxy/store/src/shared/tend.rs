@@ -55,6 +55,35 @@ pub(crate) async fn tend(fleet: &Fleet, mut outbox: Outbox) {
     }
 }
 
+impl Redis {
+    /// For a process that is no replica, and is soon done.
+    pub(crate) async fn connect_once(&self, channels: [String; 2]) -> Result<(), String> {
+        let open = async { Link::open(&Found::find(&self.settings).await?, channels).await };
+        let opened = timeout(CONNECT_TIME.max(self.settings.timeout), open)
+            .await
+            .map_err(|_| "Redis did not answer")?;
+        let (link, mut received) = opened.map_err(|error| {
+            format!("cannot reach Redis: {}", self.redacted(&error.to_string()))
+        })?;
+        tokio::spawn(async move { while received.recv().await.is_some() {} });
+        *self.link.write() = Some(Arc::new(link));
+        Ok(())
+    }
+
+    fn redacted(&self, cause: &str) -> String {
+        let logins = [&self.settings.login]
+            .into_iter()
+            .chain(self.settings.sentinel.iter().map(|sentinel| &sentinel.login));
+        let passwords =
+            logins.filter_map(|login| login.password.as_ref()).map(ExposeSecret::expose_secret);
+        // A server that does not know a command quotes its arguments.
+        let cause = cause.split("with args beginning with").next().unwrap_or_default().to_owned();
+        passwords
+            .filter(|password| !password.is_empty())
+            .fold(cause, |cause, password| cause.replace(password, "[redacted]"))
+    }
+}
+
 impl<'a> Tender<'a> {
     async fn connect(
         &mut self,
@@ -129,17 +158,7 @@ impl<'a> Tender<'a> {
     }
 
     fn report(&mut self, cause: String) {
-        let settings = &self.fleet.redis.settings;
-        let logins = [&settings.login]
-            .into_iter()
-            .chain(settings.sentinel.iter().map(|sentinel| &sentinel.login));
-        // A server that does not know a command quotes its arguments.
-        let passwords =
-            logins.filter_map(|login| login.password.as_ref()).map(ExposeSecret::expose_secret);
-        let cause = cause.split("with args beginning with").next().unwrap_or_default().to_owned();
-        let cause = passwords
-            .filter(|password| !password.is_empty())
-            .fold(cause, |cause, password| cause.replace(password, "[redacted]"));
+        let (settings, cause) = (&self.fleet.redis.settings, self.fleet.redis.redacted(&cause));
         if self.logged.as_ref() != Some(&cause) {
             let on_outage = format!("{:?}", settings.on_outage).to_lowercase();
             tracing::warn!(

@@ -5,6 +5,7 @@ mod tend;
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,11 +14,11 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::tend::tend;
-use crate::Failure;
 use crate::connection::Connection;
 use crate::hub::Owner;
 use crate::news::News;
 use crate::site::Site;
+use crate::{Failure, Visitor};
 
 /// After a failed try, calls are refused for this long. Then one may bring the next try forward.
 pub(crate) const RETRY_FLOOR: Duration = Duration::from_secs(1);
@@ -31,12 +32,14 @@ pub(crate) struct Link {
     state: watch::Sender<State>,
     wanted: Notify,
     usage: Mutex<Usage>,
+    /// Whether its user is served a catalog of its own.
+    has_catalog: AtomicBool,
 }
 
 enum State {
     /// Closed as idle or lost. Unlike after a failed try, a call waits for the next one.
     Resting,
-    Connecting,
+    Connecting(Instant),
     Up(Arc<Connection>),
     Failed(Failure, Instant),
     Ended,
@@ -55,13 +58,17 @@ impl Link {
         Arc::new(Self {
             news: Arc::new(News::new(site.clone(), owner)),
             ended: site.ended.child_token(),
-            state: watch::Sender::new(State::Connecting),
+            state: watch::Sender::new(State::Connecting(Instant::now())),
+            has_catalog: AtomicBool::new(false),
             wanted: Notify::new(),
             usage: Mutex::new(Usage { leases: 0, last_returned: Instant::now() }),
         })
     }
 
-    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+    pub(crate) fn lease_for(self: &Arc<Self>, visitor: Option<&Visitor>) -> Lease {
+        if let (Some(visitor), Some(pass), Some(_)) = (visitor, &self.news.pass, &self.news.owner) {
+            pass.meet(visitor);
+        }
         self.usage.lock().leases += 1;
         Lease(self.clone())
     }
@@ -100,11 +107,20 @@ impl Link {
                     connected = true;
                     self.wanted.notify_one();
                 }
-                State::Up(_) | State::Connecting => {}
+                State::Up(_) | State::Connecting(_) => {}
                 State::Ended => return Err(Failure::NotSent("its link has been ended".into())),
             }
             _ = state.changed().await;
         }
+    }
+
+    pub(crate) fn has_catalog(&self) -> bool {
+        self.has_catalog.load(Relaxed)
+    }
+
+    /// The start of the try that is under way, or else now.
+    pub(crate) fn trying_since(&self) -> Instant {
+        if let State::Connecting(since) = *self.state.borrow() { since } else { Instant::now() }
     }
 
     /// Has it connect now, if it is resting.

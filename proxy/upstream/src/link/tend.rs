@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use wyegate_credential::Lack;
 use wyegate_wire::Topic;
 
 use super::lists::Lists;
@@ -33,7 +35,9 @@ pub(crate) async fn tend(upstream: Arc<Upstream>, link: Arc<Link>) {
     };
     link.ended.run_until_cancelled(tender.run()).await;
     link.state.send_replace(State::Ended);
-    tender.hang_up().await;
+    let hanging_up = tender.hang_up();
+    tender.lists.shelve_account();
+    hanging_up.await;
 }
 
 struct Tender<'a> {
@@ -49,8 +53,8 @@ impl Tender<'_> {
     async fn run(&mut self) {
         let mut backoff = Backoff::new();
         loop {
-            self.link.state.send_replace(State::Connecting);
             let began = Instant::now();
+            self.link.state.send_replace(State::Connecting(began));
             let (state, retry) = match self.connect().await {
                 Err(failure) => {
                     let wait = backoff.after(Duration::ZERO);
@@ -70,8 +74,9 @@ impl Tender<'_> {
             self.hang_up_in_background();
             // A wish left from before this try has been served.
             self.link.wanted.notified().now_or_never();
+            let needs_login = matches!(state, State::Failed(Failure::NoCredential(Lack::Login), _));
             self.link.state.send_replace(state);
-            if !self.rest(retry).await {
+            if !self.rest(retry, needs_login).await {
                 return;
             }
             // Or a tool that crashes its child would let callers start processes without pause.
@@ -81,7 +86,7 @@ impl Tender<'_> {
         }
     }
 
-    /// One try: connection, handshake and, on the proxy's own link, catalog.
+    /// One try: connection, handshake and, on the proxy's own link or an account's, catalog.
     async fn connect(&mut self) -> Result<Arc<Connection>, Failure> {
         let limit = self.upstream.site.settings.connect_timeout;
         let deadline = Instant::now() + limit;
@@ -94,8 +99,9 @@ impl Tender<'_> {
         {
             self.link.news.request(|chores| chores.resubscribe = true);
         }
-        if self.is_own {
+        if self.is_own || self.upstream.is_personal() {
             self.lists.load(&connection, deadline).await?;
+            self.upstream.breaker.set_unreachable(false);
         } else if self.upstream.own.is_resting() {
             // Nothing has been watching the program, which may have changed since.
             self.lists.refresh(&connection, &Topic::ALL, &[]).await;
@@ -149,10 +155,15 @@ impl Tender<'_> {
     }
 
     /// Waits for a reason to connect again. Returns `false` if the link has been retired instead.
-    async fn rest(&self, retry: Option<Duration>) -> bool {
+    async fn rest(&self, retry: Option<Duration>, needs_login: bool) -> bool {
         // A user's link is retried unasked only for the sake of its subscriptions.
         let retry = retry.filter(|_| self.is_own || !self.link.news.subscribers.is_empty());
+        let purse = self.upstream.site.common_purse.as_ref().filter(|_| needs_login && self.is_own);
         let retired = async {
+            // Or a user's tools would vanish with every outage.
+            if self.link.has_catalog() {
+                self.link.unused_for(self.upstream.site.settings.idle_timeout).await;
+            }
             while !self.upstream.forget(self.link) {
                 self.link.unused_for(super::RETRY_FLOOR).await;
             }
@@ -160,24 +171,44 @@ impl Tender<'_> {
         tokio::select! {
             () = self.link.wanted.notified() => true,
             () = sleep(retry.unwrap_or_default()), if retry.is_some() => true,
+            Some(()) = OptionFuture::from(purse.map(|purse| purse.signed_in_anew())) => true,
             // Not at once, or each call would find a new link and start a try of its own.
             () = sleep(super::RETRY_FLOOR).then(|()| retired), if !self.is_own => false,
         }
     }
 
     /// Logs a failure, and returns it without its secrets.
-    fn report(&self, failure: Failure, retry_in: Duration) -> Failure {
+    fn report(&mut self, failure: Failure, retry_in: Duration) -> Failure {
         let site = &self.upstream.site;
         let failure = site.redactor.failure(failure);
         let cause = format!("it {failure}");
         if self.is_own {
             log!(warn, site, cause, retry_ms = retry_in.as_millis() as u64, "upstream is down");
             self.upstream.set_health(Health::Down(cause));
-        } else {
+            self.upstream.breaker.set_unreachable(failure.is_outage());
+            return failure;
+        }
+        if self.upstream.is_personal() {
+            self.reconsider_account(&failure, &cause);
+        }
+        if !matches!(failure, Failure::NoCredential(_)) {
             let user = self.link.news.owner.as_ref().map(|owner| owner.user.subject());
-            log!(warn, site, user, cause, "a user's link is down");
+            log!(warn, self.upstream.site, user, cause, "a user's link is down");
         }
         failure
+    }
+
+    fn reconsider_account(&mut self, failure: &Failure, cause: &str) {
+        match failure {
+            // The token that the caller last showed may only have expired.
+            Failure::NoCredential(Lack::Exchange) => self.lists.shelve_account(),
+            failure if failure.ends_account() => self.lists.forget_account(),
+            outage if outage.is_outage() => self.upstream.set_health(Health::Down(cause.into())),
+            _ => {}
+        }
+        if self.link.news.pass.as_ref().is_some_and(|pass| pass.account().is_some()) {
+            self.lists.offer_disconnect();
+        }
     }
 
     fn hang_up_in_background(&mut self) {
@@ -186,7 +217,7 @@ impl Tender<'_> {
     }
 
     fn hang_up(&mut self) -> impl Future<Output = ()> + use<> {
-        self.lists.forget_personal();
+        self.lists.end_connection();
         let connection = self.connection.take();
         async move {
             if let Some(connection) = connection {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 use http::HeaderMap;
-use wyegate_wire::Message;
+use wyegate_wire::{CallKind, Message};
 
 pub(crate) use self::events::Events;
 pub(crate) use self::remote::Remote;
@@ -41,15 +41,23 @@ pub(crate) enum Reply {
     Interrupted,
 }
 
+/// Only the answer to a call is heeded when it asks for a pause, and not that to a probe or a list.
+fn is_call(message: &Message) -> bool {
+    matches!(message, Message::Request(request) if CallKind::of(&request.method).is_some())
+}
+
 impl Transport {
-    /// `headers` are for Streamable HTTP alone.
+    /// `headers` are for HTTP alone.
     pub(crate) fn send(&self, message: &Message, headers: HeaderMap) -> Replies {
         let nothing = |()| stream::empty();
         match self {
             Self::Streamable(http) => http.clone().send(message, headers),
-            Self::Sse(sse) => {
-                sse.clone().send(message.to_body()).map_ok(nothing).try_flatten_stream().boxed()
-            }
+            Self::Sse(sse) => sse
+                .clone()
+                .send(message.to_body(), headers, is_call(message))
+                .map_ok(nothing)
+                .try_flatten_stream()
+                .boxed(),
             Self::Stdio(stdio) => {
                 stdio.clone().send(message.to_line()).map_ok(nothing).try_flatten_stream().boxed()
             }

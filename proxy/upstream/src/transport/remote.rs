@@ -1,25 +1,31 @@
 //! HTTP requests to one upstream's origin.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use url::Url;
-use wyegate_net::{HttpClient, TlsError, Trust, causes, http_client};
+use wyegate_net::{HttpClient, TlsError, Trust, causes};
 use wyegate_wire::{Rope, header};
 
 use crate::Failure;
+use crate::news::News;
+use crate::pass::Pass;
 use crate::site::Site;
 
 const MOST_REDIRECTS: usize = 5;
 
 /// An upstream's URL, its configured headers and a pool of connections to it.
+#[derive(Clone)]
 pub(crate) struct Remote {
     client: HttpClient,
     url: Url,
     pub(super) uri: Uri,
     headers: HeaderMap,
+    pub(super) pass: Option<Arc<Pass>>,
     /// The most bytes in one message.
     pub(super) limit: usize,
     pub(super) nesting: usize,
@@ -27,22 +33,24 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn new(settings: &wyegate_config::Remote, site: &Site) -> Result<Self, TlsError> {
-        let trust = Trust::towards(
-            &settings.url,
-            settings.authorities.as_deref(),
-            &site.supervisor.outbound,
-        )?;
+        let trust = Trust::of_upstream(settings, &site.supervisor.outbound)?;
         let mut headers = settings.headers.clone();
 
         headers.entry(USER_AGENT).or_insert(wyegate_net::AGENT);
         Ok(Self {
-            client: http_client(&trust, site.settings.connect_timeout)?,
+            client: HttpClient::new(&trust, None, site.settings.connect_timeout)?,
             url: settings.url.clone(),
             uri: settings.uri.clone(),
             headers,
+            pass: None,
             limit: site.bounds().upstream_message_size,
             nesting: site.bounds().nesting,
         })
+    }
+
+    /// The same pool, with one link's credentials.
+    pub(crate) fn of_link(&self, news: &News) -> Arc<Self> {
+        Arc::new(Self { pass: news.pass.clone(), ..self.clone() })
     }
 
     /// Where `reference` leads from `base`, unless that is another origin, which must not be
@@ -52,8 +60,49 @@ impl Remote {
         (url.origin() == self.url.origin()).then(|| url.as_str().parse().ok())?
     }
 
-    /// Sends a request, following only the redirects that keep its method, body and origin.
     pub(super) async fn request(
+        &self,
+        method: Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+        body: &Rope,
+    ) -> Result<Response<Incoming>, Failure> {
+        match &self.pass {
+            Some(pass) => {
+                Box::pin(self.request_with(pass, method, uri, headers.clone(), body)).await
+            }
+            None => self.follow(method, uri, headers, body).await,
+        }
+    }
+
+    /// A request that is turned away for its token has not run, and goes once more with another.
+    async fn request_with(
+        &self,
+        pass: &Pass,
+        method: Method,
+        uri: &Uri,
+        mut headers: HeaderMap,
+        body: &Rope,
+    ) -> Result<Response<Incoming>, Failure> {
+        pass.tell(&mut headers);
+        let Some(purse) = &pass.purse else {
+            return self.follow(method, uri, &headers, body).await;
+        };
+        let token = purse.token().await.map_err(Failure::NoCredential)?;
+        headers.insert(AUTHORIZATION, token.header.clone());
+        let response = self.follow(method.clone(), uri, &headers, body).await?;
+        let other = match response.status() {
+            StatusCode::UNAUTHORIZED => purse.replace(&token).await,
+            StatusCode::FORBIDDEN => purse.widen(&token, response.headers()).await,
+            _ => Ok(None),
+        };
+        let Some(other) = other.map_err(Failure::NoCredential)? else { return Ok(response) };
+        headers.insert(AUTHORIZATION, other.header.clone());
+        self.follow(method, uri, &headers, body).await
+    }
+
+    /// Sends a request, following only the redirects that keep its method, body and origin.
+    async fn follow(
         &self,
         method: Method,
         uri: &Uri,
@@ -102,7 +151,7 @@ impl Remote {
             return Err(Failure::too_large(self.limit));
         }
         match Limited::new(body, self.limit).collect().await {
-            Ok(collected) => Ok(collected.to_bytes()),
+            Ok(collected) => Ok(Pass::scrub(self.pass.as_deref(), collected.to_bytes())),
             Err(error) if error.is::<LengthLimitError>() => Err(Failure::too_large(self.limit)),
             Err(error) => Err(Failure::Unanswered(causes(&*error))),
         }

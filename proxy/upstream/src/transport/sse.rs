@@ -8,6 +8,7 @@ use wyegate_wire::Rope;
 
 use super::{Events, Inbound, Remote};
 use crate::Failure;
+use crate::retry::pause_in;
 
 pub(crate) struct Sse {
     remote: Arc<Remote>,
@@ -32,14 +33,19 @@ impl Sse {
         Ok((Self { remote, endpoint }, inbound.boxed()))
     }
 
-    pub(super) async fn send(self: Arc<Self>, body: Rope) -> Result<(), Failure> {
-        let response =
-            self.remote.request(Method::POST, &self.endpoint, &HeaderMap::new(), &body).await?;
+    pub(super) async fn send(
+        self: Arc<Self>,
+        body: Rope,
+        headers: HeaderMap,
+        is_call: bool,
+    ) -> Result<(), Failure> {
+        let response = self.remote.request(Method::POST, &self.endpoint, &headers, &body).await?;
         match response.status() {
             // The body says nothing, but reading it frees the connection for the next message.
             status if status.is_success() => self.remote.read(response.into_body()).await.map(drop),
             StatusCode::NOT_FOUND => Err(Failure::SessionLost),
-            status => Err(Failure::Status(status, None)),
+            status => Err(Failure::Status(status, None)
+                .retry_after(pause_in(status, response.headers()).filter(|_| is_call))),
         }
     }
 }

@@ -12,8 +12,10 @@ use wyegate_wire::{
     Code, Json, Message, Object, Payload, Revision, Rope, RpcError, header, method,
 };
 
-use super::{Events, Remote, Replies, Reply};
+use super::{Events, Remote, Replies, Reply, is_call};
 use crate::Failure;
+use crate::modern::offers_modern;
+use crate::retry::pause_in;
 
 const ACCEPTED: &str = "application/json, text/event-stream";
 const DEFAULT_RETRY: Duration = Duration::from_millis(250);
@@ -52,11 +54,13 @@ impl Streamable {
         let opens_session =
             matches!(message, Message::Request(r) if r.method == method::INITIALIZE);
         let is_request = matches!(message, Message::Request(_));
+        let is_call = is_call(message);
         let is_modern = headers.contains_key(header::METHOD);
         let replies = async move {
             let response = self.post(&body, headers).await?;
             if !response.status().is_success() {
-                return Err(Box::pin(self.refusal(response)).await);
+                let pause = pause_in(response.status(), response.headers()).filter(|_| is_call);
+                return Err(Box::pin(self.refusal(response)).await.retry_after(pause));
             }
             if opens_session && let Some(session) = response.headers().get(header::SESSION_ID) {
                 _ = self.session.set(session.clone());
@@ -100,9 +104,9 @@ impl Streamable {
         match (status, error.as_ref().and_then(RpcError::code), error) {
             _ if session_lost => Failure::SessionLost,
             (StatusCode::BAD_REQUEST, Some(Code::HEADER_MISMATCH), _) => Failure::StaleHeaders,
-            (StatusCode::BAD_REQUEST, Some(Code::UNSUPPORTED_PROTOCOL_VERSION), _) => {
-                Failure::SessionLost
-            }
+            (StatusCode::BAD_REQUEST, Some(Code::UNSUPPORTED_PROTOCOL_VERSION), error) => error
+                .filter(|error| self.revision.get().is_none() && offers_modern(error))
+                .map_or(Failure::SessionLost, Failure::Error),
             (_, _, Some(error)) if is_answer => Failure::Error(error),
             (_, _, error) => Failure::Status(status, error),
         }

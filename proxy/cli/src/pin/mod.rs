@@ -1,11 +1,12 @@
 //! `wyegate pin`.
 
+mod fetch;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -13,9 +14,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use similar::TextDiff;
 use wyegate_config::{Config, Lock, Pins};
-use wyegate_gateway::{Gateway, Tenant, matches_pin};
-use wyegate_upstream::{Health, Upstream};
-use wyegate_wire::ListKind;
 
 use crate::output::{self, count};
 
@@ -27,6 +25,9 @@ pub(crate) struct Options {
     /// Only this tenant
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
+    /// Whose account shows the tools of an upstream with `oauth.grant: per_user`
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
     /// Only show the changes, and fail if there are any
     #[arg(long)]
     check: bool,
@@ -52,14 +53,16 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
     let mut config = crate::source(path).load()?.config;
     let mut lock = Lock::open(&config.lock_file)?;
     options.narrow(&mut config)?;
-    let tenants = crate::serve::runtime(Some(1))?.block_on(fetch(&mut config))?;
+    let tenants = crate::serve::runtime(Some(1))?
+        .block_on(fetch::tools(&mut config, options.user.as_deref()))?;
 
     let (mut changes, mut errors) = (Vec::new(), Vec::new());
-    for tenant in &tenants {
+    let has_several = tenants.len() > 1;
+    for (tenant, upstreams) in tenants {
         let pins = lock.tenants.entry(tenant.name().to_owned()).or_default();
-        for upstream in tenant.upstreams() {
+        for (upstream, tools) in tenant.upstreams().iter().zip(upstreams) {
             let name = &upstream.settings().name;
-            match tools_of(upstream) {
+            match tools {
                 Ok(tools) => changes.extend(options.approve(tenant.name(), name, tools, pins)),
                 Err(why) => {
                     errors.push(format!("the pins of `{name}` are left as they were: {why}"))
@@ -84,7 +87,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
     if options.json {
         output::json(&json!({ "changes": changes, "errors": errors, "written": !options.check }));
     } else {
-        changes.iter().for_each(|change| change.print(tenants.len() > 1));
+        changes.iter().for_each(|change| change.print(has_several));
         errors.iter().for_each(|error| eprintln!("error: {}", output::visible(error)));
         let state = if options.check { "not approved in" } else { "approved in" };
         output::line(format!(
@@ -94,43 +97,6 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
         ));
     }
     Ok(errors.is_empty() && (changes.is_empty() || !options.check))
-}
-
-/// Connects to each upstream once, and to nothing else.
-async fn fetch(config: &mut Config) -> anyhow::Result<Vec<Arc<Tenant>>> {
-    (config.redis, config.audit) = (None, None);
-    let gateway = Gateway::new(config)?;
-    let tenants = gateway.tenants();
-    tenants.iter().flat_map(|tenant| tenant.upstreams()).for_each(Upstream::start);
-    gateway.ready().await;
-    gateway.stop().await;
-    Ok(tenants)
-}
-
-fn tools_of(upstream: &Upstream) -> Result<Tools, String> {
-    let catalog = match (upstream.catalog(), upstream.health()) {
-        // The list that failed may be this one.
-        (Some(catalog), Health::Degraded(cause)) if catalog.list(ListKind::Tools).is_empty() => {
-            return Err(cause);
-        }
-        (Some(catalog), _) => catalog,
-        (None, Health::Down(cause) | Health::Degraded(cause)) => return Err(cause),
-        (None, _) => return Err("it has no catalog".into()),
-    };
-    let tools = catalog.list(ListKind::Tools).iter().map(|(name, tool)| {
-        let pin =
-            tool.json.decode().filter(|pin| matches_pin(&tool.json, pin) && can_be_read_back(pin));
-        Ok((
-            name.to_string(),
-            pin.ok_or_else(|| format!("`{name:.100}` repeats a key, or is too large or deep"))?,
-        ))
-    });
-    tools.collect()
-}
-
-/// In the lock file it is four levels down, and the parser has a limit.
-fn can_be_read_back(pin: &Value) -> bool {
-    serde_json::from_str::<Value>(&format!("[[[[{pin}]]]]")).is_ok()
 }
 
 impl Options {

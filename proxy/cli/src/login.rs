@@ -1,0 +1,152 @@
+//! `wyegate login`.
+
+use std::io::{IsTerminal, stdin};
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::Args;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use url::Url;
+use wyegate_auth::login::{OAuthError, Params};
+use wyegate_config::{Config, Grant};
+use wyegate_credential::{Broker, Venue};
+use wyegate_gateway::Gateway;
+
+use crate::output;
+
+const SIGN_IN_TIME: Duration = Duration::from_secs(600);
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// An upstream with `oauth.grant: shared`
+    upstream: String,
+    /// Its tenant, if several have an upstream of this name
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The loopback port of the redirect URI; 0 for any free one
+    #[arg(long, default_value_t = 8976)]
+    port: u16,
+    /// Only print the URL
+    #[arg(long)]
+    no_browser: bool,
+    /// Forget the account instead
+    #[arg(long)]
+    disconnect: bool,
+    /// Report as JSON, a line for each step
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
+    crate::harden::refuse_inspection()?;
+    let mut config = crate::source(path).load()?.config;
+    options.narrow(&mut config)?;
+    crate::serve::runtime(Some(1))?.block_on(async {
+        let gateway = borrow(&mut config).await?;
+        let tenants = gateway.tenants();
+        let broker = tenants.iter().find_map(|tenant| tenant.upstreams().first()?.broker());
+        let (broker, name) = (broker.context("it has no `oauth`")?, &options.upstream);
+        let (outcome, words) = match options.disconnect {
+            true if broker.disconnect(None).await? => (
+                "disconnected",
+                format!(
+                    "The account at {name} is forgotten. A running proxy follows within a minute."
+                ),
+            ),
+            true => bail!("nobody has signed in to `{name}`"),
+            false => options.sign_in(broker).await.map(|()| {
+                ("connected", format!("Signed in to {name}. A running proxy needs no restart."))
+            })?,
+        };
+        options.report(json!({ "upstream": name, "outcome": outcome }), &words);
+        Ok(())
+    })
+}
+
+/// A gateway that serves nobody, with the accounts of a proxy that may be running.
+pub(crate) async fn borrow(config: &mut Config) -> anyhow::Result<Gateway> {
+    config.audit = None;
+    let gateway = Gateway::new(config)?;
+    let state = &gateway.services().state;
+    let borrowed = state.store.borrow(config.state_file.as_deref(), state.sealer.clone()).await;
+    borrowed.map_err(|cause| anyhow!("cannot reach the proxy's state: {cause}"))?;
+    Ok(gateway)
+}
+
+impl Options {
+    fn narrow(&self, config: &mut Config) -> anyhow::Result<()> {
+        let name = &self.upstream;
+        config.tenants.retain_mut(|tenant| {
+            tenant.upstreams.retain(|upstream| upstream.name == *name);
+            !tenant.upstreams.is_empty()
+                && self.tenant.as_ref().is_none_or(|own| *own == tenant.name)
+        });
+        match &config.tenants[..] {
+            [] => bail!("there is no enabled upstream `{name}`"),
+            [only] => ensure!(
+                only.upstreams.iter().all(|upstream| upstream.grant() == Some(Grant::Shared)),
+                "`{name}` does not have `oauth.grant: shared`"
+            ),
+            _ => bail!("several tenants have an upstream `{name}`; choose one with --tenant"),
+        }
+        Ok(())
+    }
+
+    async fn sign_in(&self, broker: &Broker) -> anyhow::Result<()> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on port {}; choose another with --port", self.port)
+        })?;
+        let redirect_uri = format!("http://{}/callback/{}", listener.local_addr()?, self.upstream);
+        let (url, pending) =
+            broker.begin(None, Venue { redirect_uri, document: None }).await.map_err(explain)?;
+        let words = format!(
+            "Sign in at\n\n  {url}\n\nA browser on another machine ends on a page that does not load. Paste that page's address here."
+        );
+        self.report(json!({ "upstream": self.upstream, "url": url }), &words);
+        if !self.no_browser && stdin().is_terminal() {
+            _ = open::that_detached(url.as_str());
+        }
+        let mut pasted = pasted_answers(pending.state.clone());
+        let answer = tokio::select! {
+            answer = wyegate_edge::await_redirect(listener, &pending.state) => answer?,
+            Some(answer) = pasted.recv() => answer,
+            () = tokio::time::sleep(SIGN_IN_TIME) => bail!("nobody signed in within 10 minutes"),
+        };
+        broker.finish(pending, &answer).await.map_err(explain)
+    }
+
+    fn report(&self, facts: serde_json::Value, words: &str) {
+        if self.json { output::json(&facts) } else { words.lines().for_each(output::line) }
+    }
+}
+
+fn pasted_answers(state: String) -> mpsc::Receiver<Params> {
+    let (sender, answers) = mpsc::channel(1);
+    // A thread of its own, since the runtime would wait for a blocked read before it ends.
+    std::thread::spawn(move || {
+        for line in stdin().lines().map_while(Result::ok).filter(|line| !line.trim().is_empty()) {
+            let params = Url::parse(line.trim())
+                .ok()
+                .and_then(|url| Params::parse(url.query()?.as_bytes()).ok());
+            match params.filter(|params| params.get("state") == Some(&state)) {
+                Some(answer) => _ = sender.blocking_send(answer),
+                None => eprintln!(
+                    "That is not this sign-in's address. Paste all of it, from http:// on."
+                ),
+            }
+        }
+    });
+    answers
+}
+
+fn explain(error: OAuthError) -> anyhow::Error {
+    anyhow!(
+        "cannot sign in: {}",
+        output::visible(error.detail.as_ref().unwrap_or(&error.description))
+    )
+}

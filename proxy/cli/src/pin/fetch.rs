@@ -1,0 +1,100 @@
+//! The upstreams' tools as they are now.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wyegate_auth::login::Subject;
+use wyegate_config::{Config, Grant};
+use wyegate_gateway::{Tenant, matches_pin};
+use wyegate_policy::{Caller, UserId};
+use wyegate_upstream::{Catalog, Health, Upstream, Visitor};
+use wyegate_wire::ListKind;
+
+use super::Tools;
+
+/// Each tenant, with each of its upstreams' tools or why there are none.
+type Fetched = Vec<(Arc<Tenant>, Vec<Result<Tools, String>>)>;
+
+/// Connects to each upstream once, and to Redis only for what the vault holds.
+pub(super) async fn tools(config: &mut Config, user: Option<&str>) -> anyhow::Result<Fetched> {
+    if config
+        .tenants
+        .iter()
+        .flat_map(|tenant| &tenant.upstreams)
+        .all(|upstream| upstream.grant().is_none_or(|grant| grant == Grant::TokenExchange))
+    {
+        (config.redis, config.state_file) = (None, None);
+    }
+    let (gateway, mut fetched) = (crate::login::borrow(config).await?, Vec::new());
+    gateway.tenants().iter().flat_map(|tenant| tenant.upstreams()).for_each(Upstream::start);
+    gateway.ready().await;
+    for tenant in gateway.tenants() {
+        let mut upstreams = Vec::new();
+        for upstream in tenant.upstreams() {
+            let catalog = if upstream.is_personal() {
+                personal_catalog(&tenant, upstream, user).await
+            } else {
+                base_catalog(upstream)
+            };
+            upstreams.push(catalog.and_then(|catalog| pins_of(&catalog)));
+        }
+        fetched.push((tenant, upstreams));
+    }
+    gateway.stop().await;
+    Ok(fetched)
+}
+
+fn base_catalog(upstream: &Upstream) -> Result<Arc<Catalog>, String> {
+    match (upstream.catalog(), upstream.health()) {
+        // The list that failed may be this one.
+        (Some(catalog), Health::Degraded(cause)) if catalog.list(ListKind::Tools).is_empty() => {
+            Err(cause)
+        }
+        (Some(catalog), _) => Ok(catalog),
+        (None, Health::Down(cause) | Health::Degraded(cause)) => Err(cause),
+        (None, _) => Err("it has no catalog".into()),
+    }
+}
+
+async fn personal_catalog(
+    tenant: &Tenant,
+    upstream: &Arc<Upstream>,
+    user: Option<&str>,
+) -> Result<Arc<Catalog>, String> {
+    let (user, subject) = if upstream.settings().grant() == Some(Grant::PerUser) {
+        let user =
+            tenant.authenticator().login().zip(user).map(|(login, user)| login.user_named(user));
+        (user.ok_or("name somebody who has connected an account, with --as")?, None)
+    } else {
+        let token = std::env::var("WYEGATE_TOKEN")
+            .map_err(|_| "put a token that can be exchanged in WYEGATE_TOKEN")?;
+        (
+            UserId::new(tenant.name(), "pin", user.unwrap_or("pin")),
+            Some(Subject::shown(token.trim())),
+        )
+    };
+    let visitor = Visitor { caller: Arc::new(Caller::new(user.clone(), Vec::new())), subject };
+    upstream.attend(&visitor, None).await.map_err(|failure| failure.summary())?;
+    upstream.catalog_of(&user, None).ok_or_else(|| "it has no catalog".into())
+}
+
+fn pins_of(catalog: &Catalog) -> Result<Tools, String> {
+    let tools = catalog
+        .list(ListKind::Tools)
+        .iter()
+        .filter(|(name, _)| catalog.account_tool(ListKind::Tools, name).is_none());
+    let pins = tools.map(|(name, tool)| {
+        let pin =
+            tool.json.decode().filter(|pin| matches_pin(&tool.json, pin) && can_be_read_back(pin));
+        Ok((
+            name.to_string(),
+            pin.ok_or_else(|| format!("`{name:.100}` repeats a key, or is too large or deep"))?,
+        ))
+    });
+    pins.collect()
+}
+
+/// In the lock file it is four levels down, and the parser has a limit.
+fn can_be_read_back(pin: &Value) -> bool {
+    serde_json::from_str::<Value>(&format!("[[[[{pin}]]]]")).is_ok()
+}

@@ -1,0 +1,238 @@
+//! An upstream's `oauth`: how the proxy gets the token that it shows there.
+
+use std::collections::BTreeSet;
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::Auth;
+use crate::auth::{login, provider};
+use crate::file::{Name, Named, Value};
+use crate::reader::{Checked, Reader};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuthFile {
+    pub(crate) grant: Value,
+    issuer: Option<Value>,
+    client_id: Option<Value>,
+    client_secret: Option<Value>,
+    private_key: Option<Value>,
+    key_id: Option<Value>,
+    client_metadata_url: Option<Value>,
+    scopes: Option<Vec<Value>>,
+    audience: Option<Value>,
+    #[serde(default)]
+    authorize_params: Named<Value>,
+}
+
+/// The `oauth` section.
+#[derive(Clone)]
+pub struct OAuth {
+    /// Whose token it is.
+    pub grant: Grant,
+    /// The only authorization server to use; `None` for the one that the upstream names.
+    pub issuer: Option<String>,
+    /// Whether that is one of the tenant's providers, which is then shown no other's tokens.
+    pub issuer_is_provider: bool,
+    /// The proxy's client there; `None` if it has none yet.
+    pub client_id: Option<String>,
+    /// That client's secret.
+    pub client_secret: Option<SecretString>,
+    /// Or its key.
+    pub private_key: Option<PrivateKey>,
+    /// Serves as a client id at a server that takes such documents.
+    pub client_metadata_url: Option<String>,
+    /// What to ask for; `None` for what the upstream asks for.
+    pub scopes: Option<Vec<String>>,
+    /// Stands in for the upstream's URL in a request for a token.
+    pub audience: Option<String>,
+    /// Added to an authorization request.
+    pub authorize_params: Vec<(String, String)>,
+}
+
+/// The values of `oauth.grant`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grant {
+    /// The proxy acts as itself.
+    ClientCredentials,
+    /// It acts as the one account that an operator has signed in with.
+    Shared,
+    /// Each person connects their own account.
+    PerUser,
+    /// Each caller's token is exchanged for one that is meant for the upstream.
+    TokenExchange,
+}
+
+/// A key that signs a client's assertions.
+#[derive(Clone)]
+pub struct PrivateKey {
+    /// The key.
+    pub key: EncodingKey,
+    /// With its algorithm and its id.
+    pub header: Header,
+}
+
+impl Grant {
+    /// Whether each user has a token of their own.
+    pub fn is_personal(self) -> bool {
+        matches!(self, Self::PerUser | Self::TokenExchange)
+    }
+
+    /// Whether somebody signs in with a browser, so that the tokens must be kept.
+    pub fn is_interactive(self) -> bool {
+        matches!(self, Self::Shared | Self::PerUser)
+    }
+}
+
+impl OAuth {
+    pub(crate) fn read(file: &OAuthFile, auth: Option<&Auth>, reader: &Reader) -> Checked<Self> {
+        let grants = [
+            ("per_user", Grant::PerUser),
+            ("shared", Grant::Shared),
+            ("client_credentials", Grant::ClientCredentials),
+            ("token_exchange", Grant::TokenExchange),
+        ];
+        file.issuer.iter().try_for_each(|issuer| provider::url(issuer, reader).map(drop))?;
+        let is_document = |text: &str| {
+            url::Url::parse(text).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
+        };
+        let mut oauth = Self {
+            grant: reader.one_of(&file.grant, &grants)?,
+            issuer: reader.optional_word(&file.issuer)?,
+            issuer_is_provider: false,
+            client_id: reader.optional_word(&file.client_id)?,
+            client_secret: reader.optional_word(&file.client_secret)?.map(SecretString::from),
+            private_key: PrivateKey::read(file, reader)?,
+            client_metadata_url: reader.optional(
+                &file.client_metadata_url,
+                "an https:// URL with a path",
+                |text| is_document(text).then(|| text.to_owned()),
+            )?,
+            scopes: file
+                .scopes
+                .as_deref()
+                .map(|scopes| provider::scopes(scopes, reader))
+                .transpose()?,
+            audience: reader.optional_word(&file.audience)?,
+            authorize_params: login::authorize_params(&file.authorize_params, reader)?,
+        };
+        oauth.refuse_idle_keys(file, reader)?;
+        if let Some(auth) = auth.filter(|_| oauth.grant == Grant::TokenExchange) {
+            oauth.take_defaults(auth);
+        }
+        match oauth.lack(auth) {
+            Some(lack) => Err(reader.error(&file.grant, lack)),
+            None => Ok(oauth),
+        }
+    }
+
+    fn refuse_idle_keys(&self, file: &OAuthFile, reader: &Reader) -> Checked<()> {
+        let (has_client, is_interactive) = (self.client_id.is_some(), self.grant.is_interactive());
+        let first_param = file.authorize_params.keys().next().map(|Name(key)| key);
+        let rules = [
+            (
+                !has_client,
+                file.client_secret.as_ref().or(file.private_key.as_ref()),
+                "a client's secret or key needs its `client_id`",
+            ),
+            (
+                self.client_secret.is_some(),
+                file.private_key.as_ref(),
+                "give either `client_secret` or `private_key`",
+            ),
+            (
+                self.private_key.is_none(),
+                file.key_id.as_ref(),
+                "`key_id` does nothing without `private_key`",
+            ),
+            (
+                has_client,
+                file.client_metadata_url.as_ref(),
+                "`client_metadata_url` does nothing beside `client_id`",
+            ),
+            (
+                !is_interactive,
+                file.client_metadata_url.as_ref().or(first_param),
+                "this is only for the grants `per_user` and `shared`",
+            ),
+            (
+                is_interactive,
+                file.audience.as_ref(),
+                "`audience` is only for `client_credentials` and `token_exchange`; use `authorize_params`",
+            ),
+        ];
+        match rules
+            .into_iter()
+            .find_map(|(holds, value, rule)| Some((value.filter(|_| holds)?, rule)))
+        {
+            Some((value, rule)) => Err(reader.error(value, rule)),
+            None => Ok(()),
+        }
+    }
+
+    /// The tenant's provider if it has only one, and the client that `login` has there.
+    fn take_defaults(&mut self, auth: &Auth) {
+        let providers = auth
+            .issuers
+            .iter()
+            .map(|issuer| &issuer.provider)
+            .chain(auth.login.iter().map(|login| &login.provider));
+        let issuers: BTreeSet<_> = providers.map(|provider| provider.issuer.clone()).collect();
+        self.issuer =
+            self.issuer.take().or(issuers.first().filter(|_| issuers.len() == 1).cloned());
+        self.issuer_is_provider =
+            self.issuer.as_ref().is_some_and(|issuer| issuers.contains(issuer));
+        if let Some(login) = auth.login.as_ref().filter(|login| {
+            self.client_id.is_none() && self.issuer.as_ref() == Some(&login.provider.issuer)
+        }) {
+            (self.client_id, self.client_secret) =
+                (Some(login.client_id.clone()), login.client_secret.clone());
+        }
+    }
+
+    fn lack(&self, auth: Option<&Auth>) -> Option<&'static str> {
+        Some(match self.grant {
+            Grant::PerUser if auth.is_none_or(|auth| auth.login.is_none()) => {
+                "`per_user` needs `auth.login`, to tell who is connecting an account"
+            }
+            Grant::ClientCredentials
+                if self.client_secret.is_none() && self.private_key.is_none() =>
+            {
+                "`client_credentials` needs `client_id`, and `client_secret` or `private_key`"
+            }
+            Grant::TokenExchange if !auth.is_some_and(Auth::uses_oauth) => {
+                "`token_exchange` needs `auth.issuers` or `auth.login`, for a token to exchange"
+            }
+            Grant::TokenExchange if self.issuer.is_none() => {
+                "`token_exchange` needs `issuer`, since the tenant has several providers"
+            }
+            Grant::TokenExchange if self.client_id.is_none() => {
+                "`token_exchange` needs the `client_id` that the proxy has at the issuer"
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl PrivateKey {
+    fn read(file: &OAuthFile, reader: &Reader) -> Checked<Option<Self>> {
+        let kid = reader.optional_word(&file.key_id)?;
+        let expected = "an unencrypted RSA, P-256, P-384 or Ed25519 key in PKCS #8 PEM form, such as \"${file:client.key}\"";
+        reader.optional(&file.private_key, expected, |pem| {
+            let pem = pem.as_bytes();
+            let key = EncodingKey::from_rsa_pem(pem)
+                .or_else(|_| EncodingKey::from_ec_pem(pem))
+                .or_else(|_| EncodingKey::from_ed_pem(pem))
+                .ok()?;
+            let headers = [Algorithm::RS256, Algorithm::ES256, Algorithm::ES384, Algorithm::EdDSA]
+                .map(Header::new);
+            let mut header = headers
+                .into_iter()
+                .find(|header| jsonwebtoken::encode(header, &(), &key).is_ok())?;
+            header.kid = kid;
+            Some(Self { key, header })
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! Tells an upstream who is calling: in headers, or in a JWT that the proxy signs.
+
+use std::time::Duration;
+
+use aws_lc_rs::agreement::{ECDH_P256, PrivateKey};
+use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der};
+use http::{HeaderMap, HeaderValue};
+use jsonwebtoken::jwk::{Jwk, JwkSet, PublicKeyUse, ThumbprintHash};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use moka::sync::Cache;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::json;
+use wyegate_config::{Disclosure, Piece, Remote};
+use wyegate_policy::{Caller, UserId};
+use wyegate_store::{CryptoFailed, Sealer};
+
+const LIFE: Duration = Duration::from_secs(60);
+const MOST_KEPT: u64 = 10_000;
+/// With these escaped, no name can pose as two, or as a part of the template around it.
+const ESCAPED: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'%').add(b',').add(b';').add(b'=').add(b'\\');
+
+/// A tenant's signing keys. They come from the seal keys, so all replicas have the same and they
+/// rotate together.
+pub struct Signer(Vec<(EncodingKey, Jwk)>);
+
+impl Signer {
+    /// One key for each seal key. The first signs.
+    pub fn new(sealer: &Sealer, tenant: &str) -> Result<Self, CryptoFailed> {
+        let pair = |seed: &[u8]| {
+            let der: Pkcs8V1Der =
+                PrivateKey::from_private_key(&ECDH_P256, seed).ok()?.as_der().ok()?;
+            let key = EncodingKey::from_ec_der(der.as_ref());
+            let mut public = Jwk::from_encoding_key(&key, Algorithm::ES256).ok()?;
+            public.common.key_id = Some(public.thumbprint(ThumbprintHash::SHA256).ok()?);
+            public.common.public_key_use = Some(PublicKeyUse::Signature);
+            Some((key, public))
+        };
+        let usage = format!("identity {tenant}");
+        sealer
+            .derive(&usage)
+            .map(|seed| pair(seed.as_ref()))
+            .collect::<Option<_>>()
+            .map(Self)
+            .ok_or(CryptoFailed)
+    }
+
+    /// What an upstream verifies with.
+    pub fn public_keys(&self) -> JwkSet {
+        JwkSet { keys: self.0.iter().map(|(_, public)| public.clone()).collect() }
+    }
+}
+
+/// One upstream's `identity`.
+pub struct Teller {
+    settings: Disclosure,
+    tenant: String,
+    issuer: String,
+    audience: String,
+    signer: Signer,
+    /// For half of their life.
+    signed: Cache<Option<(UserId, Vec<String>)>, HeaderValue>,
+}
+
+impl Teller {
+    /// `None` if the upstream has no `identity`. `home` is the tenant's URL.
+    pub fn new(
+        tenant: &str,
+        home: &str,
+        remote: &Remote,
+        sealer: &Sealer,
+    ) -> Result<Option<Self>, CryptoFailed> {
+        let Some(settings) = remote.identity.clone() else { return Ok(None) };
+        Ok(Some(Self {
+            audience: settings
+                .audience
+                .clone()
+                .unwrap_or_else(|| remote.url[..url::Position::AfterPath].to_owned()),
+            settings,
+            tenant: tenant.to_owned(),
+            issuer: home.to_owned(),
+            signer: Signer::new(sealer, tenant)?,
+            signed: Cache::builder().max_capacity(MOST_KEPT).time_to_live(LIFE / 2).build(),
+        }))
+    }
+
+    /// Whether `headers` already say who is calling.
+    pub fn has_told(&self, headers: &HeaderMap) -> bool {
+        self.settings
+            .headers
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&self.settings.jwt_header)
+            .any(|name| headers.contains_key(name))
+    }
+
+    /// With no `caller` the request is the proxy's own, and says nothing of any user.
+    pub fn tell(&self, caller: Option<&Caller>, headers: &mut HeaderMap) {
+        for (name, template) in &self.settings.headers {
+            let text: Option<String> =
+                template.iter().map(|piece| self.fill(piece, caller)).collect();
+            headers.extend(
+                text.and_then(|text| HeaderValue::try_from(text).ok())
+                    .map(|value| (name.clone(), value)),
+            );
+        }
+        if let Some(name) = &self.settings.jwt_header {
+            let key = caller.map(|caller| (caller.user.clone(), caller.groups.clone()));
+            let jwt = self.signed.optionally_get_with(key, || {
+                self.sign(caller, name == http::header::AUTHORIZATION)
+            });
+            headers.extend(jwt.map(|jwt| (name.clone(), jwt)));
+        }
+    }
+
+    fn fill(&self, piece: &Piece, caller: Option<&Caller>) -> Option<String> {
+        let escaped = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+        Some(match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Tenant => escaped(&self.tenant),
+            Piece::User => escaped(&name(caller?)),
+            Piece::Issuer => escaped(caller?.user.parts()[1]),
+            Piece::Groups => {
+                caller?.groups.iter().map(|group| escaped(group)).collect::<Vec<_>>().join(",")
+            }
+        })
+    }
+
+    fn sign(&self, caller: Option<&Caller>, is_bearer: bool) -> Option<HeaderValue> {
+        let (now, (key, public)) = (jsonwebtoken::get_current_timestamp(), self.signer.0.first()?);
+        let mut claims = json!({ "iss": self.issuer, "aud": self.audience, "iat": now, "exp": now + LIFE.as_secs(), "tenant": self.tenant });
+        if let Some(caller) = caller {
+            claims["sub"] = name(caller).into();
+            claims["idp"] = caller.user.parts()[1].into();
+            claims["groups"] = caller.groups.clone().into();
+        }
+        let mut header = Header::new(Algorithm::ES256);
+        header.kid.clone_from(&public.common.key_id);
+        let jwt = jsonwebtoken::encode(&header, &claims, key).ok()?;
+        let mut value =
+            HeaderValue::try_from(if is_bearer { format!("Bearer {jwt}") } else { jwt }).ok()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+}
+
+/// A confined caller's name could be anyone's, so it goes with that of whoever vouches for it.
+fn name(caller: &Caller) -> String {
+    let [_, issuer, subject] = caller.user.parts();
+    if caller.is_confined { format!("{issuer}|{subject}") } else { subject.to_owned() }
+}

@@ -1,0 +1,58 @@
+//! The redirect URI of `wyegate login`.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use wyegate_auth::login::Params;
+
+use crate::door::Body;
+use crate::reply;
+
+/// Waits for the browser that brings `state`, and returns its parameters.
+pub async fn await_redirect(listener: TcpListener, state: &str) -> io::Result<Params> {
+    // A browser opens connections that it never uses.
+    let (mut connections, state) = (JoinSet::new(), Arc::<str>::from(state));
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => drop(connections.spawn(serve(accepted?.0, state.clone()))),
+            Some(served) = connections.join_next() => if let Ok(Some(answer)) = served {
+                return Ok(answer);
+            },
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, state: Arc<str>) -> Option<Params> {
+    let answer = OnceLock::new();
+    let respond = |request: Request<Incoming>| {
+        let params = Params::parse(request.uri().query().unwrap_or_default().as_bytes()).ok();
+        let (status, text) = match params
+            .filter(|params| params.get("state") == Some(&*state))
+            .map(|params| answer.set(params))
+        {
+            Some(_) => (StatusCode::OK, "You can close this page. The terminal has the outcome.\n"),
+            None => (
+                StatusCode::NOT_FOUND,
+                "This is not the answer that `wyegate login` is waiting for.\n",
+            ),
+        };
+        std::future::ready(Ok::<_, Infallible>(reply::with_type(
+            status,
+            "text/plain",
+            Body::whole(text.into()),
+        )))
+    };
+    _ = http1::Builder::new()
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), service_fn(respond))
+        .await;
+    answer.into_inner()
+}

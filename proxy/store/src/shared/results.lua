@@ -1,0 +1,33 @@
+-- KEYS[1]: a tenant's cached results by name, and their bytes in all under `size`.
+-- KEYS[2]: the same names, scored by their expiry in milliseconds.
+-- ARGV[1]: a name. Alone, it asks for that result and its remaining time.
+-- ARGV[2] to ARGV[4]: a result to keep, its time, and the most bytes in all.
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+if #ARGV == 1 then
+  local left = (tonumber(redis.call('ZSCORE', KEYS[2], ARGV[1])) or 0) - now
+  local result = left > 0 and redis.call('HGET', KEYS[1], ARGV[1])
+  return result and { result, left }
+end
+
+local function drop(name)
+  local size = redis.call('HINCRBY', KEYS[1], 'size', 0 - redis.call('HSTRLEN', KEYS[1], name))
+  redis.call('HDEL', KEYS[1], name)
+  redis.call('ZREM', KEYS[2], name)
+  return size
+end
+
+drop(ARGV[1])
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+local size, swept = redis.call('HINCRBY', KEYS[1], 'size', #ARGV[2]), 0
+-- What expires first makes way. Of what has only expired, a few go with each write.
+while true do
+  local first = redis.call('ZRANGE', KEYS[2], 0, 0, 'WITHSCORES')
+  if not first[1] or (size <= tonumber(ARGV[4]) and (tonumber(first[2]) > now or swept >= 8)) then break end
+  size, swept = drop(first[1]), swept + 1
+end
+-- Only now, so that it has not made way for itself.
+redis.call('ZADD', KEYS[2], now + ARGV[3], ARGV[1])
+local last = tonumber(redis.call('ZRANGE', KEYS[2], -1, -1, 'WITHSCORES')[2]) or now
+redis.call('PEXPIRE', KEYS[1], last - now)
+redis.call('PEXPIRE', KEYS[2], last - now)

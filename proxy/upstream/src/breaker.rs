@@ -1,0 +1,110 @@
+//! Stops calls to an upstream whose transport keeps failing. The caller supplies the time.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub(crate) struct Breaker {
+    settings: Option<wyegate_config::Breaker>,
+    /// Spares a healthy upstream's calls the lock.
+    has_failures: AtomicBool,
+    /// Whether the proxy's own link is down for a failure of transport.
+    is_unreachable: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    failures: usize,
+    open_until: Option<Instant>,
+}
+
+impl Breaker {
+    pub(crate) fn new(settings: Option<wyegate_config::Breaker>) -> Self {
+        Self {
+            settings,
+            has_failures: AtomicBool::new(false),
+            is_unreachable: AtomicBool::new(false),
+            state: Mutex::default(),
+        }
+    }
+
+    /// While it is open, it admits one call for each cooldown. The error is the time until the next.
+    pub(crate) fn admit(&self, now: impl FnOnce() -> Instant) -> Result<(), Duration> {
+        let Some(settings) = self.settings.filter(|_| self.has_failures.load(Relaxed)) else {
+            return Ok(());
+        };
+        let (now, mut state) = (now(), self.state.lock());
+        match &mut state.open_until {
+            Some(until) if now < *until => return Err(*until - now),
+            Some(until) => *until = now + settings.cooldown,
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Says whether this has opened it.
+    pub(crate) fn note_failure(&self, now: Instant) -> bool {
+        let (Some(settings), mut state) = (self.settings, self.state.lock()) else { return false };
+        self.has_failures.store(true, Relaxed);
+        state.failures += 1;
+        state.failures >= settings.failures
+            && state.open_until.replace(now + settings.cooldown).is_none()
+    }
+
+    /// Says whether this has closed it.
+    pub(crate) fn note_answer(&self) -> bool {
+        if !self.has_failures.load(Relaxed) {
+            return false;
+        }
+        let mut state = self.state.lock();
+        self.has_failures.store(false, Relaxed);
+        std::mem::take(&mut *state).open_until.is_some()
+    }
+
+    /// The time until it next admits a call, if it would admit none now.
+    pub(crate) fn cooldown_left(&self) -> Option<Duration> {
+        let until = self.has_failures.load(Relaxed).then(|| self.state.lock().open_until)??;
+        until.checked_duration_since(Instant::now())
+    }
+
+    pub(crate) fn set_unreachable(&self, is_unreachable: bool) {
+        self.is_unreachable.store(is_unreachable, Relaxed);
+    }
+
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.is_unreachable.load(Relaxed)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.state.lock().open_until.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COOLDOWN: Duration = Duration::from_secs(30);
+
+    #[test]
+    fn it_opens_on_failures_in_a_row_and_then_admits_one_call_for_each_cooldown() {
+        let (breaker, start) = (
+            Breaker::new(Some(wyegate_config::Breaker { failures: 2, cooldown: COOLDOWN })),
+            Instant::now(),
+        );
+        assert!(
+            !breaker.note_failure(start) && !breaker.note_answer() && !breaker.note_failure(start)
+        );
+        assert_eq!(breaker.admit(|| start), Ok(()));
+
+        assert!(breaker.note_failure(start));
+
+        assert_eq!(breaker.admit(|| start + COOLDOWN / 3), Err(COOLDOWN / 3 * 2));
+        assert_eq!([(); 2].map(|()| breaker.admit(|| start + COOLDOWN)), [Ok(()), Err(COOLDOWN)]);
+        assert!(breaker.note_answer());
+        assert_eq!(breaker.admit(|| start + COOLDOWN), Ok(()));
+    }
+}
