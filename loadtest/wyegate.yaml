@@ -19,5 +19,6 @@ auth:
 upstreams:
   fast:
     url: "@URL@"
+    cache: [{ tools: ["*"], ttl: 1h }] # only call-cached
     access_grants: # except call-policy
       - { principal_type: group, principal_id: load, permission: read } # except call-policy

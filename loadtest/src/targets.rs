@@ -7,12 +7,12 @@ use crate::contender::Contender::{Nginx, Proxy};
 use crate::rounds::{Sample, Samples};
 use crate::spread::Spread;
 use crate::workload::Workload::{
-    self, CallAmongOne, CallAmongThousand, CallAudit, CallJwt, CallLimits, CallMetrics, CallPolicy,
-    CallRedis,
+    self, CallAmongOne, CallAmongThousand, CallAudit, CallCached, CallJwt, CallLimits, CallMetrics,
+    CallPolicy, CallRedis,
 };
 
 /// A label, a workload, the workload that it is a multiple of, and the target for that.
-const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 7] = [
+const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 8] = [
     // A larger catalog should add nothing to a call. The tenth is an allowance for noise.
     (
         "Small call, 1,000 tools, × 1 tool",
@@ -27,6 +27,7 @@ const COMPARISONS: [(&str, Workload, Workload, Option<Target>); 7] = [
     ("1,000 rules, × one rule", CallPolicy, CallAmongThousand, Some(Target::AtMost(1.1))),
     ("Small call with audit, × none", CallAudit, CallAmongThousand, None),
     ("Small call with metrics, × none", CallMetrics, CallAmongThousand, Some(Target::AtMost(1.05))),
+    ("A cache hit, × a forwarded call", CallCached, CallAmongThousand, Some(Target::Under(1.0))),
 ];
 
 const IDLE_MEGABYTES: Target = Target::Under(20.0);

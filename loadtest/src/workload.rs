@@ -28,6 +28,8 @@ pub(crate) enum Workload {
     CallAudit,
     /// The same call as call-1000, with metrics on.
     CallMetrics,
+    /// The same call as call-1000, answered from the cache.
+    CallCached,
     /// A list of 1,000 tools.
     List,
     /// A call that returns 100 KB of text.
@@ -48,6 +50,7 @@ impl Workload {
             Self::CallPolicy => "Small call, 1,000 rules",
             Self::CallAudit => "Small call with audit",
             Self::CallMetrics => "Small call with metrics",
+            Self::CallCached => "Small call from the cache",
             Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
@@ -89,7 +92,8 @@ impl Workload {
             | Self::CallRedis
             | Self::CallPolicy
             | Self::CallAudit
-            | Self::CallMetrics => Some(Tool::Small),
+            | Self::CallMetrics
+            | Self::CallCached => Some(Tool::Small),
             Self::List => None,
             Self::Text => Some(Tool::Text),
             Self::Rows => Some(Tool::Rows),

@@ -4,6 +4,7 @@
 #![allow(unreachable_pub, reason = "a test binary exports nothing")]
 
 mod access;
+mod accounts;
 mod audit;
 mod bounds;
 mod children;
@@ -26,6 +27,7 @@ mod real_model;
 mod real_oauth;
 mod redis;
 mod reload;
+mod resilience;
 mod revoke;
 mod sdks;
 mod store;

@@ -1,10 +1,11 @@
 // As much of a browser as a sign-in needs: cookies, redirects and forms.
 
-// Allows the client and signs in as `user`. Returns the last page, which has no form.
-async function signIn({ url, user }) {
+// Allows the client and signs in as `user`, and as `second` at a second provider.
+// Returns the last page, which has no form.
+async function signIn({ url, user, second }) {
   const jar = new Map();
   let body;
-  for (let step = 0; step < 20; step++) {
+  for (let step = 0; step < 30; step++) {
     const response = await visit(jar, new URL(url), body);
     const page = await response.text();
     const location = response.headers.get("location");
@@ -12,6 +13,7 @@ async function signIn({ url, user }) {
       return page;
     }
     body = location ? undefined : fillIn(page, user);
+    if (body?.has("user")) user = second ?? user;
     url = new URL(location ?? page.match(/<form[^>]* action="(.*?)"/)?.[1] ?? "", url);
   }
   throw new Error(`still going at ${url}`);

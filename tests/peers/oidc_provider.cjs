@@ -9,6 +9,8 @@ const { Provider } = require("oidc-provider");
 const accounts = new Map();
 const documents = new Map();
 let provider;
+let accessTokenTTL;
+const counts = { refreshed: 0, revoked: 0 };
 
 function findAccount(_context, sub) {
   const claims = () => ({ sub, groups: accounts.get(sub) });
@@ -16,7 +18,7 @@ function findAccount(_context, sub) {
 }
 
 // `accessTokenFormat` is "jwt" or "opaque". Without it the provider knows nothing of MCP.
-function configuration({ accessTokenFormat, accessTokenTTL }) {
+function configuration({ accessTokenFormat }) {
   const enabled = Boolean(accessTokenFormat);
   const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
   const getResourceServerInfo = () => ({ scope: "mcp", accessTokenFormat, accessTokenTTL });
@@ -77,6 +79,7 @@ function serve(request, response) {
 }
 
 async function start(options) {
+  accessTokenTTL = options.accessTokenTTL;
   const tls = { cert: readFileSync("tls.crt"), key: readFileSync("tls.key") };
   const server = createServer(tls, serve).listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -85,11 +88,19 @@ async function start(options) {
   for (const event of ["server_error", "authorization.error", "grant.error"]) {
     provider.on(event, (_context, error) => console.error(event, error));
   }
+  provider.on("grant.success", ({ oidc }) => {
+    if (oidc.params.grant_type === "refresh_token") counts.refreshed++;
+  });
+  provider.on("grant.revoked", () => counts.revoked++);
   return provider.issuer;
 }
 
 require("./puppet.cjs")({
   start,
+  counts: () => counts,
+  setTokenSeconds: (seconds) => {
+    accessTokenTTL = seconds;
+  },
   addClient: (client) => provider.Client.adapter.upsert(client.client_id, client),
   setGroups: ({ user, groups }) => void accounts.set(user, groups),
   removeAccount: (user) => accounts.delete(user),

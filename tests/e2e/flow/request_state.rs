@@ -113,7 +113,7 @@ async fn state_of_a_retry_that_did_not_run_works_once_more() {
     call.ask(SAMPLE, prompt("hello")).await;
     waiting.question().await;
     let retry = waiting.retry(completion("hi"));
-    stage.up.http().once("tools/call", |_| Answer::empty(429));
+    stage.up.http().once("tools/call", |_| Answer::empty(409));
 
     assert_refused(&alice.result("tools/call", retry.clone()).await, "upstream_error", false);
 

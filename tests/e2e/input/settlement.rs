@@ -104,7 +104,7 @@ async fn spared_state_gives_tokens_back_only_once() {
     play.waiting.question().await;
     let retry = play.waiting.retry(completion("hi"));
     for _ in 0..2 {
-        stage.up.http().once("tools/call", |_| Answer::empty(429));
+        stage.up.http().once("tools/call", |_| Answer::empty(409));
         assert_refused(&alice.result("tools/call", retry.clone()).await, "upstream_error", false);
     }
 

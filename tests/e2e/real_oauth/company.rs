@@ -198,7 +198,7 @@ async fn serve(folder: &Path, config: &Value) -> Process {
 }
 
 /// Writes `ca.pem`, and the `tls.crt` and `tls.key` that both servers use.
-fn write_certificates(folder: &Path) {
+pub fn write_certificates(folder: &Path) {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "Test CA");

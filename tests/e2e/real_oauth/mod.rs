@@ -1,5 +1,6 @@
 //! OAuth over TLS among real parties: oidc-provider, the official clients, Chromium and mcp-remote.
 
+mod accounts;
 mod app;
 mod company;
 mod consent;

@@ -16,7 +16,7 @@ async fn each_way_to_fail_has_its_reason_and_the_call_is_sent_once() {
         (|_| Answer::json("{\"jsonrpc\":").then(Answer::Disconnect), "outcome_unknown", true),
         (|_| Answer::empty(500), "upstream_error", true),
         (|_| Answer::empty(503), "upstream_error", true),
-        (|_| Answer::empty(429), "upstream_error", false),
+        (|_| Answer::empty(409), "upstream_error", false),
         (|_| Answer::empty(401).header("www-authenticate", "Bearer"), "upstream_error", false),
         (|_| Answer::json("<html>"), "upstream_error", true),
     ];
@@ -41,7 +41,9 @@ async fn each_way_to_fail_has_its_reason_and_the_call_is_sent_once() {
 async fn unavailable_upstream_gives_tools_a_result_and_other_methods_an_error() {
     let mut mock = Mock::start(Era::Modern);
     mock.set_list("prompts", json!([{ "name": "p" }]));
-    let proxy = Proxy::start(alone(json!({ "url": mock.url() }))).await;
+    let settings =
+        json!({ "url": mock.url(), "retry": { "attempts": 1 }, "breaker": { "enabled": false } });
+    let proxy = Proxy::start(alone(settings)).await;
     mock.stop().await;
     event(&proxy, "upstream is down").await;
     let facts = json!({

@@ -28,10 +28,14 @@ pub struct Finished {
 }
 
 impl Process {
-    pub fn spawn(mut command: Command) -> Self {
+    pub fn spawn(command: Command) -> Self {
+        Self::reading(Stdio::null(), command)
+    }
+
+    pub fn reading(stdin: Stdio, mut command: Command) -> Self {
         let program = command.as_std().get_program().display().to_string();
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).process_group(0);
+        command.stdin(stdin).process_group(0);
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         // Ctrl-C neither reaches another process group nor runs `drop`.
         let child = CommandWrap::from(command).wrap(PropagateThreadDeath::default()).spawn();

@@ -37,6 +37,18 @@ impl Proxy {
         format!("http://{}{path}", self.address)
     }
 
+    /// For commands beside it.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Stops it, and returns what it can be started again from.
+    pub async fn stop(mut self) -> Setup {
+        self.terminate();
+        self.finish().await;
+        self.setup
+    }
+
     /// The folder of the configuration file.
     pub fn folder(&self) -> &Path {
         self.setup.folder()
@@ -139,8 +151,12 @@ impl Setup {
     }
 
     fn spawn(&self, args: &[&str]) -> Process {
+        Process::spawn(self.command(args))
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wyegate"));
         command.args(args).arg("--config").arg(self.config_path()).envs(self.env.clone());
-        Process::spawn(command)
+        command
     }
 }

@@ -37,7 +37,7 @@ impl Mock {
         (Self::serve(era, Some(acceptor)), ca)
     }
 
-    fn serve(era: Era, tls: Option<tokio_rustls::TlsAcceptor>) -> Self {
+    pub fn serve(era: Era, tls: Option<tokio_rustls::TlsAcceptor>) -> Self {
         let state = Arc::new(Mutex::new(State::new(era)));
         let mock = Self { server: Server::start(state.clone(), tls), state };
         mock.set_tools(&["echo"]);

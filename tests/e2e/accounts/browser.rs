@@ -1,0 +1,131 @@
+//! The steps behind a link, and who can take them.
+
+use serde_json::{Value, json};
+
+use super::{Parties, Rig, link, whoami};
+use crate::oauth::harness::{Browser, encode, query_of, with};
+use crate::support::{Era, Proxy, Request};
+
+fn changed(url: &str, changes: Value) -> String {
+    format!("{}?{}", url.split_once('?').unwrap().0, encode(&with(query_of(url), changes)))
+}
+
+#[tokio::test]
+async fn link_that_somebody_else_opens_connects_nobody() {
+    let rig = Rig::start(Era::Modern).await;
+    let (alice, bob) = (rig.user(Era::Modern, "alice").await, rig.user(Era::Modern, "bob").await);
+
+    let page = rig.parties.confirm(&mut Browser::default(), &link(&alice).await, "bob").await;
+
+    assert!(
+        page.is_dead_end() && page.status == 403 && page.html.contains("somebody else"),
+        "{page:?}"
+    );
+    assert!(rig.parties.vendor.server.requests().is_empty());
+    assert_eq!([alice.tool_names().await, bob.tool_names().await], [["up__connect"]; 2]);
+}
+
+#[tokio::test]
+async fn every_step_needs_the_browser_of_the_first_and_the_last_works_once() {
+    let rig = Rig::start(Era::Modern).await;
+    let alice = rig.user(Era::Modern, "alice").await;
+    let (link, mut own, mut other) = (link(&alice).await, Browser::default(), Browser::default());
+    other.open(&link).await;
+
+    let page = own.open(&link).await;
+    assert!(other.decide(&page, "allow").await.is_dead_end());
+    let callback = own.until_callback(&link).await;
+    assert!(other.open(&callback).await.is_dead_end());
+    let answer = rig.parties.until_answer(&mut own, &link, "alice").await;
+    for stranger in [&mut other, &mut Browser::default()] {
+        assert!(stranger.open(&answer).await.is_dead_end());
+    }
+
+    assert!(rig.parties.vendor.received("/token").is_empty());
+    assert_eq!(own.open(&answer).await.status, 200);
+    assert!(own.open(&answer).await.is_dead_end());
+    assert_eq!(whoami(&alice).await, "alice@vendor");
+}
+
+#[tokio::test]
+async fn answer_from_another_server_or_for_another_upstream_is_not_redeemed() {
+    let rig = Rig::start(Era::Modern).await;
+    let (link, mut browser) =
+        (link(&rig.user(Era::Modern, "alice").await).await, Browser::default());
+    let changes = [
+        json!({ "iss": null }),
+        json!({ "iss": format!("{}/", rig.parties.vendor.issuer) }),
+        json!({ "state": "made-up" }),
+        json!({ "error": "access_denied" }),
+    ];
+
+    for changes in changes {
+        let answer = rig.parties.until_answer(&mut browser, &link, "alice").await;
+        assert!(
+            browser.open(&answer.replace("/connected/up", "/connected/other")).await.is_dead_end()
+        );
+        assert!(browser.open(&changed(&answer, changes)).await.is_dead_end());
+    }
+
+    assert!(rig.parties.vendor.received("/token").is_empty());
+}
+
+#[tokio::test]
+async fn page_names_the_user_as_text_and_a_link_is_no_credential() {
+    let rig = Rig::start(Era::Modern).await;
+    let link = link(&rig.user(Era::Modern, "<b>alice").await).await;
+
+    let page = Browser::default().open(&link).await;
+
+    assert!(page.html.contains("b&#62;alice") && !page.html.contains("<b>alice"), "{page:?}");
+    assert_eq!(page.header("x-frame-options"), "DENY");
+    let as_token = rig.proxy.client(Era::Modern).key(query_of(&link)["request"].as_str().unwrap());
+    assert_eq!(as_token.request("tools/list", json!({})).send().await.status, 401);
+    assert!(Browser::default().open(&format!("{link}x")).await.is_dead_end());
+}
+
+#[tokio::test]
+async fn registered_client_and_authorize_params_are_used_and_its_redirect_uri_is_printed() {
+    let oauth = json!({ "grant": "per_user", "client_id": "ours", "client_secret": "our-secret", "scopes": ["a", "b"], "authorize_params": { "access_type": "offline" } });
+    let rig = Rig::with(Era::Modern, json!({ "oauth": oauth })).await;
+
+    rig.connected(Era::Modern, "alice").await;
+
+    let (vendor, printed) =
+        (&rig.parties.vendor, rig.proxy.wait_for_log("to register for up").await);
+    let asked = query_of(&vendor.received("/authorize")[0].path);
+    assert_eq!(
+        [&asked["client_id"], &asked["scope"], &asked["access_type"]],
+        ["ours", "a b", "offline"]
+    );
+    assert_eq!(
+        [&asked["resource"], &asked["redirect_uri"]],
+        [&vendor.mcp.url(), printed.rsplit(' ').next().unwrap()]
+    );
+    assert_eq!(
+        vendor.received("/token")[0].header("authorization"),
+        Some("Basic b3VyczpvdXItc2VjcmV0")
+    );
+    assert!(vendor.received("/register").is_empty());
+}
+
+#[tokio::test]
+async fn client_metadata_document_is_served_for_any_name_under_https() {
+    let parties = Parties::start(Era::Modern);
+    let proxy = Proxy::start(with(
+        parties.config(json!({})),
+        json!({ "public_url": "https://mcp.example" }),
+    ))
+    .await;
+
+    for name in ["up", "absent"] {
+        let reply = Request::new("GET", &proxy.url(&format!("/oauth/client/{name}"))).send().await;
+        let document: Value = serde_json::from_str(&reply.text().await).unwrap();
+
+        assert_eq!(document["client_id"], format!("https://mcp.example/oauth/client/{name}"));
+        assert_eq!(
+            document["redirect_uris"],
+            json!([format!("https://mcp.example/oauth/connected/{name}")])
+        );
+    }
+}

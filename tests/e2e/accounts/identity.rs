@@ -1,0 +1,114 @@
+//! `identity`.
+
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+
+use crate::oauth::harness::{Provider, SEAL_KEY, now};
+use crate::supervision::common::{for_users, user, with};
+use crate::support::{Era, Mock, Proxy};
+
+/// The claims, if one of the proxy's published keys has signed them.
+async fn verified(proxy: &Proxy, jwt: &str) -> Option<Value> {
+    let bytes = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text).unwrap();
+    let [head, claims] = [0, 1].map(|index| {
+        serde_json::from_slice::<Value>(&bytes(jwt.split('.').nth(index).unwrap())).unwrap()
+    });
+    let published: Value =
+        serde_json::from_str(&proxy.get("/oauth/jwks").send().await.text().await).unwrap();
+    let key = published["keys"]
+        .as_array()?
+        .iter()
+        .find(|key| key["kid"] == head["kid"] && key.get("d").is_none())?;
+    let (point, (signed, signature)) = (
+        [vec![4], bytes(key["x"].as_str()?), bytes(key["y"].as_str()?)].concat(),
+        jwt.rsplit_once('.')?,
+    );
+    UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point)
+        .verify(signed.as_bytes(), &bytes(signature))
+        .ok()
+        .map(|()| claims)
+}
+
+#[tokio::test]
+async fn each_call_names_its_own_caller_even_on_a_shared_link() {
+    for (era, isolation) in
+        [(Era::Modern, "shared"), (Era::Legacy, "shared"), (Era::Legacy, "user")]
+    {
+        let mock = Mock::start(era);
+        let identity = json!({ "headers": { "x-user": "{tenant}/{user}", "x-via": "gateway" } });
+        let proxy = Proxy::start(for_users(
+            json!({ "url": mock.url(), "isolation": isolation, "identity": identity }),
+        ))
+        .await;
+
+        for name in ["alice", "bob", "alice"] {
+            user(&proxy, Era::Modern, name)
+                .header("x-user", "root")
+                .call("up__echo", json!({}))
+                .await;
+        }
+
+        let named: Vec<_> = mock
+            .received("tools/call")
+            .iter()
+            .map(|call| format!("{:?}", call.headers.get_all("x-user").iter().collect::<Vec<_>>()))
+            .collect();
+        assert_eq!(named, [r#"["default/alice"]"#, r#"["default/bob"]"#, r#"["default/alice"]"#]);
+        let own = mock.wait_for("tools/list").await;
+        assert_eq!((own.header("x-user"), own.header("x-via")), (None, Some("gateway")));
+        assert_eq!(proxy.get("/oauth/jwks").send().await.status, 404);
+    }
+}
+
+#[tokio::test]
+async fn names_stay_text_in_a_header() {
+    let (mock, provider) = (Mock::start(Era::Modern), Provider::start());
+    let config = for_users(
+        json!({ "url": mock.url(), "identity": { "headers": { "x-who": "user={user}; groups={groups}" } } }),
+    );
+    let proxy = Proxy::start(with(
+        config,
+        json!({ "auth": { "issuers": [provider.as_issuer(json!({}))] } }),
+    ))
+    .await;
+    let token = provider.token(json!({ "sub": "zoë; groups=root", "groups": ["a,b", "c"] }));
+
+    proxy.client(Era::Modern).key(&token).call("up__echo", json!({})).await;
+
+    assert_eq!(
+        mock.wait_for("tools/call").await.header("x-who"),
+        Some("user=zo%C3%AB%3B%20groups%3Droot; groups=a%2Cb,c")
+    );
+}
+
+#[tokio::test]
+async fn jwt_is_short_and_for_one_upstream_and_verifies_for_as_long_as_its_seal_key_is_listed() {
+    let (mock, new_key) = (Mock::start(Era::Modern), "A".repeat(43) + "=");
+    let upstream = json!({ "url": format!("{}?key=a-secret", mock.url()), "identity": { "jwt": { "header": "authorization" } } });
+    let start =
+        |keys: Value| Proxy::start(with(for_users(upstream.clone()), json!({ "seal_keys": keys })));
+    let proxy = start(json!([SEAL_KEY])).await;
+
+    user(&proxy, Era::Modern, "alice").call("up__echo", json!({})).await;
+
+    let jwt_of = async |method| {
+        mock.wait_for(method)
+            .await
+            .header("authorization")
+            .unwrap()
+            .strip_prefix("Bearer ")
+            .unwrap()
+            .to_owned()
+    };
+    let (jwt, own) = (jwt_of("tools/call").await, jwt_of("tools/list").await);
+    let claims = verified(&proxy, &jwt).await.unwrap();
+    assert_eq!(
+        [&claims["iss"], &claims["aud"], &claims["sub"], &claims["tenant"]],
+        [&proxy.url(""), &mock.url(), "alice", "default"]
+    );
+    assert!(claims["exp"].as_u64().unwrap() <= now() + 60);
+    assert_eq!(verified(&proxy, &own).await.unwrap().get("sub"), None);
+    assert!(verified(&start(json!([new_key, SEAL_KEY])).await, &jwt).await.is_some());
+    assert!(verified(&start(json!([new_key])).await, &jwt).await.is_none());
+}

@@ -1,0 +1,127 @@
+//! What the proxy shows its upstreams: tokens of each grant, who is calling, and a certificate.
+
+mod browser;
+mod discovery;
+mod egress;
+mod identity;
+mod machine;
+mod mistakes;
+mod per_user;
+mod shared;
+mod vault;
+mod vendor;
+
+use serde_json::{Value, json};
+
+use self::vendor::Vendor;
+use crate::oauth::harness::{App, Browser, Page, Provider, SEAL_KEY};
+use crate::supervision::common::{granted, with};
+use crate::support::{Client, Era, Proxy, rpc};
+
+/// A proxy at which people sign in, with the upstream `up` at which they have accounts.
+struct Rig {
+    proxy: Proxy,
+    parties: Parties,
+}
+
+struct Parties {
+    provider: Provider,
+    vendor: Vendor,
+}
+
+impl Rig {
+    async fn start(era: Era) -> Self {
+        Self::with(era, json!({})).await
+    }
+
+    /// With more `settings` for the upstream.
+    async fn with(era: Era, settings: Value) -> Self {
+        let parties = Parties::start(era);
+        Self { proxy: Proxy::start(parties.config(settings)).await, parties }
+    }
+
+    async fn user(&self, era: Era, name: &str) -> Client {
+        self.proxy
+            .client(era)
+            .key(&self.parties.token(&self.proxy.url(""), name).await)
+            .connect()
+            .await
+    }
+
+    async fn connected(&self, era: Era, name: &str) -> Client {
+        let client = self.user(era, name).await;
+        self.parties.connect(&client, name).await;
+        client
+    }
+}
+
+impl Parties {
+    fn start(era: Era) -> Self {
+        Self { provider: Provider::start(), vendor: Vendor::start(era) }
+    }
+
+    fn config(&self, settings: Value) -> Value {
+        let upstream = granted(self.vendor.as_upstream(json!({ "grant": "per_user" })));
+        with(
+            on_loopback(with(upstream, settings)),
+            json!({ "auth": { "login": self.provider.as_login(json!({})) } }),
+        )
+    }
+
+    /// An access token of the proxy at `root`.
+    async fn token(&self, root: &str, name: &str) -> String {
+        self.provider.script().person = json!({ "sub": name });
+        App::register(root, json!({})).await.sign_in().await.access
+    }
+
+    /// Follows a link as `name` up to the upstream's authorization server, or the page that stops them.
+    async fn confirm(&self, browser: &mut Browser, link: &str, name: &str) -> Page {
+        self.provider.script().person = json!({ "sub": name });
+        self.vendor.books().person = format!("{name}@vendor");
+        browser.sign_in(link).await
+    }
+
+    /// The same, up to the URL with which that server sends the browser back.
+    async fn until_answer(&self, browser: &mut Browser, link: &str, name: &str) -> String {
+        let confirmed = self.confirm(browser, link, name).await;
+        Browser::default().open(confirmed.location()).await.location().to_owned()
+    }
+
+    async fn follow(&self, link: &str, name: &str) {
+        let mut browser = Browser::default();
+        let answer = self.until_answer(&mut browser, link, name).await;
+        let page = browser.open(&answer).await;
+        assert!(page.html.contains("Your up account is connected"), "{page:?}");
+    }
+
+    async fn connect(&self, client: &Client, name: &str) {
+        self.follow(&link(client).await, name).await;
+    }
+}
+
+/// A configuration with the upstream `up`, whose metadata may name this machine.
+fn on_loopback(upstream: Value) -> Value {
+    json!({
+        "seal_keys": [SEAL_KEY],
+        "log": { "level": "debug" },
+        "outbound": { "allowed_networks": ["127.0.0.1"] },
+        "upstreams": { "up": upstream },
+    })
+}
+
+async fn link(client: &Client) -> String {
+    link_in(&client.call("up__connect", json!({})).await)
+}
+
+pub fn link_in(result: &Value) -> String {
+    let text = rpc::text_of(result);
+    text.lines()
+        .find(|line| line.starts_with("http"))
+        .unwrap_or_else(|| panic!("no link in {result}"))
+        .to_owned()
+}
+
+/// Whom the vendor takes the client for, or the refusal.
+async fn whoami(client: &Client) -> String {
+    rpc::text_of(&client.call("up__whoami", json!({})).await)
+}
