@@ -86,6 +86,12 @@ impl Resilience {
         file.cache[self.cache.iter().position(|rule| rule.is_shared)?].value.shared.as_ref()
     }
 
+    /// Every pattern of `cache` and `repeatable`.
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &str> {
+        let globs = self.cache.iter().map(|rule| &rule.tools).chain([&self.repeatable]);
+        globs.flat_map(Globs::patterns).map(String::as_str)
+    }
+
     /// The first entry that names a tool.
     pub fn cache_for(&self, tool: &str) -> Option<&CacheRule> {
         self.cache.iter().find(|rule| rule.tools.matches(tool))

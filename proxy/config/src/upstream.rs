@@ -178,7 +178,19 @@ impl Upstream {
                 Fingerprint::of([fingerprint, issuers, login].map(Fingerprint::to_hex).concat());
         }
         upstream.refuse_contradictions(file, reader)?;
+        upstream.warn_of_published_names(key, &access.naming, reader);
         Ok(Some(upstream))
+    }
+
+    fn warn_of_published_names(&self, Name(key): &Name, naming: &Naming, reader: &Reader) {
+        if !self.prefix.is_empty()
+            && self
+                .resilience
+                .patterns()
+                .any(|pattern| naming.invert(&self.prefix, pattern).is_some())
+        {
+            reader.warn(reader.error(key, "`cache` and `repeatable` take the upstream's own names for its tools, without the prefix"));
+        }
     }
 
     fn refuse_contradictions(&self, file: &file::Upstream, reader: &Reader) -> Checked<()> {

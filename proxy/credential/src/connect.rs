@@ -1,5 +1,7 @@
 //! A person signs in at an upstream's authorization server, or has the proxy forget that.
 
+use std::time::{Duration, SystemTime};
+
 use oauth2::{CsrfToken, PkceCodeChallenge};
 use rmcp::transport::auth::OAuthClientConfig;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,17 @@ use crate::client::Client;
 use crate::discover::{Discovery, param};
 use crate::lack::Trouble;
 use crate::vault::Account;
+
+/// A server that has forgotten a client tells only the browser, so none is offered for long.
+const REGISTRATION_TIME: Duration = Duration::from_secs(24 * 3600);
+
+/// A client that the proxy has registered, for those who connect next.
+#[derive(Deserialize, Serialize)]
+struct Registration {
+    id: String,
+    secret: Option<String>,
+    made: SystemTime,
+}
 
 /// Where the person's browser comes back to.
 pub struct Venue {
@@ -135,14 +148,33 @@ impl Broker {
             .filter(|_| found.says("client_id_metadata_document_supported"));
         let id = self.settings.client_id.as_ref().or(document);
         let kind = if venue.redirect_uri.starts_with("https:") { "web" } else { "native" };
-        let client = OAuthClientConfig::new(id.cloned().unwrap_or_default(), &venue.redirect_uri)
-            .with_application_type(kind);
+        let mut client =
+            OAuthClientConfig::new(id.cloned().unwrap_or_default(), &venue.redirect_uri)
+                .with_application_type(kind);
         found.manager.configure_client(client.clone())?;
         match (id, &found.metadata.registration_endpoint) {
             (Some(_), _) => Ok(client),
             (None, Some(_)) => {
                 let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
-                Ok(found.manager.register_client("Wyegate", &venue.redirect_uri, &scopes).await?)
+                let issuer = found.metadata.issuer.as_deref().unwrap_or_default();
+                let shelf =
+                    self.shelf("registration/1", &[issuer, &venue.redirect_uri, &scopes.join(" ")]);
+                let (earlier, record) = shelf.read::<Registration>().await?.unzip();
+                if let Some(Registration { id, secret, .. }) = earlier.filter(|earlier| {
+                    earlier.made.elapsed().is_ok_and(|age| age < REGISTRATION_TIME)
+                }) {
+                    (client.client_id, client.client_secret) = (id, secret);
+                    return Ok(found.manager.configure_client(client.clone()).map(|()| client)?);
+                }
+                let client =
+                    found.manager.register_client("Wyegate", &venue.redirect_uri, &scopes).await?;
+                let new = Registration {
+                    id: client.client_id.clone(),
+                    secret: client.client_secret.clone(),
+                    made: SystemTime::now(),
+                };
+                shelf.write(record.as_ref(), &new).await?;
+                Ok(client)
             }
             (None, None) => Err(Trouble::failed(
                 "the server lets no client register itself; set `oauth.client_id`",

@@ -145,7 +145,14 @@ async fn named_by_upstream(
     manager: &AuthorizationManager,
     challenge: Option<String>,
 ) -> Result<AuthorizationMetadata, Trouble> {
-    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?;
+    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+    let advice = |error| {
+        Trouble::Failed(format!(
+            "{}; `oauth.issuer` can name the server instead",
+            Trouble::from(error).cause()
+        ))
+    };
+    let found = found.map_err(advice)?;
     // Guessed endpoints have no issuer to check an answer against.
     let unnamed =
         || Trouble::failed("the upstream names no authorization server; set `oauth.issuer`");

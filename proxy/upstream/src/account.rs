@@ -12,13 +12,13 @@ use wyegate_config::Grant;
 use wyegate_credential::Broker;
 use wyegate_policy::UserId;
 use wyegate_store::Nonce;
-use wyegate_wire::{Json, ListKind, Mirrors, Revision, Text, Topic};
+use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic};
 
 use crate::fleet::Tidings;
 use crate::hub::Scope;
 use crate::link::Link;
 use crate::site::Site;
-use crate::{Catalog, Failure, Health, Item, Owner, Server, Upstream, Visitor};
+use crate::{Catalog, Failure, Health, Item, Notice, Owner, Server, Upstream, Visitor};
 
 /// How long a try holds up a list. Open WebUI gives up on a whole connection after 10 s.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -150,6 +150,16 @@ impl Upstream {
     pub fn account_changed(&self, user: &UserId) {
         self.site.pass_on(Tidings::AccountChanged(user.clone()));
         self.start_afresh_with(user);
+    }
+
+    /// Tells a user's legacy clients that the elicitation which led to their account is over.
+    pub fn tell_of_connection(&self, user: &UserId, elicitation: &str) {
+        let (owner, notice) = (
+            Owner { user: user.clone(), scope: Scope::All },
+            Notice::ElicitationComplete(Object::new().with("elicitationId", elicitation)),
+        );
+        self.site.hub.tell(Some(&owner), self.id(), &notice);
+        self.site.pass_on(Tidings::Told(owner, notice));
     }
 
     pub(crate) fn start_afresh_with(&self, user: &UserId) {

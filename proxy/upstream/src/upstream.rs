@@ -348,7 +348,7 @@ impl Upstream {
             Health::Down(_) if !matches!(health, Health::Down(_)) => self.note_answer(),
             _ => {}
         }
-        let catalog = self.catalog();
+        let catalog = self.catalog().filter(|_| !self.is_personal());
         let tools = catalog.as_ref().map(|catalog| catalog.list(ListKind::Tools).len());
         let revision = catalog.as_ref().map(|catalog| catalog.server().revision.name());
         match health {

@@ -29,6 +29,7 @@ async fn tools_appear_for_the_one_who_has_connected_and_their_stream_is_told() {
         assert_refused(&bob.call("up__whoami", json!({})).await, "not_connected", false);
         rig.parties.connect(&bob, "bob").await;
         assert_eq!([whoami(&alice).await, whoami(&bob).await], ["alice@vendor", "bob@vendor"]);
+        assert_eq!(rig.parties.vendor.received("/register").len(), 1);
     }
 }
 
@@ -72,6 +73,7 @@ async fn legacy_client_gets_the_link_by_url_elicitation_and_one_with_only_forms_
     assert!(link(&with("form").await).await.starts_with(&rig.proxy.url("/oauth/connect?")));
 
     let alice = with("url").await;
+    let mut stream = alice.listen(json!({})).await;
     let mut reply = alice.tool_call("up__connect", json!({})).send().await;
     let question = reply.next().await;
     assert_eq!([&question["method"], &question["params"]["mode"]], ["elicitation/create", "url"]);
@@ -79,6 +81,7 @@ async fn legacy_client_gets_the_link_by_url_elicitation_and_one_with_only_forms_
     rig.parties.follow(question["params"]["url"].as_str().unwrap(), "alice").await;
 
     assert!(rpc::text_of(&reply.result().await).contains("is connected"));
+    while stream.next().await["params"]["elicitationId"] != question["params"]["elicitationId"] {}
 }
 
 #[tokio::test]

@@ -26,7 +26,10 @@ async fn each_is_placed_and_named() {
     assert_diagnosed("errors", &cases).await;
     assert_diagnosed(
         "warnings",
-        &[(chains("a: { steps: [{ tool: §up_x }] }"), "no enabled upstream")],
+        &[
+            (chains("a: { steps: [{ tool: §up_x }] }"), "no enabled upstream"),
+            (upstream("repeatable: [up__x]"), "without the prefix"),
+        ],
     )
     .await;
 }

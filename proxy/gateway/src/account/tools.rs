@@ -66,14 +66,12 @@ impl Visit {
         era: Era,
     ) -> Result<Relay, Refusal> {
         let (url, name) = (self.invite(upstream)?, &upstream.settings().name);
+        let id = Nonce::random().map_err(Refusal::internal)?.to_string();
         let params = Object::new()
             .with("mode", "url")
             .with("message", format!("Connect your {name} account.").as_str())
             .with("url", url.as_str())
-            .with(
-                "elicitationId",
-                Nonce::random().map_err(Refusal::internal)?.to_string().as_str(),
-            );
+            .with("elicitationId", id.as_str());
         if !call.client.can_answer(InputKind::Elicitation, &params) {
             return Ok(Relay::ready(link_as_text(upstream, &url)));
         }
@@ -87,14 +85,13 @@ impl Visit {
         let (visit, upstream) = (self.clone(), upstream.clone());
         let end = async move {
             let answer = timeout(visit.services().bounds.input_timeout, answer).await;
-            Event::Finished(
-                visit
-                    .conclude_connecting(
-                        &upstream,
-                        answer.ok().and_then(|answer| answer.ok()?.ok()),
-                    )
-                    .await,
-            )
+            let result = visit
+                .conclude_connecting(&upstream, answer.ok().and_then(|answer| answer.ok()?.ok()))
+                .await;
+            if upstream.is_listed_for(visit.user(), visit.session) {
+                upstream.tell_of_connection(visit.user(), &id);
+            }
+            Event::Finished(result)
         };
         let ask = Event::NeedsInput(NeedsInput { requests: vec![request], rest: Object::new() });
         Ok(Relay::own(stream::iter([ask]).chain(end.into_stream()).boxed()))

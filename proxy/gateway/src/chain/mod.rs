@@ -62,10 +62,12 @@ impl Visit {
 
     /// Or a misspelt step would show only in the outage that it was meant for.
     fn warn_if_missing(&self, view: &View, tool: &str) {
-        let is_whole = self.endpoint.toolset.is_none()
-            && self.endpoint.personal.is_empty()
-            && view.sections().count() == self.endpoint.upstreams.len();
-        if is_whole
+        let may_have_it = |upstream: &Arc<Upstream>| {
+            (upstream.is_personal() || upstream.catalog().is_none())
+                && self.endpoint.naming.invert(&upstream.settings().prefix, tool).is_some()
+        };
+        if self.endpoint.toolset.is_none()
+            && !self.endpoint.upstreams.iter().any(may_have_it)
             && view.find(ListKind::Tools, tool).is_none()
             && self.tenant.missing_steps.lock().insert(tool.to_owned())
         {
