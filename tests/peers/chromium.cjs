@@ -6,6 +6,7 @@ const { chromium } = require("playwright-core");
 
 let browser;
 let page;
+const complaints = [];
 
 async function start() {
   const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
@@ -27,7 +28,10 @@ async function start() {
     "--no-proxy-server",
   ];
   browser = await chromium.launch({ executablePath, args });
-  page = await browser.newPage();
+  page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
+  // A breach of a page's content security policy is one of these.
+  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
+  page.on("pageerror", (error) => complaints.push(String(error)));
 }
 
 async function press(name) {
@@ -36,7 +40,50 @@ async function press(name) {
   await loaded;
 }
 
+// Tabs to the control that has this label or text.
+async function tabTo(name) {
+  const nameOfFocus = () => {
+    const focus = document.activeElement;
+    return (focus.ariaLabel ?? (focus.labels?.[0] ?? focus).textContent).trim();
+  };
+  for (let tabs = 0; tabs < 100; tabs++) {
+    await page.keyboard.press("Tab");
+    if ((await page.evaluate(nameOfFocus)).startsWith(name)) return;
+  }
+  throw new Error(`no tab reaches ${name}`);
+}
+
+async function enter() {
+  const loaded = page.waitForEvent("load");
+  await page.keyboard.press("Enter");
+  await loaded;
+}
+
+// Saves a picture, and returns the page's background and how far it is wider than the window.
+async function look({ url, width, colorScheme, path }) {
+  await page.setViewportSize({ width, height: 720 });
+  await page.emulateMedia({ colorScheme });
+  if (url) await page.goto(url);
+  await page.screenshot({ path });
+  return page.evaluate(() => ({
+    background: getComputedStyle(document.body).backgroundColor,
+    overflow: document.documentElement.scrollWidth - window.innerWidth,
+  }));
+}
+
+async function copy() {
+  await page.keyboard.press("Enter");
+  await page.getByText("Copied").waitFor();
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
 require("./puppet.cjs")({
+  tabTo,
+  enter,
+  look,
+  copy,
+  keys: (text) => page.keyboard.type(text),
+  complaints: () => complaints,
   start,
   press,
   open: async (url) => void (await page.goto(url)),

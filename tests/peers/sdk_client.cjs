@@ -1,5 +1,6 @@
 // Lists and calls tools with the official TypeScript SDK, and prints what it saw as JSON.
-// Usage: sdk_client.cjs URL legacy|modern '[{"name": ..., "arguments": ...}, ...]'
+// Usage: sdk_client.cjs SERVER legacy|modern '[{"name": ..., "arguments": ...}, ...]'
+// SERVER is a URL, which is for HTTP+SSE if it ends in /sse, or '{"command": ..., "args": [...]}'.
 const info = { name: "typescript-sdk", version: "1.0.0" };
 const capabilities = { sampling: { tools: {} }, elicitation: { form: {}, url: {} }, roots: {} };
 
@@ -16,36 +17,52 @@ const elicit = ({ params }) =>
   params.mode === "url" ? { action: "accept" } : { action: "accept", content: { name: "Ada" } };
 const listRoots = () => ({ roots: [{ uri: "file:///client/root" }] });
 
-async function connectLegacy(url) {
+function transportTo(server, http, sse, stdio) {
+  if (server.startsWith("{")) return new stdio.StdioClientTransport(JSON.parse(server));
+  if (server.endsWith("/sse")) return new sse.SSEClientTransport(new URL(server));
+  return new http.StreamableHTTPClientTransport(new URL(server));
+}
+
+async function connectLegacy(server) {
   const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
   const http = require("@modelcontextprotocol/sdk/client/streamableHttp.js");
+  const sse = require("@modelcontextprotocol/sdk/client/sse.js");
+  const stdio = require("@modelcontextprotocol/sdk/client/stdio.js");
   const types = require("@modelcontextprotocol/sdk/types.js");
 
   const client = new Client(info, { capabilities });
   client.setRequestHandler(types.CreateMessageRequestSchema, sample);
   client.setRequestHandler(types.ElicitRequestSchema, elicit);
   client.setRequestHandler(types.ListRootsRequestSchema, listRoots);
-  const transport = new http.StreamableHTTPClientTransport(url);
+  const transport = transportTo(server, http, sse, stdio);
+  // This client tells only its transport what it has agreed to.
+  const tell = transport.setProtocolVersion?.bind(transport);
+  let revision;
+  transport.setProtocolVersion = (agreed) => {
+    revision = agreed;
+    tell?.(agreed);
+  };
   await client.connect(transport);
   const call = (params, options) => client.callTool(params, undefined, options);
-  return { client, call, revision: transport.protocolVersion };
+  return { client, call, revision };
 }
 
-async function connectModern(url) {
-  const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
+async function connectModern(server) {
+  const sdk = require("@modelcontextprotocol/client");
+  const stdio = require("@modelcontextprotocol/client/stdio");
 
-  const client = new Client(info, { capabilities, versionNegotiation: { mode: "auto" } });
+  const client = new sdk.Client(info, { capabilities, versionNegotiation: { mode: "auto" } });
   client.setRequestHandler("sampling/createMessage", sample);
   client.setRequestHandler("elicitation/create", elicit);
   client.setRequestHandler("roots/list", listRoots);
-  await client.connect(new StreamableHTTPClientTransport(url));
+  await client.connect(transportTo(server, sdk, sdk, stdio));
   const call = (params, options) => client.callTool(params, options);
   return { client, call, revision: client.getNegotiatedProtocolVersion() };
 }
 
-async function main(url, era, calls) {
+async function main(server, era, calls) {
   const connect = era === "modern" ? connectModern : connectLegacy;
-  const { client, call, revision } = await connect(new URL(url));
+  const { client, call, revision } = await connect(server);
   const { tools } = await client.listTools();
   const outcomes = [];
   for (const params of JSON.parse(calls)) {

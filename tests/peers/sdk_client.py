@@ -1,13 +1,16 @@
 """Lists and calls tools with the official Python SDK, and prints what it saw as JSON.
 
-Usage: sdk_client.py URL legacy|modern '[{"name": ..., "arguments": ...}, ...]'
+Usage: sdk_client.py SERVER legacy|modern '[{"name": ..., "arguments": ...}, ...]'
+
+SERVER is a URL, which is for HTTP+SSE if it ends in /sse, or '{"command": ..., "args": [...]}'.
 """
 
 import asyncio
 import json
 import sys
 
-from mcp import Client, types
+from mcp import Client, StdioServerParameters, types
+from mcp.client.sse import sse_client
 
 
 def complete(params):
@@ -44,9 +47,15 @@ async def call(client, name, arguments):
     return {"result": result.model_dump(mode="json", by_alias=True), "progress": progress}
 
 
-async def main(url, era, calls):
+def transport_to(server):
+    if server.startswith("{"):
+        return StdioServerParameters(**json.loads(server))
+    return sse_client(server) if server.endswith("/sse") else server
+
+
+async def main(server, era, calls):
     async with Client(
-        url,
+        transport_to(server),
         mode="auto" if era == "modern" else "legacy",
         sampling_callback=sample,
         sampling_capabilities=types.SamplingCapability(tools=types.SamplingToolsCapability()),

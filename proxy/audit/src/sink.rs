@@ -1,4 +1,4 @@
-//! Standard output, or whichever file has the configured name now.
+//! Standard output or error, or whichever file has the configured name now.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -15,6 +15,11 @@ pub(crate) struct Sink {
 
 impl Sink {
     pub(crate) fn open(path: Option<PathBuf>) -> io::Result<Self> {
+        // Opening it by name fails for a socket, and gives a file a second offset.
+        if path.as_deref() == Some(Path::new("/dev/stderr")) {
+            let file = io::stderr().as_fd().try_clone_to_owned()?.into();
+            return Ok(Self { path: None, file, begun: Vec::new() });
+        }
         let file = match &path {
             Some(path) => {
                 let mut file = append_to(path)?;

@@ -88,10 +88,18 @@ impl Identity {
 
     /// Resolves when it no longer holds.
     pub async fn lapsed(&self, store: &Store) {
-        let left = self
-            .expires
-            .map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
-        _ = tokio::time::timeout(left.unwrap_or(Duration::MAX), self.revoked(store)).await;
+        _ = tokio::time::timeout(self.time_left().unwrap_or(Duration::MAX), self.revoked(store))
+            .await;
+    }
+
+    /// How long until it expires, if it does. It is not serialized with the rest.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.expires.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    /// The same, with the time that another replica has said it has left.
+    pub fn with_time_left(self, left: Option<Duration>) -> Self {
+        Self { expires: left.map(|left| SystemTime::now() + left), ..self }
     }
 }
 

@@ -1,20 +1,26 @@
 //! The `wyegate` binary.
 
 mod check;
+mod connect;
+mod edit;
 mod first_process;
 mod gauges;
 mod harden;
 mod health;
+mod import;
 mod key;
 mod logging;
 mod login;
 mod output;
+mod paint;
 mod pin;
 mod policy;
 mod reload;
 mod revoke;
 mod serve;
+mod stdio;
 mod summary;
+mod trial;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -48,12 +54,30 @@ enum Command {
         #[arg(long, value_name = "ADDR", value_parser = address)]
         listen: Option<SocketAddr>,
     },
+    /// Serve one local client over standard input and output
+    Stdio(stdio::Options),
     /// Validate the configuration without connecting to anything
     Check {
         /// Report as JSON
         #[arg(long)]
         json: bool,
     },
+    /// Print other tools' files as a configuration, without their secrets
+    Import(import::Options),
+    /// Write a commented example of a configuration
+    Init,
+    /// Add an upstream to the configuration
+    Add(edit::Add),
+    /// Remove an upstream from the configuration
+    Remove(edit::Which),
+    /// Print the JSON Schema of the configuration, for an editor
+    Schema,
+    /// Show the upstreams and their tools
+    List(trial::list::Options),
+    /// Call a tool
+    Call(trial::call::Options),
+    /// Connect to each upstream step by step, and say how to cure what fails
+    Test(trial::test::Options),
     /// Test, explain and compare policies, with no upstream or secret
     #[command(subcommand)]
     Policy(policy::Command),
@@ -61,6 +85,8 @@ enum Command {
     Pin(pin::Options),
     /// Sign in to an upstream whose account everybody shares
     Login(login::Options),
+    /// Print the set-up for an MCP client
+    Connect(connect::Options),
     /// Cut off a user, a key or a token at a running proxy
     Revoke(revoke::Options),
     /// Make an API key or a seal key
@@ -77,10 +103,20 @@ fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     let done = match &command {
         Command::Serve { listen } => serve::run(&config, *listen).map(|()| true),
+        Command::Stdio(options) => stdio::run(&config, options).map(|()| true),
         Command::Check { json } => Ok(check::run(&config, *json)),
+        Command::Import(options) => import::run(options).map(|()| true),
+        Command::Init => edit::init(&config).map(|()| true),
+        Command::Add(options) => edit::add(&config, options).map(|()| true),
+        Command::Remove(options) => edit::remove(&config, options).map(|()| true),
+        Command::Schema => edit::schema().map(|()| true),
+        Command::List(options) => trial::list::run(&config, options),
+        Command::Call(options) => trial::call::run(&config, options),
+        Command::Test(options) => trial::test::run(&config, options),
         Command::Policy(command) => policy::run(&config, command),
         Command::Pin(options) => pin::run(&config, options),
         Command::Login(options) => login::run(&config, options).map(|()| true),
+        Command::Connect(options) => connect::run(&config, options).map(|()| true),
         Command::Revoke(options) => revoke::run(&config, options).map(|()| true),
         Command::Key(options) => key::run(options).map(|()| true),
         Command::Health(options) => health::run(&config, options).map(|()| true),

@@ -5,23 +5,28 @@ use std::io::{Write, stdout};
 
 use serde_json::{Value, json};
 use wyegate_config::Diagnostic;
+pub(crate) use wyegate_wire::visible;
 
 /// One line on standard output. A closed output, as after `| head`, is no error.
 pub(crate) fn line(text: impl Display) {
     _ = writeln!(stdout(), "{}", visible(&text.to_string()));
 }
 
-pub(crate) fn json(report: &Value) {
-    _ = writeln!(stdout(), "{report}");
+pub(crate) fn json(report: &(impl Display + ?Sized)) {
+    _ = writeln!(stdout(), "{}", reviewable(&report.to_string()));
 }
 
-/// With escapes for whatever could steer a terminal, or hide from a reader.
-pub(crate) fn visible(text: &str) -> String {
-    let show = |c: char| match c.escape_debug() {
-        escape if escape.len() > 1 && !matches!(c, '"' | '\'' | '\\') => escape.to_string(),
-        _ => c.to_string(),
-    };
-    text.chars().map(show).collect()
+/// The same JSON, with escapes for what a reviewer could not see.
+pub(crate) fn reviewable(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c <= '~' || c.escape_debug().len() == 1 {
+            text.push(c);
+        } else {
+            text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    text
 }
 
 /// `1 tool`, `2 tools`.

@@ -20,6 +20,15 @@ use crate::{first_process, gauges, harden, logging, reload, summary};
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn run(path: &Path, listen: Option<SocketAddr>) -> anyhow::Result<()> {
+    launch(path, listen, async |config, inputs, errors| serve(config, path, inputs, errors).await)
+}
+
+/// Sets the process up, and runs `serve` with what was loaded and the errors of broken policy files.
+pub(crate) fn launch(
+    path: &Path,
+    listen: Option<SocketAddr>,
+    serve: impl AsyncFnOnce(Config, Inputs, Vec<String>) -> anyhow::Result<Option<Arc<Audit>>>,
+) -> anyhow::Result<()> {
     harden::refuse_inspection()?;
     if std::process::id() == 1 {
         std::process::exit(first_process::run()?);
@@ -30,8 +39,7 @@ pub(crate) fn run(path: &Path, listen: Option<SocketAddr>) -> anyhow::Result<()>
     logging::start(loaded.config.log);
     let errors = reload::report(&loaded);
     let telemetry = Telemetry::start(&loaded.config)?;
-    let audit =
-        runtime(loaded.config.workers)?.block_on(serve(loaded.config, path, inputs, errors))?;
+    let audit = runtime(loaded.config.workers)?.block_on(serve(loaded.config, inputs, errors))?;
     // After the runtime, with which the calls that have been cut off have ended.
     audit.inspect(|audit| audit.flush());
     telemetry.stop();
@@ -65,21 +73,9 @@ async fn serve(
     let (listener, admin) = (listen(config.front.listen)?, config.admin.map(listen).transpose()?);
     // The tenants' URLs may depend on a port that the system has only just chosen.
     config.front.listen = listener.local_addr()?;
-    let gateway = Arc::new(Gateway::new(&mut config)?);
+    let gateway = open(Gateway::new(&mut config)?, &config, errors).await?;
     let state = gateway.services().state.clone();
-    if let Some(path) = &config.state_file {
-        state.store.keep_in(path, state.sealer.clone()).await?;
-    }
     let audit_file = config.audit.as_ref().map(|audit| audit.path.as_deref());
-    if let Some(audit) = &state.audit {
-        audit.start().with_context(|| {
-            format!(
-                "cannot open the audit log {}",
-                audit_file.flatten().unwrap_or(Path::new("-")).display()
-            )
-        })?;
-    }
-    gateway.note_load(Record::new(Event::Reload).text("trigger", "start"), "applied", errors);
     gauges::register(gateway.clone(), tls.clone());
     let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
     _ = admin.map(|admin| {
@@ -106,6 +102,30 @@ async fn serve(
     Ok(state.audit.clone())
 }
 
+/// The gateway with its state file and audit log, not yet started.
+pub(crate) async fn open(
+    gateway: Gateway,
+    config: &Config,
+    errors: Vec<String>,
+) -> anyhow::Result<Arc<Gateway>> {
+    let gateway = Arc::new(gateway);
+    let state = gateway.services().state.clone();
+    if let Some(path) = &config.state_file {
+        state.store.keep_in(path, state.sealer.clone()).await?;
+    }
+    let audit_file = config.audit.as_ref().map(|audit| audit.path.as_deref());
+    if let Some(audit) = &state.audit {
+        audit.start().with_context(|| {
+            format!(
+                "cannot open the audit log {}",
+                audit_file.flatten().unwrap_or(Path::new("-")).display()
+            )
+        })?;
+    }
+    gateway.note_load(Record::new(Event::Reload).text("trigger", "start"), "applied", errors);
+    Ok(gateway)
+}
+
 fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -116,7 +136,7 @@ fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     bind().with_context(|| format!("cannot listen on {address}"))
 }
 
-fn stop_on_signal() -> std::io::Result<CancellationToken> {
+pub(crate) fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stopping = CancellationToken::new();

@@ -112,7 +112,7 @@ impl Addresses {
         (origin.map_or("", |origin| &origin.url), if is_bare { "" } else { &self.prefix })
     }
 
-    /// The name of the tenant's endpoint at `url`, which is empty for `/mcp`.
+    /// The name of the tenant's endpoint at `url`, which is empty for `/mcp` and `/sse`.
     pub fn endpoint_at(&self, url: &str) -> Option<String> {
         // Parsing lowers the scheme and the host, and drops a default port.
         let url =
@@ -121,7 +121,7 @@ impl Addresses {
         self.origins.iter().find_map(|origin| {
             let path = url.strip_prefix(&origin.url)?;
             let path = path.strip_prefix(&self.prefix).or(origin.is_own.then_some(path))?;
-            match path.strip_prefix("/mcp")? {
+            match path.strip_prefix("/mcp").or((path == "/sse").then_some(""))? {
                 "" => Some(String::new()),
                 named => named.strip_prefix('/').filter(|name| is_name(name)).map(str::to_owned),
             }

@@ -2,17 +2,19 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AuditFile {
     path: Option<Value>,
     arguments: Option<Value>,
+    #[schemars(extend("examples" = ["refuse", "drop"]))]
     on_failure: Option<Value>,
 }
 

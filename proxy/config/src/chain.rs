@@ -1,5 +1,6 @@
 //! `fallbacks`: tools that try several others in turn.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Naming;
@@ -9,7 +10,7 @@ use crate::reader::{Checked, Reader};
 /// With the chains in it spelt out.
 const MOST_STEPS: usize = 16;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ChainFile {
     description: Option<Value>,
@@ -17,7 +18,7 @@ pub(crate) struct ChainFile {
     steps: Vec<StepFile>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct StepFile {
     tool: Value,

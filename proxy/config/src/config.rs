@@ -15,11 +15,12 @@ use crate::{
 };
 
 /// The keys that are read only at the start.
-const FIXED: [&str; 15] = [
+const FIXED: [&str; 16] = [
     "listen",
     "public_url",
     "allowed_origins",
     "allowed_hosts",
+    "pages",
     "tls",
     "outbound",
     "state_file",

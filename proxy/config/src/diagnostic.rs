@@ -55,7 +55,11 @@ impl Diagnostic {
             YamlError::Unexpected { expected, .. } => format!("expected {}", plainly(expected)),
             other => UserMessageFormatter.format_message(other).into_owned(),
         };
-        Self::new(file, error.location(), message)
+        // As a Windows path causes it.
+        let is_escape = message.contains("escape") || message.contains("hexadecimal");
+        let cure =
+            if is_escape { r"; between double quotes, a backslash is written `\\`" } else { "" };
+        Self::new(file, error.location(), message + cure)
     }
 }
 

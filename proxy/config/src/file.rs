@@ -1,12 +1,15 @@
 //! The file as it is written. Every value is still text, because `${VAR}` may stand for any.
+//!
+//! Editors show the doc comments of these types, by way of the JSON Schema.
 
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
 
+use crate::access::expose::ExposeFile as Expose;
 use crate::access::policies::Entry as Policy;
 use crate::access::rule::List;
 use crate::access::rule::RuleFile as Rule;
@@ -22,6 +25,7 @@ use crate::model::ModelFile as Model;
 use crate::oauth::OAuthFile as OAuth;
 use crate::redis::RedisFile as Redis;
 use crate::resilience::{BreakerFile as Breaker, CacheFile as Cache, RetryFile as Retry};
+use crate::spanned::Spanned;
 
 /// One scalar and its position.
 pub(crate) type Value = Spanned<String>;
@@ -30,12 +34,12 @@ pub(crate) type Value = Spanned<String>;
 pub(crate) type Named<T> = IndexMap<Name, T>;
 
 /// A key of [`Named`].
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct Name(pub(crate) Value);
 
 // The keys from `hosts` on repeat `Tenant`'s, because `#[serde(flatten)]` loses positions.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct File {
     pub(crate) version: Option<Value>,
@@ -45,6 +49,8 @@ pub(crate) struct File {
     pub(crate) allowed_hosts: Vec<Value>,
     pub(crate) allow_unauthenticated_remote: Option<Value>,
     pub(crate) allow_tenant_commands: Option<Value>,
+    /// Whether to serve the web pages.
+    pub(crate) pages: Option<Value>,
     #[serde(deserialize_with = "even_if_empty")]
     pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) outbound: Outbound,
@@ -67,6 +73,7 @@ pub(crate) struct File {
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) models: Named<Model>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
     #[serde(deserialize_with = "or_empty")]
@@ -81,19 +88,19 @@ pub(crate) struct File {
     pub(crate) fallbacks: Named<Chain>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Admin {
     pub(crate) listen: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Telemetry {
     pub(crate) otlp_endpoint: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tls {
     pub(crate) cert: Option<Value>,
@@ -102,21 +109,23 @@ pub(crate) struct Tls {
     pub(crate) client_ca: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Outbound {
     pub(crate) ca_file: Option<Value>,
     pub(crate) allowed_networks: Vec<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Log {
+    #[schemars(extend("examples" = ["auto", "json", "text"]))]
     pub(crate) format: Option<Value>,
+    #[schemars(extend("examples" = ["error", "warn", "info", "debug"]))]
     pub(crate) level: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Bounds {
     pub(crate) request_size: Option<Value>,
@@ -138,7 +147,7 @@ pub(crate) struct Bounds {
     pub(crate) shutdown_timeout: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tenant {
     #[serde(deserialize_with = "even_if_empty")]
@@ -148,6 +157,7 @@ pub(crate) struct Tenant {
     pub(crate) auth: Option<Spanned<Auth>>,
     pub(crate) naming: Option<Spanned<Naming>>,
     pub(crate) models: Named<Model>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) upstreams: Named<Upstream>,
     pub(crate) limits: Vec<Spanned<Limit>>,
     #[serde(deserialize_with = "or_empty")]
@@ -162,58 +172,81 @@ pub(crate) struct Tenant {
     pub(crate) fallbacks: Named<Chain>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Naming {
     pub(crate) template: Option<Value>,
     pub(crate) max_length: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Upstream {
     pub(crate) enabled: Option<Value>,
+    /// Its MCP endpoint. An upstream has either this or `command`.
     pub(crate) url: Option<Value>,
+    /// Sent with every request.
     pub(crate) headers: Named<Value>,
+    #[schemars(extend("examples" = ["auto", "http", "sse"]))]
     pub(crate) transport: Option<Value>,
+    /// A PEM file with the authorities to trust, in place of the system's.
     pub(crate) ca_file: Option<Value>,
     pub(crate) client_cert: Option<Value>,
     pub(crate) client_key: Option<Value>,
+    /// How the proxy gets a token for it.
     pub(crate) oauth: Option<OAuth>,
+    /// What it is told of who is calling.
     pub(crate) identity: Option<Spanned<Identity>>,
+    /// A program in `PATH`, or the path of one. No shell is involved.
     pub(crate) command: Option<Value>,
     pub(crate) args: Vec<Value>,
+    /// Variables to add to the few that it inherits.
     pub(crate) env: Named<Value>,
     pub(crate) cwd: Option<Value>,
     pub(crate) max_children: Option<Value>,
+    #[schemars(extend("examples" = ["auto", "modern", "legacy"]))]
     pub(crate) protocol: Option<Value>,
+    /// Stands for its name in the names of its tools.
     pub(crate) prefix: Option<Value>,
+    /// Who shares a child or a session.
+    #[schemars(extend("examples" = ["user", "session", "shared"]))]
     pub(crate) isolation: Option<Value>,
     pub(crate) stateful: Option<Value>,
     pub(crate) roots: Option<Value>,
     pub(crate) sampling: Sampling,
     pub(crate) elicitation: Elicitation,
+    /// Time for a call: seconds, or text such as `2m`.
     pub(crate) timeout: Option<Value>,
+    /// Time for one try: connection, handshake and catalog.
     pub(crate) connect_timeout: Option<Value>,
     pub(crate) idle_timeout: Option<Value>,
     pub(crate) max_calls: Option<Value>,
     pub(crate) cache: Vec<Spanned<Cache>>,
+    /// The tools that are safe to call twice.
     pub(crate) repeatable: List,
     pub(crate) retry: Retry,
     pub(crate) breaker: Breaker,
+    /// Who may use it. With `auth`, nobody else does but by a grant.
     pub(crate) access_grants: Option<Vec<Grant>>,
+    /// The ends of the names of the tools to keep, or with `!` to drop.
     pub(crate) function_name_filter_list: Option<Spanned<FilterList>>,
+    /// What of it exists for anybody, by exact names.
+    pub(crate) expose: Expose,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Grant {
+    #[schemars(extend("examples" = ["user", "group"]))]
     pub(crate) principal_type: Value,
     pub(crate) principal_id: Value,
+    #[schemars(extend("examples" = ["read"]))]
     pub(crate) permission: Value,
 }
 
 /// `function_name_filter_list`, in either of its forms.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
 pub(crate) enum FilterList {
     Joined(String),
     Items(Vec<Value>),
@@ -227,8 +260,10 @@ pub(crate) fn even_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     T::deserialize(input).map(Some)
 }
 
-/// A list whose last item has been commented out. As an error, it would keep that item in force.
-fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+/// A section whose last item has been commented out. As an error, it would keep that item in force.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 

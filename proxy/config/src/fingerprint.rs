@@ -69,7 +69,7 @@ impl Reader<'_> {
 }
 
 /// The file with each scalar as the text that a setting gets, so that `3.1` is not `3.10`.
-fn verbatim(source: &str) -> Option<Value> {
+pub(crate) fn verbatim(source: &str) -> Option<Value> {
     let options =
         || serde_saphyr::options! { non_finite_float_policy: NonFiniteFloatPolicy::AsString };
     let shape = serde_saphyr::from_str_with_options(source, options()).ok()?;

@@ -23,6 +23,8 @@ pub struct Front {
     pub allowed_origins: Vec<String>,
     /// Lower-case host names with no port, or `*`.
     pub allowed_hosts: Vec<String>,
+    /// Whether it serves the web pages.
+    pub has_pages: bool,
 }
 
 /// Reads `ADDRESS:PORT`, where the address is an IP address or `localhost`.
@@ -65,6 +67,7 @@ impl Front {
             public_url,
             tls,
             allowed_origins: origins.collect::<Checked<_>>()?,
+            has_pages: reader.flag(&file.pages)?.unwrap_or(true),
             allowed_hosts: hosts.collect::<Checked<_>>()?,
         })
     }

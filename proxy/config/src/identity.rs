@@ -1,21 +1,22 @@
 //! An upstream's `identity`: what it is told of who is calling.
 
 use http::HeaderName;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 use crate::transport::header_name;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct IdentityFile {
     headers: Named<Value>,
     jwt: Option<JwtFile>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct JwtFile {
     header: Value,

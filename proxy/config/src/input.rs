@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Model;
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SamplingFile {
     enabled: Option<Value>,
@@ -22,7 +23,7 @@ pub(crate) struct SamplingFile {
     always_use_fallback: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ElicitationFile {
     enabled: Option<Value>,

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 use wyegate_policy::{Limit, Measure, Per, Rate, Scope};
 
 use crate::access::{Reach, rule};
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const DAY: u64 = 24 * 3600;
@@ -25,10 +26,11 @@ const UNITS: [(&[&str], u64); 7] = [
     (&["year"], 365 * DAY),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LimitFile {
     name: Option<Value>,
+    #[schemars(extend("examples" = ["user", "group", "tenant", "upstream", "tool"]))]
     per: Value,
     rate: Option<Value>,
     burst: Option<Value>,

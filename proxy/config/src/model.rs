@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use rustls_pki_types::CertificateDer;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -14,9 +15,10 @@ use crate::{Fingerprint, transport};
 
 const OLLAMA_PORT: u16 = 11434;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ModelFile {
+    #[schemars(extend("examples" = ["openai", "ollama"]))]
     api: Option<Value>,
     url: Value,
     model: Value,

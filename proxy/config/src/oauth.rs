@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -11,9 +12,10 @@ use crate::auth::{login, provider};
 use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OAuthFile {
+    #[schemars(extend("examples" = ["per_user", "shared", "client_credentials", "token_exchange"]))]
     pub(crate) grant: Value,
     issuer: Option<Value>,
     client_id: Option<Value>,

@@ -18,7 +18,7 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Within what a semaphore can count on any platform.
 const MOST: usize = 1 << 28;
 
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(crate) type Checked<T> = Result<T, Diagnostic>;
 
 /// What every part of the file is read with.

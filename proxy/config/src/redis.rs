@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use rustls_pki_types::CertificateDer;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 use url::{Host, Url};
 
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 use crate::{Outbound, transport};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RedisFile {
     url: Option<Value>,
@@ -26,12 +27,13 @@ pub(crate) struct RedisFile {
     cert: Option<Value>,
     key: Option<Value>,
     prefix: Option<Value>,
+    #[schemars(extend("examples" = ["local", "deny", "allow"]))]
     on_outage: Option<Value>,
     timeout: Option<Value>,
     expected_replicas: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SentinelFile {
     master: Value,

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 use wyegate_policy::Globs;
 
 use crate::access::rule::{List, globs};
 use crate::file::{self, Value};
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CacheFile {
     tools: List,
@@ -18,14 +19,14 @@ pub(crate) struct CacheFile {
     shared: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RetryFile {
     attempts: Option<Value>,
     max_wait: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BreakerFile {
     enabled: Option<Value>,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -9,15 +10,16 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::file::{File, Value};
+use crate::foreign::{Native, Origin};
 use crate::reader::{Checked, Reader};
-use crate::{Access, Config, Diagnostic, Inputs, front, tenant};
+use crate::{Access, Config, Diagnostic, Inputs, comments, front, tenant};
 
 /// The version of the file's format. A file that states none has version 1.
 const VERSION: &str = "1";
 
 /// Where a configuration comes from.
 pub struct Source<'a> {
-    /// The file. Paths in it are relative to its folder.
+    /// The file, which may be another tool's. Paths in it are relative to its folder.
     pub path: &'a Path,
     /// Overrides the file's `listen`.
     pub listen: Option<SocketAddr>,
@@ -65,9 +67,12 @@ impl Source<'_> {
     /// Reads only where the probes are answered, and whether with TLS. It prefers the admin port.
     /// It takes no secret, and passes over the mistakes that a running proxy rides out.
     pub fn load_probe(&self) -> Result<(SocketAddr, bool), Diagnostic> {
-        let (inputs, text) = (RefCell::default(), self.text(&mut Inputs::default())?);
+        let (inputs, text) = (RefCell::default(), text_of(self.path, &mut Inputs::default())?);
         let reader = Reader::new(self.path, &text, Some(self.variable), &inputs);
-        let file: Ports = reader.parse()?;
+        let file: Ports = reader.parse().or_else(|refusal| {
+            let origin = Origin::new(self.path, Some(self.variable), &inputs);
+            origin.convert(&text, refusal).map(|_| Ports::default())
+        })?;
         let has_tls =
             file.tls.is_some() || file.tenants.values().any(|tenant| tenant.tls.is_some());
         Ok(match front::address(&file.admin.unwrap_or_default().listen, &reader)? {
@@ -78,21 +83,50 @@ impl Source<'_> {
         })
     }
 
-    fn text(&self, inputs: &mut Inputs) -> Checked<String> {
-        let unreadable =
-            |error| Diagnostic::new(self.path, None, format!("cannot read the file: {error}"));
-        inputs.read(self.path).map_err(unreadable)
-    }
-
     fn read<T>(
         &self,
         inputs: &RefCell<Inputs>,
         read: impl FnOnce(File, &Reader) -> Checked<T>,
     ) -> Checked<Loaded<T>> {
-        let text = self.text(&mut inputs.borrow_mut())?;
+        let text = text_of(self.path, &mut inputs.borrow_mut())?;
         let reader = Reader::new(self.path, &text, Some(self.variable), inputs);
-        let file: File = reader.parse()?;
+        let file: File = match reader.parse() {
+            Ok(file) => file,
+            Err(refusal) => {
+                let origin = Origin::new(self.path, Some(self.variable), inputs);
+                return self.read_converted(&origin.convert(&text, refusal)?, inputs, read);
+            }
+        };
         reader.choice(&file.version, &[(VERSION, ())])?;
         Ok(Loaded { config: read(file, &reader)?, warnings: reader.warnings.take() })
     }
+
+    fn read_converted<T>(
+        &self,
+        native: &Native,
+        inputs: &RefCell<Inputs>,
+        read: impl FnOnce(File, &Reader) -> Checked<T>,
+    ) -> Checked<Loaded<T>> {
+        let variable =
+            |name: &str| native.secrets.get(name).cloned().or_else(|| (self.variable)(name));
+        let reader = Reader::new(self.path, &native.yaml, Some(&variable), inputs);
+        let place = |diagnostic| native.place(diagnostic, self.path);
+        let config = reader.parse().and_then(|file| read(file, &reader)).map_err(place)?;
+        let own = reader.warnings.take().into_iter().map(place);
+        Ok(Loaded { config, warnings: native.notes.iter().cloned().chain(own).collect() })
+    }
+}
+
+/// A configuration's text, without JSON's comments.
+pub(crate) fn text_of(path: &Path, inputs: &mut Inputs) -> Checked<String> {
+    let text = inputs.read(path).map_err(|error| {
+        let message = match error.kind() {
+            ErrorKind::InvalidData => "the file is not UTF-8 text; save it as that, or if it is \
+                Open WebUI's database, convert it with `wyegate import`"
+                .to_owned(),
+            _ => format!("cannot read the file: {error}"),
+        };
+        Diagnostic::new(path, None, message)
+    })?;
+    Ok(comments::blank(&text))
 }

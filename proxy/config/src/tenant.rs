@@ -8,7 +8,7 @@ use crate::upstream::Surroundings;
 use crate::{Access, Auth, Diagnostic, Inputs, Lock, Model, Transport, Upstream, front, lock};
 
 /// The tenant whose keys stand at the top level.
-const TOP_LEVEL: &str = "default";
+pub(crate) const TOP_LEVEL: &str = "default";
 
 /// One organisation's callers and upstreams.
 pub struct Tenant {

@@ -24,7 +24,7 @@ const OWN_HEADERS: [&str; 7] = [
     "transfer-encoding",
 ];
 /// A variable or a flag with one of these in its name is taken to hold a secret.
-const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "pass", "auth", "credential"];
+pub(crate) const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "pass", "auth", "credential"];
 
 /// How an upstream is reached. It holds secrets, so it has no `Debug`.
 pub enum Transport {
@@ -194,10 +194,15 @@ pub(crate) fn headers(
 
 pub(crate) fn header_name(value: &Value, reader: &Reader) -> Checked<HeaderName> {
     let name: HeaderName = reader.parsed(value, "a header name", |text| text.parse().ok())?;
-    if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
+    if is_own_header(name.as_str()) {
         return Err(reader.error(value, format!("the proxy sets `{name}` itself")));
     }
     Ok(name)
+}
+
+/// `name` is in lower case.
+pub(crate) fn is_own_header(name: &str) -> bool {
+    OWN_HEADERS.contains(&name) || name.starts_with("mcp-")
 }
 
 fn pem(value: &Value, reader: &Reader) -> Checked<(PathBuf, String)> {
@@ -232,17 +237,12 @@ impl Program {
         secrets: &mut Vec<String>,
         reader: &Reader,
     ) -> Checked<Self> {
-        let mut args: Vec<String> = Vec::new();
-        for value in &file.args {
-            let arg = reader.text_with_secrets(value, secrets)?;
-            let flag = args.last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
-            let (name, content) = match flag {
-                Some(flag) if !arg.starts_with('-') => (flag.as_str(), arg.as_str()),
-                _ => arg.split_once('=').filter(|_| arg.starts_with('-')).unwrap_or(("", &arg)),
-            };
-            secrets.extend(secrets_in(name, content));
-            args.push(arg);
-        }
+        let args = file.args.iter().map(|value| reader.text_with_secrets(value, secrets));
+        let args: Vec<String> = args.collect::<Checked<_>>()?;
+        secrets.extend(secrets_among(args.iter().map(String::as_str)));
+        // A whole command line here is a common mistake, and the failure to start it quotes it.
+        let line = reader.text_with_secrets(command, secrets)?;
+        secrets.extend(secrets_among(line.split_whitespace()));
         let mut env = Vec::new();
         for (Name(key), value) in file.env.iter() {
             let is_name = |text: &str| !text.is_empty() && !text.contains(['=', '\0']);
@@ -268,6 +268,21 @@ impl Program {
             max_children,
         })
     }
+}
+
+/// The secrets that flags among `args` have as their values, and that URLs hold.
+fn secrets_among<'a>(args: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let (mut secrets, mut before) = (Vec::new(), "");
+    for arg in args {
+        let (name, content) = match arg.starts_with('-') {
+            true => arg.split_once('=').unwrap_or(("", arg)),
+            false if before.starts_with('-') && !before.contains('=') => (before, arg),
+            false => ("", arg),
+        };
+        secrets.extend(secrets_in(name, content));
+        before = arg;
+    }
+    secrets
 }
 
 /// The secrets in the `content` of a variable or a flag that was written into the file itself.

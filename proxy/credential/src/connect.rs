@@ -222,6 +222,11 @@ impl Broker {
         Ok(())
     }
 
+    /// Whether an account is stored, however well it works.
+    pub async fn has_account(&self, owner: &UserId) -> Result<bool, StoreError> {
+        Ok(self.shelf_of(Some(owner)).account().await?.is_some())
+    }
+
     /// Forgets an account, and asks the server to revoke its grant. Says whether there was one.
     pub async fn disconnect(&self, owner: Option<&UserId>) -> Result<bool, StoreError> {
         let shelf = self.shelf_of(owner);

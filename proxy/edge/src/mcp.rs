@@ -21,9 +21,7 @@ pub(crate) async fn post(
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let accept = Accept::of(headers)?;
-    if headers.contains_key(CONTENT_TYPE) && !header::has_content_type(headers, header::JSON) {
-        return Err(Rejection::NotJson);
-    }
+    ensure_json(headers)?;
     let bytes = read_body(body, edge.bounds.request_size, &edge.bounds).await?;
     let payload = Payload::parse(bytes, edge.bounds.nesting).map_err(Rejection::Malformed)?;
 
@@ -46,8 +44,15 @@ pub(crate) async fn post(
     }
 }
 
+pub(crate) fn ensure_json(headers: &HeaderMap) -> Result<(), Rejection> {
+    if headers.contains_key(CONTENT_TYPE) && !header::has_content_type(headers, header::JSON) {
+        return Err(Rejection::NotJson);
+    }
+    Ok(())
+}
+
 /// A request that mixes the eras goes to the adapter that can best say what is wrong with it.
-fn era_of(request: &Opened, claimed: Option<Era>, in_session: bool) -> Era {
+pub(crate) fn era_of(request: &Opened, claimed: Option<Era>, in_session: bool) -> Era {
     let has_version = request.meta.get(meta::PROTOCOL_VERSION).is_some();
     match (&*request.method, has_version, in_session) {
         (method::INITIALIZE, false, _) | (_, false, true) => Era::Legacy,

@@ -14,7 +14,7 @@ const DID_NOT_RUN: &str = "The call did not run.";
 const MAY_HAVE_RUN: &str = "The call may or may not have run, so check before repeating it.";
 
 /// The result or error of a call.
-pub(crate) fn of_call(result: Result<Object, Refusal>, kind: CallKind) -> Outcome {
+pub fn of_call(result: Result<Object, Refusal>, kind: CallKind) -> Outcome {
     result.or_else(|refusal| match word(refusal) {
         // A result, so that the model gets to read it.
         Worded::Explained(text, facts) if kind == CallKind::Tool => {

@@ -6,6 +6,7 @@ use wyegate_auth::NotRevoked;
 use wyegate_wire::{Code, Json, Malformed, Message, RpcError};
 
 use crate::door::Response;
+use crate::duplex::Untaken;
 use crate::reply;
 
 /// Why a request did not reach the gateway. No message repeats anything that the client sent.
@@ -33,6 +34,10 @@ pub(crate) enum Rejection {
     StoreUnavailable,
     #[error("The call that asked this was on a replica that is gone")]
     AskerGone,
+    #[error("The replica that has this session's stream has not confirmed the message")]
+    Unconfirmed,
+    #[error(transparent)]
+    Untaken(Untaken),
     #[error("This session has been sent no request with this id")]
     UnknownRequest,
     #[error("The answer is not a result of {0}")]
@@ -75,13 +80,15 @@ impl Rejection {
                 (StatusCode::FORBIDDEN, None)
             }
             Self::Overloaded
+            | Self::Untaken(Untaken::Overloaded)
             | Self::TooManyConnections
             | Self::NotRevoked(NotRevoked::Unshared(_))
             | Self::ProviderUnavailable
             | Self::StoreUnavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
-            Self::NoSuchPath | Self::NoTenant | Self::UnknownSession => {
-                (StatusCode::NOT_FOUND, None)
-            }
+            Self::NoSuchPath
+            | Self::NoTenant
+            | Self::UnknownSession
+            | Self::Untaken(Untaken::Ending) => (StatusCode::NOT_FOUND, None),
             Self::Challenge { status, challenge, .. } => {
                 (*status, Some((WWW_AUTHENTICATE, challenge.as_str())))
             }
@@ -91,7 +98,7 @@ impl Rejection {
             // The specification's way of saying that a session cannot be ended.
             Self::CannotEnd(_) => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, POST"))),
             Self::NotAcceptable(_) => (StatusCode::NOT_ACCEPTABLE, None),
-            Self::AskerGone => (StatusCode::GONE, None),
+            Self::AskerGone | Self::Unconfirmed => (StatusCode::GONE, None),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, None),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, None),
@@ -100,6 +107,7 @@ impl Rejection {
             | Self::BadOrder
             | Self::NotRevoked(NotRevoked::Unfit(_))
             | Self::Batch
+            | Self::Untaken(Untaken::Unfit(_))
             | Self::UnknownRequest
             | Self::WrongAnswer(_)
             | Self::NoSession

@@ -26,6 +26,8 @@ pub(crate) struct Accept {
 }
 
 impl Accept {
+    pub(crate) const ANY: Self = Self { json: true, events: true };
+
     pub(crate) fn of(headers: &HeaderMap) -> Result<Self, Rejection> {
         let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let ranges =
@@ -142,14 +144,31 @@ pub(crate) fn json(status: StatusCode, body: Rope) -> Response {
 /// An event stream, with a comment whenever it has been quiet. Events have no ids, because
 /// nothing is kept to replay.
 pub(crate) fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
-    let ropes = stream::unfold(messages.boxed(), |mut messages| async {
+    event_stream(as_events(messages).boxed())
+}
+
+/// The same, after an event of another kind.
+pub(crate) fn events_after(
+    first: Rope,
+    messages: impl Stream<Item = Message> + Send + 'static,
+) -> Response {
+    event_stream(stream::iter([first]).chain(as_events(messages)).boxed())
+}
+
+fn as_events(
+    messages: impl Stream<Item = Message> + Send + 'static,
+) -> impl Stream<Item = Rope> + Send + 'static {
+    stream::unfold(messages.boxed(), |mut messages| async {
         let rope = match timeout(KEEP_ALIVE, messages.next()).await {
             Ok(message) => message?.to_event(),
             Err(_) => Rope::from(": keep-alive\n\n"),
         };
         Some((rope, messages))
-    });
-    let mut response = with_type(StatusCode::OK, header::EVENT_STREAM, Body::stream(ropes.boxed()));
+    })
+}
+
+fn event_stream(ropes: BoxStream<'static, Rope>) -> Response {
+    let mut response = with_type(StatusCode::OK, header::EVENT_STREAM, Body::stream(ropes));
     response
         .headers_mut()
         .insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));

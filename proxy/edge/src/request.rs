@@ -1,11 +1,11 @@
 //! A client's request with its `_meta` opened.
 
 use http::HeaderMap;
-use wyegate_gateway::Visit;
+use wyegate_gateway::{Description, Visit};
 use wyegate_telemetry::{Ending, Operation, adopt_headers};
 use wyegate_upstream::{Call, Client};
 use wyegate_wire::{
-    CallKind, Json, ListKind, Message, Object, Request, Revision, RpcError, Text, meta, method,
+    CallKind, Era, Json, ListKind, Message, Object, Request, Revision, RpcError, Text, meta, method,
 };
 
 /// The parameters that the proxy routes on, judges or rewrites.
@@ -56,6 +56,14 @@ pub(crate) struct Observed(Option<Operation>);
 /// The token under which a client wants a call's progress, if it does.
 pub(crate) struct ProgressToken(Option<Json>);
 
+/// Whether a client's opening request waits for the upstreams' first tries.
+#[derive(Clone, Copy)]
+pub(crate) enum Patience {
+    Waits,
+    /// The client has started the proxy itself, so it would wait for them every time.
+    None,
+}
+
 impl Opened {
     pub(crate) fn new(Request { id, method, mut params }: Request, headers: &HeaderMap) -> Self {
         let ambiguous = params.ensure_unambiguous(&PARAMS).err();
@@ -99,6 +107,15 @@ impl Opened {
             ..Call::new(kind, self.params, client)
         };
         (call, ProgressToken(token))
+    }
+}
+
+impl Patience {
+    pub(crate) async fn describe(self, visit: &Visit, era: Era) -> Description {
+        match self {
+            Self::Waits => visit.describe(era).await,
+            Self::None => visit.describe_at_once(era),
+        }
     }
 }
 

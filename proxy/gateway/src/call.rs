@@ -107,6 +107,9 @@ impl Visit {
                 "An argument that is mirrored into a header is repeated".into(),
             ));
         }
+        if call.is_headless {
+            route.mirrors.write(&call.params, &mut call.headers);
+        }
         // Only a modern client mirrors arguments into headers. For others the proxy does.
         if era == Era::Modern
             && let Some(header) = route.mirrors.mismatch(&call.params, &call.headers)

@@ -4,7 +4,7 @@ use wyegate_policy::Target;
 use wyegate_wire::{Capabilities, Era, Json, meta};
 
 use crate::Visit;
-use crate::namespace::Section;
+use crate::namespace::{Section, View};
 
 /// An upstream can appear at any time, and a client cannot be told of a new capability.
 const EVERYTHING: &str = concat!(
@@ -37,7 +37,15 @@ impl Section {
 impl Visit {
     /// Describes the proxy at `/mcp`, and the upstream itself at `/mcp/{upstream}`.
     pub async fn describe(&self, era: Era) -> Description {
-        let view = self.settled_view().await;
+        self.describe_in(&self.settled_view().await, era)
+    }
+
+    /// The same with no wait, and so with nothing of an upstream that is still on its first try.
+    pub fn describe_at_once(&self, era: Era) -> Description {
+        self.describe_in(&self.view(), era)
+    }
+
+    fn describe_in(&self, view: &View, era: Era) -> Description {
         let mut sections =
             view.sections().filter(|section| self.sees(&section.upstream, Target::Upstream));
         if !self.endpoint.is_merged()

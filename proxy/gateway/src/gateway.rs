@@ -14,7 +14,7 @@ use wyegate_store::{CryptoFailed, Sealer, Store};
 use wyegate_upstream::{Supervisor, Upstream};
 
 use crate::cache::Results;
-use crate::fleet::Replica;
+use crate::fleet::{Replica, ignore_news};
 use crate::parked::Parked;
 use crate::{Tenant, Tenants};
 
@@ -28,6 +28,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(60);
 pub struct Gateway {
     tenants: ArcSwap<Tenants>,
     services: Arc<Services>,
+    /// The one tenant of a gateway that is [apart](Self::apart).
+    only: Option<String>,
     /// An upstream that a reload adds must not take every replica out of service at once.
     has_been_ready: AtomicBool,
     last_load: ArcSwapOption<Load>,
@@ -104,6 +106,16 @@ impl Services {
 impl Gateway {
     /// Takes the tenants out of `config`. It connects to nothing until it is started.
     pub fn new(config: &mut Config) -> Result<Self, StartError> {
+        Self::build(config, None)
+    }
+
+    /// The same for a command, with only one `tenant`. It shares a fleet's state, and runs every
+    /// call on links of its own, which no replica uses.
+    pub fn apart(config: &mut Config, tenant: &str) -> Result<Self, StartError> {
+        Self::build(config, Some(tenant))
+    }
+
+    fn build(config: &mut Config, only: Option<&str>) -> Result<Self, StartError> {
         let sealer =
             Arc::new(Sealer::new(config.seal_keys.iter().map(ExposeSecret::expose_secret))?);
         let store = match config.redis.clone() {
@@ -113,7 +125,10 @@ impl Gateway {
         let supervisor = Arc::new(Supervisor::new(config.bounds, config.outbound.clone()));
         let services = Arc::new(Services {
             bounds: config.bounds,
-            fleet: store.fleet().map(|fleet| Replica::new(fleet.clone(), supervisor.clone())),
+            fleet: store
+                .fleet()
+                .filter(|_| only.is_none())
+                .map(|fleet| Replica::new(fleet.clone(), supervisor.clone())),
             state: Arc::new(Context::new(
                 sealer,
                 store,
@@ -125,10 +140,11 @@ impl Gateway {
             results: Results::new(config.bounds.cache_size),
             parked: Parked::new(&config.bounds),
         });
-        let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None)?);
+        let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None, only)?);
         Ok(Self {
             tenants,
             services,
+            only: only.map(str::to_owned),
             has_been_ready: AtomicBool::new(false),
             last_load: ArcSwapOption::empty(),
         })
@@ -141,7 +157,7 @@ impl Gateway {
             now.by_name.values().any(|tenant| tenant.authenticator().anonymous().is_none());
         match config.tenants.iter().find(|tenant| has_auth && tenant.auth.is_none()) {
             Some(open) => Err(StartError::LosesAuth(open.name.clone())),
-            None => Tenants::new(config, &self.services, Some(&now)),
+            None => Tenants::new(config, &self.services, Some(&now), self.only.as_deref()),
         }
     }
 
@@ -167,7 +183,11 @@ impl Gateway {
     /// Joins the fleet, starts every upstream's first try and fetches the providers' keys, all in
     /// the background.
     pub fn start(self: &Arc<Self>) {
-        self.services.fleet.iter().for_each(|fleet| fleet.start(self));
+        match (&self.services.fleet, self.services.state.store.fleet()) {
+            (Some(replica), _) => replica.start(self),
+            (None, Some(fleet)) => ignore_news(fleet),
+            (None, None) => {}
+        }
         self.services.state.store.start(self.tenants.load().names());
         self.tenants.load().start();
         let services = Arc::downgrade(&self.services);

@@ -26,9 +26,13 @@ impl Tenant {
         target: Target,
         mut charge: impl FnMut(Name),
     ) {
-        limit.for_each_counter(caller, &upstream.settings().name, target, |[first, second]| {
-            charge(Name::of([self.name(), &limit.id, first, second]));
+        limit.for_each_counter(caller, &upstream.settings().name, target, |counter| {
+            charge(self.meter(limit, counter))
         });
+    }
+
+    pub(crate) fn meter(&self, limit: &Limit, [first, second]: [&str; 2]) -> Name {
+        Name::of([self.name(), &limit.id, first, second])
     }
 }
 

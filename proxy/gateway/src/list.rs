@@ -41,7 +41,11 @@ impl Visit {
         })
     }
 
-    fn visible<'v>(&'v self, view: &'v View, kind: ListKind) -> impl Iterator<Item = Json> {
+    pub(crate) fn visible<'v>(
+        &'v self,
+        view: &'v View,
+        kind: ListKind,
+    ) -> impl Iterator<Item = Json> {
         let chains = if kind == ListKind::Tools { self.chains() } else { &[] };
         let chains: Vec<_> = chains
             .iter()

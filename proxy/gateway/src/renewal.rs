@@ -106,6 +106,26 @@ impl Visit {
         Some(Self { session: self.session, trace: self.trace, ..visit })
     }
 
+    /// The same, unless its credential has expired or been revoked too.
+    pub fn standing(&self) -> Option<Self> {
+        self.renewed().filter(|now| now.identity.holds(now.store()))
+    }
+
+    /// Resolves when it no longer [stands](Self::standing).
+    pub async fn lapsed(&self) {
+        while let Some(now) = self.standing() {
+            tokio::select! {
+                () = now.identity.lapsed(now.store()) => return,
+                () = now.outdated() => {}
+            }
+        }
+    }
+
+    /// Resolves when its caller or their credential is revoked.
+    pub async fn revoked(&self) {
+        self.identity.revoked(self.store()).await;
+    }
+
     /// Gives up a wait that comes before a call is sent, if its caller is revoked meanwhile.
     pub(crate) async fn unless_revoked<T>(
         &self,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use wyegate_auth::{Authenticator, Identity};
-use wyegate_config::{Access, Addresses, Chain};
+use wyegate_config::{Access, Addresses, Chain, Pins};
 use wyegate_credential::Signer;
 use wyegate_model::Model;
 use wyegate_policy::{Limit, Policy, UserId};
@@ -23,6 +23,8 @@ pub struct Tenant {
     addresses: Addresses,
     authenticator: Authenticator,
     pub(crate) policy: Policy,
+    /// The lock file's, with pinning on or off.
+    pub(crate) pins: Arc<Pins>,
     pub(crate) limits: Vec<Limit>,
     pub(crate) chains: Arc<[Chain]>,
     /// Those that have been logged.
@@ -70,7 +72,7 @@ impl Tenant {
         let upstreams = upstreams.into_iter().map(|settings| upstream(settings, &tenancy, alike));
         let merged = Endpoint::merged(upstreams.collect::<Result<_, _>>()?, &access);
         let singles = merged.upstreams.iter().map(|upstream| merged.single(upstream));
-        let Access { policy, limits, toolsets, chains, .. } = access;
+        let Access { policy, limits, toolsets, chains, pins, .. } = access;
         let named = singles.chain(toolsets.into_iter().map(|toolset| merged.narrowed(toolset)));
         let models = models.into_iter().map(|settings| model(settings, services, earlier));
         Ok(Self {
@@ -84,6 +86,7 @@ impl Tenant {
             addresses,
             authenticator,
             policy,
+            pins,
             limits,
             chains,
             missing_steps: Mutex::default(),

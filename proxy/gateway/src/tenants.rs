@@ -18,15 +18,18 @@ pub struct Tenants {
 
 impl Tenants {
     /// Takes the tenants out of `config`. They share whatever is unchanged with the `earlier` ones.
+    /// If `only` one is wanted, it still has the addresses that it has among the others.
     pub(crate) fn new(
         config: &mut Config,
         services: &Arc<Services>,
         earlier: Option<&Self>,
+        only: Option<&str>,
     ) -> Result<Self, StartError> {
         let (mut by_name, mut by_host) = (IndexMap::new(), HashMap::new());
         let addresses: Vec<_> =
             config.tenants.iter().map(|tenant| config.addresses(tenant)).collect();
-        for (settings, addresses) in config.tenants.drain(..).zip(addresses) {
+        let all = config.tenants.drain(..).zip(addresses);
+        for (settings, addresses) in all.filter(|(it, _)| only.is_none_or(|name| name == it.name)) {
             let hosts = settings.hosts.clone();
             let before = earlier.and_then(|earlier| earlier.by_name.get(&settings.name));
             let tenant =

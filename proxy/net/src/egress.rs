@@ -47,6 +47,12 @@ pub(crate) fn sign_for_proxy<B>(request: &mut Request<B>) {
     }
 }
 
+/// Opens a connection on the way that a request to `target` takes, and closes it again.
+pub async fn reach(target: &Uri, time: Duration) -> Result<(), BoxError> {
+    // The connector's own time leaves out the lookup.
+    tokio::time::timeout(time, Dialer::new(None, time).dial(target.clone())).await?.map(drop)
+}
+
 /// Opens TCP connections, directly or through a proxy.
 #[derive(Clone)]
 pub(crate) struct Dialer {

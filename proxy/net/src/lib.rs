@@ -9,6 +9,7 @@ mod server;
 mod trust;
 
 pub use client::{HttpClient, causes};
+pub use egress::reach;
 pub use fetch::{FetchError, Fetcher};
 pub use guard::AddressGuard;
 pub use probe::probe;

@@ -1,6 +1,6 @@
 //! The one decision.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -30,7 +30,7 @@ pub enum Target<'a> {
 /// What holds at one upstream for every caller.
 #[derive(Clone, Debug, Default)]
 pub struct Gate {
-    /// Its `function_name_filter_list`.
+    /// Its `function_name_filter_list` and `expose`.
     pub filter: ToolFilter,
     /// A file that may have denials for it is broken.
     pub is_closed: bool,
@@ -68,7 +68,7 @@ pub struct Permit<'a> {
 pub enum Denied<'a> {
     /// The upstream is closed, or there is none of this name.
     Closed,
-    /// The filter list drops the tool.
+    /// The filter list or `expose` drops it.
     Filtered,
     /// The endpoint is a toolset that leaves it out.
     NotInToolset,
@@ -140,13 +140,18 @@ impl Policy {
         let rights = self.rights(caller);
         let rule = match target.item() {
             None => self.opener(caller, upstream, at, &rights),
-            Some((Kind::Tool, name)) if !at.gate.filter.keeps(name) => Err(Denied::Filtered),
+            Some((kind, name)) if !at.gate.filter.keeps_item(kind, name) => Err(Denied::Filtered),
             Some((kind, name)) => {
                 let uri = (kind == Kind::Resource).then(|| Uri::new(name));
                 self.decide(&Question { caller, upstream, kind, name, uri, arguments }, at, &rights)
             }
         };
         Ok(Permit { caller, upstream, target, rule: rule? })
+    }
+
+    /// The groups that its rules name.
+    pub fn groups(&self) -> BTreeSet<&str> {
+        self.rules.iter().flat_map(|rule| &rule.audience.groups).map(String::as_str).collect()
     }
 
     /// All that the decision depends on about `caller`.
@@ -319,6 +324,25 @@ impl<'a> Denied<'a> {
         match self {
             Self::By(rule, _) | Self::Unreadable(rule, _) => Some(rule),
             Self::Closed | Self::Filtered | Self::NotInToolset | Self::NoGrant(_) => None,
+        }
+    }
+
+    /// Why, in full. It is for operators, since it may quote the arguments and a hidden rule.
+    pub fn why(&self) -> String {
+        match self {
+            Self::Closed => "the upstream is closed, because a policy file is broken".into(),
+            Self::Filtered => "function_name_filter_list or expose drops it".into(),
+            Self::NotInToolset => "the toolset leaves it out".into(),
+            Self::NoGrant(None) => "no grant covers it".into(),
+            Self::NoGrant(Some((rule, None))) => format!("the condition of {rule} is false"),
+            Self::NoGrant(Some((rule, Some(error)))) => {
+                format!("the condition of {rule} cannot be evaluated: {error}")
+            }
+            Self::By(_, None) => "a denial covers it".into(),
+            Self::By(_, Some(error)) => {
+                format!("a denial's condition cannot be evaluated: {error}")
+            }
+            Self::Unreadable(_, why) => format!("the arguments cannot be judged: {why}"),
         }
     }
 

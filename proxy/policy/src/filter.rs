@@ -1,10 +1,28 @@
-//! `function_name_filter_list`, with the meaning that it has in Open WebUI.
+//! `function_name_filter_list`, with the meaning that it has in Open WebUI, and `expose`.
+
+use std::collections::BTreeSet;
+
+use crate::Kind;
 
 /// Suffixes that keep or drop an upstream's tools, for every caller.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ToolFilter {
     allowed: Vec<String>,
     blocked: Vec<String>,
+    exposure: Exposure,
+}
+
+/// What of an upstream exists, by exact names. By default all of it does.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Exposure {
+    /// The only tools, if there is such a list.
+    pub only_tools: Option<BTreeSet<String>>,
+    /// Tools that do not, even if they are among those.
+    pub except_tools: BTreeSet<String>,
+    /// Whether no prompt does.
+    pub hides_prompts: bool,
+    /// Whether no resource does.
+    pub hides_resources: bool,
 }
 
 impl ToolFilter {
@@ -24,6 +42,27 @@ impl ToolFilter {
         filter
     }
 
+    /// Keeps only what `exposure` keeps too.
+    #[must_use]
+    pub fn within(self, exposure: Exposure) -> Self {
+        Self { exposure, ..self }
+    }
+
+    /// Every exact name.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let Exposure { only_tools, except_tools, .. } = &self.exposure;
+        only_tools.iter().flatten().chain(except_tools).map(String::as_str)
+    }
+
+    /// Whether this item exists for anybody.
+    pub fn keeps_item(&self, kind: Kind, name: &str) -> bool {
+        match kind {
+            Kind::Tool => self.keeps(name),
+            Kind::Prompt => !self.exposure.hides_prompts,
+            Kind::Resource => !self.exposure.hides_resources,
+        }
+    }
+
     /// Every entry, without its `!`.
     pub fn suffixes(&self) -> impl Iterator<Item = &str> {
         self.allowed.iter().chain(&self.blocked).map(String::as_str)
@@ -32,6 +71,9 @@ impl ToolFilter {
     /// Whether the tool with this name exists for anybody.
     pub fn keeps(&self, tool: &str) -> bool {
         let matches = |suffixes: &[String]| suffixes.iter().any(|suffix| tool.ends_with(suffix));
-        !matches(&self.blocked) && (self.allowed.is_empty() || matches(&self.allowed))
+        !matches(&self.blocked)
+            && (self.allowed.is_empty() || matches(&self.allowed))
+            && !self.exposure.except_tools.contains(tool)
+            && self.exposure.only_tools.as_ref().is_none_or(|only| only.contains(tool))
     }
 }

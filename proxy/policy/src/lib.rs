@@ -20,7 +20,7 @@ pub use arguments::Arguments;
 pub use caller::{Caller, UserId};
 pub use condition::Condition;
 pub use decision::{Denied, Gate, Permit, Policy, Target};
-pub use filter::ToolFilter;
+pub use filter::{Exposure, ToolFilter};
 pub use globs::Globs;
 pub use grant::{AccessGrant, Audience, Permission, PrincipalType};
 pub use limit::{Limit, Measure, Per, Rate, Scope};

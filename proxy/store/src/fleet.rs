@@ -44,7 +44,10 @@ impl Fleet {
     }
 
     pub(crate) async fn stop(&self) {
-        self.bus.leave().await;
+        // A command never joins, and would wait for ever to say that it leaves.
+        if self.outbox.lock().is_none() {
+            self.bus.leave().await;
+        }
         self.stopped.cancel();
     }
 

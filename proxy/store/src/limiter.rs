@@ -82,6 +82,26 @@ impl Limiter {
         Box::pin(self.take_slots_after(delay, tenant, charges)).await
     }
 
+    /// How many a bucket holds now, unless Redis is away. It takes nothing.
+    pub async fn left(&self, tenant: &str, meter: Name, rate: Rate) -> Option<u64> {
+        // More than it can ever hold is always refused, with a wait that tells how much is used.
+        let too_much = [Charge {
+            meter,
+            amount: Amount::Tokens(rate, i64::try_from(rate.burst).ok()?.checked_add(1)?),
+            wait: Duration::ZERO,
+        }];
+        let verdict = match &self.shared {
+            Some((_, shared)) => shared.admit(tenant, &too_much).await.0.ok()?,
+            None => self.local.admit(&too_much, 1),
+        };
+        let Verdict::Refused(_, wait) = verdict else { return None };
+        // Redis rounds a wait up to a microsecond.
+        let used = wait.saturating_sub(Duration::from_micros(1)).div_duration_f64(rate.period)
+            * rate.count as f64
+            - 1.0;
+        Some(rate.burst.saturating_sub(used.ceil() as u64))
+    }
+
     /// Changes what has been taken from buckets, whether or not they have room.
     pub async fn adjust(&self, tenant: &str, charges: impl IntoIterator<Item = Charge>) {
         let charges: Vec<_> =

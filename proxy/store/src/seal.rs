@@ -63,6 +63,10 @@ pub enum Purpose {
     Confirmation,
     /// An account at an upstream. It is only ever claimed.
     Account,
+    /// The cookie of somebody who has signed in to the pages.
+    Page,
+    /// Shows that a form is one of their own.
+    Form,
     /// A cached result in Redis.
     Result,
     /// A value in Redis.
@@ -93,6 +97,8 @@ impl Purpose {
             Self::Connecting => "connecting/1",
             Self::Confirmation => "confirmation/1",
             Self::Account => "account/1",
+            Self::Page => "page/1",
+            Self::Form => "form/1",
             Self::Result => "result/1",
             Self::Stored => "stored/1",
             Self::Bus => "bus/1",

@@ -70,6 +70,16 @@ impl Store {
         }
     }
 
+    /// For such a command that lets a caller in: learns what is revoked, and keeps its slots alive.
+    pub async fn catch_up(&self, tenant: &str) -> Result<(), StoreError> {
+        self.limiter.start();
+        match &self.shared {
+            Some((_, mirror)) => _ = mirror.reconcile(tenant).await?,
+            None => self.recall_revocations(),
+        }
+        Ok(())
+    }
+
     /// Takes in what such a command has made of a record.
     pub async fn collect(&self, id: Nonce) -> Result<(), StoreError> {
         self.records.collect(id).await

@@ -21,6 +21,9 @@ pub struct Call {
     /// The client's `Mcp-Param-*` headers, which a proxy must pass on.
     #[serde(with = "http_serde::header_map")]
     pub headers: HeaderMap,
+    /// Whether it came over a transport that has no headers, so that the proxy must make those.
+    #[serde(skip)]
+    pub is_headless: bool,
     /// The arguments that the tool wants in headers too.
     #[serde(skip)]
     pub mirrors: Mirrors,
@@ -65,8 +68,18 @@ pub enum Logs {
 impl Call {
     /// A call with no `_meta` and no headers.
     pub fn new(kind: CallKind, params: Object, client: Client) -> Self {
-        let (meta, headers, mirrors, earlier_rounds) = Default::default();
-        Self { kind, params, meta, headers, mirrors, earlier_rounds, origin: None, client }
+        let (meta, headers, is_headless, mirrors, earlier_rounds) = Default::default();
+        Self {
+            kind,
+            params,
+            meta,
+            headers,
+            is_headless,
+            mirrors,
+            earlier_rounds,
+            origin: None,
+            client,
+        }
     }
 
     /// Repeats its trace context in headers, for a server that is traced only as HTTP.

@@ -92,8 +92,10 @@ impl Exchange {
         call: Call,
         place: OwnedSemaphorePermit,
     ) -> Self {
+        let now = Instant::now();
+        upstream.traffic.note_call(now);
         Self {
-            deadline: Instant::now() + upstream.settings().timeout,
+            deadline: now + upstream.settings().timeout,
             user: caller.user.clone(),
             caller: upstream.settings().fallback().map(|_| Box::new(caller.clone())),
             upstream,
@@ -133,6 +135,7 @@ impl Exchange {
                 ),
                 failure => failure,
             };
+            self.upstream.traffic.note_failure(Instant::now());
             return Event::Failed(self.upstream.site.redactor.failure(failure));
         }
     }

@@ -24,6 +24,7 @@ use crate::redact::Redactor;
 use crate::retirement::Retirement;
 use crate::retry::Pacing;
 use crate::site::Site;
+use crate::traffic::Traffic;
 use crate::vitals::Vitals;
 use crate::{Call, Catalog, Exchange, Failure, Hub, Mailbox, Subscription, Supervisor, Visitor};
 
@@ -94,9 +95,11 @@ pub struct Upstream {
     pub(crate) links: Mutex<HashMap<Owner, Arc<Link>>>,
     pub(crate) calls: Arc<Semaphore>,
     started: Once,
+    pub(crate) first_try: Mutex<crate::FirstTry>,
     pub(crate) breaker: Breaker,
     pub(crate) pacing: Pacing,
     pub(crate) vitals: Vitals,
+    pub(crate) traffic: Traffic,
     pub(crate) retirement: Retirement,
 }
 
@@ -138,9 +141,11 @@ impl Upstream {
             adopted: ArcSwapOption::empty(),
             health: watch::Sender::new(Health::Starting),
             started: Once::new(),
+            first_try: Mutex::default(),
             breaker: Breaker::new(site.settings.resilience.breaker),
             pacing: Pacing::new(is_personal || site.teller.is_some()),
             vitals: Vitals::default(),
+            traffic: Traffic::new(),
             retirement: Retirement::default(),
             own: Link::new(&site, own_owner),
             links: Mutex::default(),

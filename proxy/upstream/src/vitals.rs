@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::Upstream;
+use crate::{Tally, Upstream};
 
 /// Each new time counts for one part in this many.
 const SMOOTHING: u64 = 8;
@@ -39,6 +39,11 @@ impl Upstream {
     /// The last of those.
     pub fn last_error(&self) -> Option<(SystemTime, String)> {
         self.vitals.last_error.lock().clone()
+    }
+
+    /// Its calls on this replica in each 15 s of the last 15 minutes, the oldest first.
+    pub fn traffic(&self) -> Vec<Tally> {
+        self.traffic.tallies(tokio::time::Instant::now())
     }
 
     /// How many calls it has now.

@@ -20,6 +20,7 @@ mod revision;
 mod rope;
 mod salvage;
 pub mod sse;
+mod visible;
 
 pub use bytestring::ByteString as Text;
 
@@ -34,3 +35,4 @@ pub use object::{AmbiguousKey, Object};
 pub use parse::{Malformed, Payload, Problem};
 pub use revision::{Era, Revision};
 pub use rope::Rope;
+pub use visible::visible;

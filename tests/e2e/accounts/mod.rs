@@ -6,6 +6,7 @@ mod egress;
 mod identity;
 mod machine;
 mod mistakes;
+mod page;
 mod per_user;
 mod shared;
 mod vault;

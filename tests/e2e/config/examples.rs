@@ -8,7 +8,7 @@ use serde_json::json;
 use super::report;
 use crate::support::{Setup, peers};
 
-fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
+pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(peers::repository().join(folder)).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
@@ -54,7 +54,7 @@ async fn yaml_in_the_manual_passes_check() {
 }
 
 /// The manual shows grants and providers without what stands around them.
-fn as_whole_file(block: &str) -> String {
+pub fn as_whole_file(block: &str) -> String {
     let indented = block.replace('\n', "\n    ");
     match block.split(':').next() {
         Some("access_grants") => {

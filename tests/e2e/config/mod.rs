@@ -1,6 +1,6 @@
 //! The configuration file, through `check` and `serve`.
 
-mod examples;
+pub mod examples;
 mod front;
 mod mistakes;
 mod process;

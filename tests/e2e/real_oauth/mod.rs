@@ -2,9 +2,9 @@
 
 mod accounts;
 mod app;
-mod company;
+pub mod company;
 mod consent;
 mod first_call;
 mod provider_tokens;
-mod puppet;
+pub mod puppet;
 mod refresh;

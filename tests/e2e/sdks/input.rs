@@ -1,12 +1,12 @@
 //! Progress, sampling, elicitation and roots, from real servers of each era.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::list_and_call;
 use crate::support::Era::{self, Legacy, Modern};
 use crate::support::peers::{self, HttpServer};
 use crate::support::sdk::{Outcome, Sdk};
-use crate::support::{Fleet, Proxy};
+use crate::support::{Fleet, Proxy, Setup};
 
 #[tokio::test]
 async fn legacy_clients_give_input_to_upstreams_of_each_era_on_one_replica_and_on_three() {
@@ -18,7 +18,27 @@ async fn modern_clients_give_input_to_upstreams_of_each_era_on_one_replica_and_o
     assert_is_relayed(Modern).await;
 }
 
-async fn assert_is_relayed(era: Era) {
+#[tokio::test]
+async fn clients_of_each_era_give_input_over_stdio() {
+    let (_servers, config) = upstreams().await;
+    let setup = Setup::new(config);
+    let args = json!(["stdio", "--config", setup.config_path()]);
+    let server = json!({ "command": env!("CARGO_BIN_EXE_wyegate"), "args": args }).to_string();
+
+    for era in Era::BOTH {
+        assert_clients_answer(era, &server).await;
+    }
+}
+
+#[tokio::test]
+async fn clients_give_input_over_sse_on_three_replicas() {
+    let (_servers, mut config) = upstreams().await;
+    config["redis"]["timeout"] = json!("60s");
+
+    assert_clients_answer(Legacy, &Fleet::start(config).await.url("/sse")).await;
+}
+
+async fn upstreams() -> ([HttpServer; 4], Value) {
     let (http, sse, fixture, input) = tokio::join!(
         HttpServer::everything(),
         HttpServer::everything_sse(),
@@ -27,7 +47,7 @@ async fn assert_is_relayed(era: Era) {
     );
     let mut roots = peers::node_upstream(&peers::script("roots_server.cjs"));
     roots["roots"] = json!(true);
-    let mut config = json!({ "upstreams": {
+    let config = json!({ "upstreams": {
         "http": { "url": http.url },
         "sse": { "url": sse.url },
         "roots": roots,
@@ -35,6 +55,11 @@ async fn assert_is_relayed(era: Era) {
         "legacy": { "url": input.url, "protocol": Legacy },
         "modern": { "url": input.url, "protocol": Modern },
     }});
+    ([http, sse, fixture, input], config)
+}
+
+async fn assert_is_relayed(era: Era) {
+    let (_servers, mut config) = upstreams().await;
 
     println!("on one replica");
     assert_clients_answer(era, &Proxy::start(&config).await.url("/mcp")).await;

@@ -24,6 +24,7 @@ pub struct Proxy {
 /// A configuration in a folder of its own, and the environment to run it in.
 pub struct Setup {
     folder: TempDir,
+    config_name: &'static str,
     env: Vec<(String, OsString)>,
 }
 
@@ -105,7 +106,13 @@ impl Setup {
     /// Like [`Setup::new`], with the folder made in `parent`.
     pub fn under(parent: &Path, config: impl Display) -> Self {
         let folder = tempfile::Builder::new().prefix("wyegate-").tempdir_in(parent).unwrap();
-        Self { folder, env: Vec::new() }.file(CONFIG_FILE, config.to_string())
+        Self { folder, config_name: CONFIG_FILE, env: Vec::new() }
+            .file(CONFIG_FILE, config.to_string())
+    }
+
+    /// Like [`Setup::new`], with the configuration under another name.
+    pub fn named(config_name: &'static str, config: impl Display) -> Self {
+        Self { config_name, ..Self::new("") }.file(config_name, config.to_string())
     }
 
     /// Writes a file beside the configuration.
@@ -126,7 +133,7 @@ impl Setup {
     }
 
     pub fn config_path(&self) -> PathBuf {
-        self.folder().join(CONFIG_FILE)
+        self.folder().join(self.config_name)
     }
 
     /// Serves on a free port, and waits until every upstream has had its first try.

@@ -33,7 +33,8 @@ pub struct Outcome {
 }
 
 impl Sdk {
-    /// Makes `calls`, each a tool's name and its arguments, one after another.
+    /// Makes `calls`, each a tool's name and its arguments, one after another. In place of `url`,
+    /// the TypeScript and Python clients take a `command` and its `args` in JSON.
     pub async fn run(self, era: Era, url: &str, calls: &[(&str, Value)]) -> Report {
         let params = |(name, arguments): &_| json!({ "name": name, "arguments": arguments });
         let calls: Vec<_> = calls.iter().map(params).collect();

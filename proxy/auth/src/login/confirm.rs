@@ -1,11 +1,18 @@
-//! Finds out who is at a browser, and signs no client in.
+//! Finds out who is at a browser, for a page of the proxy's own and for no client.
 
-use wyegate_policy::{Caller, UserId};
-use wyegate_store::{Key, Purpose};
+use std::time::SystemTime;
+
+use wyegate_audit::{Event, Record};
+use wyegate_policy::UserId;
+use wyegate_store::{Key, Nonce, Purpose};
 
 use super::authorize::{STEP_TIME, start_again};
-use super::relying::Secrets;
-use super::{ErrorCode, Login, OAuthError, Params};
+use super::relying::{Person, Secrets};
+use super::sign_in::{SignIn, Ticket, Version};
+use super::{ACCESS_PREFIX, ErrorCode, Login, OAuthError, Params};
+
+/// In place of a client's handle.
+const PAGES: &str = "pages";
 
 impl Login {
     /// Whether this user is one whom its provider can vouch for.
@@ -30,7 +37,7 @@ impl Login {
         &self,
         params: &Params,
         browser: &str,
-    ) -> Result<Option<(String, Caller)>, OAuthError> {
+    ) -> Result<Option<(String, Person)>, OAuthError> {
         let Some(((errand, secrets), state)) = self.open::<(String, Secrets)>(
             Purpose::Confirmation,
             browser,
@@ -41,8 +48,8 @@ impl Login {
         self.relying.check_responder(params.get("iss")).await?;
         let refused =
             || ErrorCode::AccessDenied.because("The identity provider did not sign you in.");
-        let caller =
-            self.relying.redeem(params.get("code").ok_or_else(refused)?, secrets).await?.caller;
+        let person = self.relying.redeem(params.get("code").ok_or_else(refused)?, secrets).await?;
+        let caller = &person.caller;
         let once = Key { user: &caller.user, purpose: Purpose::Confirmation, token: state.nonce };
         if !self.context.store.claim(once, state.remaining).await? {
             return Err(start_again());
@@ -50,6 +57,32 @@ impl Login {
         if self.is_revoked(caller.user.subject()) {
             return Err(ErrorCode::AccessDenied.because("An admin has revoked your access."));
         }
-        Ok(Some((errand, caller)))
+        Ok(Some((errand, person)))
+    }
+
+    /// Records a sign-in that cannot be refreshed, and returns its one access token.
+    pub async fn admit_to_pages(
+        &self,
+        Person { caller, grant }: Person,
+    ) -> Result<String, OAuthError> {
+        let (subject, sign_in) =
+            (caller.user.subject().to_owned(), Nonce::random().map_err(OAuthError::unavailable)?);
+        let ticket = Ticket { subject, sign_in, generation: 1, endpoint: String::new() };
+        self.make_room(&caller.user, &ticket).await?;
+        let record = Record::new(Event::SignIn).by(&caller).text("client", PAGES);
+        let sign_in = SignIn {
+            version: Version::One,
+            client: PAGES.into(),
+            generation: 1,
+            groups: caller.groups,
+            grant,
+        };
+        self.save(&ticket, None, &sign_in, SystemTime::now() + self.token_lifetime).await?;
+        self.context.record("ok", || record);
+        Ok([
+            ACCESS_PREFIX,
+            &self.seal(Purpose::AccessToken, "", &ticket, self.token_lifetime)?.token,
+        ]
+        .concat())
     }
 }

@@ -38,6 +38,7 @@ pub use self::authorize::{Authorization, Consent};
 use self::document::Documents;
 pub use self::error::{ErrorCode, OAuthError};
 pub use self::params::Params;
+pub use self::relying::Person;
 use self::relying::RelyingParty;
 pub use self::subject::Subject;
 pub use self::token_client::is_about_the_person;

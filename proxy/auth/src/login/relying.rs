@@ -37,8 +37,9 @@ pub(super) struct Secrets {
 }
 
 /// Somebody whom the provider has just vouched for.
-pub(super) struct Person {
-    pub(super) caller: Caller,
+pub struct Person {
+    /// Who they are.
+    pub caller: Caller,
     pub(super) grant: Grant,
 }
 

@@ -86,9 +86,7 @@ impl Login {
             generation: 0,
             endpoint: request.endpoint.clone(),
         };
-        if let Some(sign_in) = self.context.store.next_to_go(&caller.user).await? {
-            self.disown_tokens(&Ticket { sign_in, ..ticket.clone() }).await?;
-        }
+        self.make_room(&caller.user, &ticket).await?;
         let client = request.client.clone();
         let sign_in =
             SignIn { version: Version::One, client, generation: 0, groups: caller.groups, grant };
@@ -99,6 +97,14 @@ impl Login {
             challenge: request.challenge.clone(),
         };
         Ok(self.seal(Purpose::Code, &request.client, &code, CODE_TIME)?.token)
+    }
+
+    /// Ends the sign-in whose record a new one would replace.
+    pub(super) async fn make_room(&self, user: &UserId, new: &Ticket) -> Result<(), OAuthError> {
+        match self.context.store.next_to_go(user).await? {
+            Some(sign_in) => self.disown_tokens(&Ticket { sign_in, ..new.clone() }).await,
+            None => Ok(()),
+        }
     }
 
     /// The sign-in and its record, unless it has ended.

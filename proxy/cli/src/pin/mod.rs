@@ -12,10 +12,10 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
-use similar::TextDiff;
 use wyegate_config::{Config, Lock, Pins};
+use wyegate_gateway::overview::definition_diff;
 
-use crate::output::{self, count};
+use crate::output::{self, count, reviewable};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -164,18 +164,9 @@ impl Change {
         let tenant = if with_tenant { format!(" of {}", self.tenant) } else { String::new() };
         output::line(format!("{word}: {}/{}{tenant}", self.upstream, self.tool));
         let Some(after) = &self.after else { return };
-        // A description has its own lines, or a change in one of them would be hard to find.
-        let text = |pin: &Value| format!("{pin:#}\n").replace("\\n", "\\n\n      ");
-        let (before, after) = (self.before.as_ref().map(text).unwrap_or_default(), text(after));
-        let diff = TextDiff::from_lines(&before, &after);
-        for change in diff
-            .unified_diff()
-            .context_radius(2)
-            .iter_hunks()
-            .flat_map(|hunk| hunk.iter_changes().collect::<Vec<_>>())
-        {
-            output::line(format!("  {} {}", change.tag(), change.value().trim_end_matches('\n')));
-        }
+        definition_diff(self.before.as_ref(), after)
+            .iter()
+            .for_each(|line| output::line(format!("  {line}")));
     }
 }
 
@@ -188,17 +179,4 @@ fn save(lock: &Lock, path: &Path) -> anyhow::Result<()> {
     writeln!(file, "{}", reviewable(&serde_json::to_string_pretty(lock)?))?;
     file.persist(path)?;
     Ok(())
-}
-
-/// The same JSON, with escapes for what a reviewer could not see.
-fn reviewable(json: &str) -> String {
-    let mut text = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c <= '~' || c.escape_debug().len() == 1 {
-            text.push(c);
-        } else {
-            text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    text
 }

@@ -109,8 +109,10 @@ impl<'a> Versions<'a> {
             .filter_map(|access| access.policy.gate(upstream))
             .filter(|_| kind == Kind::Tool);
         let suffixes: Vec<_> = gates
-            .flat_map(|gate| gate.filter.suffixes())
-            .map(|suffix| format!("*{suffix}"))
+            .flat_map(|gate| {
+                let suffixes = gate.filter.suffixes().map(|suffix| format!("*{suffix}"));
+                suffixes.chain(gate.filter.names().map(str::to_owned))
+            })
             .collect();
         let patterns = |rules: &[&Rule]| {
             let patterns = rules

@@ -48,7 +48,7 @@ impl<'a> Catalog<'a> {
         };
         let (rule, refusal) = match &decision {
             Ok(permit) => (Some(permit.rule()), None),
-            Err(denied) => (denied.rule(), Some((denied.reason(), why(denied)))),
+            Err(denied) => (denied.rule(), Some((denied.reason(), denied.why()))),
         };
         let by = rule.map(|rule| format!("by {rule}")).unwrap_or_default();
         Ok(Decision { found, refusal, rule: rule.map(describe), by })
@@ -79,22 +79,6 @@ impl<'a> Catalog<'a> {
             }
             _ => Ok(is_named),
         }
-    }
-}
-
-fn why(denied: &Denied) -> String {
-    match denied {
-        Denied::Closed => "the upstream is closed, because a policy file is broken".into(),
-        Denied::Filtered => "function_name_filter_list drops the tool".into(),
-        Denied::NotInToolset => "the toolset leaves it out".into(),
-        Denied::NoGrant(None) => "no grant covers it".into(),
-        Denied::NoGrant(Some((rule, None))) => format!("the condition of {rule} is false"),
-        Denied::NoGrant(Some((rule, Some(error)))) => {
-            format!("the condition of {rule} cannot be evaluated: {error}")
-        }
-        Denied::By(_, None) => "a denial covers it".into(),
-        Denied::By(_, Some(error)) => format!("a denial's condition cannot be evaluated: {error}"),
-        Denied::Unreadable(_, why) => format!("the arguments cannot be judged: {why}"),
     }
 }
 

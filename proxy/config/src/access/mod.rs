@@ -1,5 +1,6 @@
 //! Who may use what in one tenant. It takes no secret, so it can be read offline.
 
+pub(crate) mod expose;
 mod open_webui;
 pub(crate) mod policies;
 pub(crate) mod rule;
@@ -69,10 +70,7 @@ impl Access {
         for ((key, entry), name) in file.upstreams.iter().zip(&names) {
             if reader.flag(&entry.enabled)? != Some(false) {
                 upstreams.push((name.clone(), crate::upstream::prefix(name, entry, reader)?));
-                gates.push((
-                    key,
-                    Gate { filter: open_webui::filter(entry, reader)?, is_closed: false },
-                ));
+                gates.push((key, gate(entry, reader)?));
                 rules.extend(open_webui::grants(key, entry, has_auth, reader)?);
             }
         }
@@ -135,6 +133,11 @@ impl Access {
         };
         self.policy.idle_rules(tools).into_iter().map(warning).collect()
     }
+}
+
+fn gate(file: &file::Upstream, reader: &Reader) -> Checked<Gate> {
+    let filter = open_webui::filter(file, reader)?.within(expose::read(&file.expose, reader)?);
+    Ok(Gate { filter, is_closed: false })
 }
 
 /// Without `auth`, the one user may use everything.

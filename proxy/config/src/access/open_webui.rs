@@ -1,11 +1,11 @@
 //! `access_grants` and `function_name_filter_list`, compiled into policy rules.
 
-use serde_saphyr::Spanned;
 use wyegate_policy::{AccessGrant, Covers, Effect, Permission, PrincipalType, Rule, ToolFilter};
 
 use crate::diagnostic::UNQUOTED_TAG;
 use crate::file::{self, FilterList, Name, Value};
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
 /// A rule for each entry.
 pub(super) fn grants(

@@ -5,10 +5,10 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
 use wyegate_policy::{Effect, Limit, Rule};
 
 use super::rule::{self, List, RuleFile};
@@ -17,18 +17,21 @@ use super::{Reach, Test};
 use crate::file::Value;
 use crate::limits::{self, LimitFile};
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 use crate::{Diagnostic, Inputs};
 
 /// The version of a policy file's format. A file that states none has version 1.
 const VERSION: &str = "1";
 
 /// An entry of `policies`, in either of its forms.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
 pub(crate) enum Entry {
     Path(String),
     Full(Box<EntryFile>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct EntryFile {
     path: Value,
@@ -194,6 +197,7 @@ fn claim<'f>(
 }
 
 fn read_file(path: &Path, text: String, reach: &Reach, outer: &Reader) -> Checked<Sections> {
+    let text = crate::comments::blank(&text);
     let reader = Reader::new(path, &text, None, outer.inputs);
     let file: PolicyFile = reader.parse()?;
     reader.choice(&file.version, &[(VERSION, ())])?;

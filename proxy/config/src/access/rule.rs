@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
 use wyegate_policy::{Audience, Condition, Covers, Effect, Globs, Rule};
 
 use super::Reach;
 use crate::diagnostic::UNQUOTED_TAG;
 use crate::file::{Value, even_if_empty};
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
 /// A list that narrows. With its items left out or commented out it is empty, and not absent.
 pub(crate) type List = Option<Spanned<Vec<Value>>>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RuleFile {
     name: Option<Value>,
@@ -35,7 +36,7 @@ pub(crate) struct RuleFile {
 }
 
 pub(super) fn list<'de, D: Deserializer<'de>>(input: D) -> Result<List, D::Error> {
-    let list = Spanned::<Option<Vec<Value>>>::deserialize(input)?;
+    let list = serde_saphyr::Spanned::<Option<Vec<Value>>>::deserialize(input)?;
     Ok(Some(Spanned::new(list.value.unwrap_or_default(), list.referenced, list.defined)))
 }
 

@@ -1,13 +1,14 @@
 //! An entry of `tests`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 use wyegate_policy::{Kind, Place};
 
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
+use crate::spanned::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TestFile {
     name: Option<Value>,
@@ -18,10 +19,11 @@ pub(crate) struct TestFile {
     resource: Option<Value>,
     args: Option<serde_json::Map<String, serde_json::Value>>,
     toolset: Option<Value>,
+    #[schemars(extend("examples" = ["allow", "deny"]))]
     expect: Value,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct CallerFile {
     user: Option<Value>,

@@ -1,5 +1,6 @@
 //! `toolsets`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wyegate_policy::{Covers, Effect, Target};
 
@@ -8,7 +9,7 @@ use super::rule::{self, List};
 use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ToolsetFile {
     #[serde(deserialize_with = "rule::list")]

@@ -1,10 +1,11 @@
 //! The `auth` section as it is written.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::file::{Named, Value, even_if_empty};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Auth {
     pub(crate) api_keys: Vec<ApiKey>,
@@ -13,14 +14,14 @@ pub(crate) struct Auth {
     pub(crate) admins: Option<Admins>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Admins {
     pub(crate) users: Vec<Value>,
     pub(crate) groups: Vec<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ApiKey {
     pub(crate) user: Value,
@@ -31,7 +32,7 @@ pub(crate) struct ApiKey {
     pub(crate) delegate: Option<Delegate>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Delegate {
     pub(crate) user_header: Option<Value>,
@@ -45,7 +46,7 @@ pub(crate) struct Delegate {
 /// Defines a section that names a provider. A macro, because `#[serde(flatten)]` loses positions.
 macro_rules! with_provider {
     ($name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* }) => {
-        #[derive(Deserialize)]
+        #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub(crate) struct $name {
             pub(crate) issuer: Value,
@@ -111,7 +112,7 @@ with_provider!(Login {
     registrations_per_minute: Option<Value>,
 });
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Introspection {
     pub(crate) client_id: Value,

@@ -91,7 +91,7 @@ impl Rules {
 }
 
 /// The host and port that a request is for, unless it names none or several.
-pub(super) fn authority<'r>(uri: &'r Uri, headers: &'r HeaderMap) -> Option<&'r str> {
+pub(crate) fn authority<'r>(uri: &'r Uri, headers: &'r HeaderMap) -> Option<&'r str> {
     let mut hosts = headers.get_all(HOST).iter();
     match (uri.authority(), hosts.next(), hosts.next()) {
         (Some(authority), _, None) => Some(authority.as_str()),

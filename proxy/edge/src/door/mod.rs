@@ -27,9 +27,10 @@ use wyegate_net::TlsServer;
 pub(crate) use self::body::{Body, Response};
 pub(crate) use self::connection::Peer;
 use self::guard::Guard;
-pub(crate) use self::guard::names_loopback;
+pub(crate) use self::guard::{authority, names_loopback};
 pub(crate) use self::read::read_body;
 pub(crate) use self::route::probe;
+use crate::duplex::sse;
 use crate::legacy::{self, LiveSessions};
 
 /// Connections past the cap that are being told so, and for how long. More are just closed.
@@ -42,15 +43,43 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Edge {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) bounds: Bounds,
+    pub(crate) has_pages: bool,
     pub(crate) sessions: LiveSessions,
+    pub(crate) streams: sse::Streams,
     /// From SIGTERM on. It is unready, and still serves.
     is_stopping: AtomicBool,
     /// Once the port is closed. Streams that have no end of their own end with this.
     pub(crate) closing: CancellationToken,
-    requests: Arc<Semaphore>,
+    pub(crate) requests: Arc<Semaphore>,
     tls: Option<Arc<TlsServer>>,
     guard: Guard,
     http: Builder<TokioExecutor>,
+}
+
+impl Edge {
+    pub(crate) fn start(
+        gateway: Arc<Gateway>,
+        front: &Front,
+        tls: Option<Arc<TlsServer>>,
+    ) -> Arc<Self> {
+        let bounds = gateway.services().bounds;
+        let edge = Arc::new(Self {
+            bounds,
+            has_pages: front.has_pages,
+            sessions: LiveSessions::default(),
+            streams: sse::Streams::default(),
+            is_stopping: AtomicBool::new(false),
+            closing: CancellationToken::new(),
+            requests: Arc::new(Semaphore::new(bounds.requests)),
+            tls,
+            guard: Guard::new(front, &gateway),
+            http: http_settings(&bounds),
+            gateway,
+        });
+        legacy::hear_other_replicas(&edge);
+        sse::hear_other_replicas(&edge);
+        edge
+    }
 }
 
 /// Serves until `stopping` is cancelled and `bounds.shutdown_delay` has passed, and then for as
@@ -62,19 +91,8 @@ pub async fn serve(
     front: &Front,
     stopping: CancellationToken,
 ) {
-    let bounds = gateway.services().bounds;
-    let edge = Arc::new(Edge {
-        bounds,
-        sessions: LiveSessions::default(),
-        is_stopping: AtomicBool::new(false),
-        closing: CancellationToken::new(),
-        requests: Arc::new(Semaphore::new(bounds.requests)),
-        tls,
-        guard: Guard::new(front, &gateway),
-        http: http_settings(&bounds),
-        gateway,
-    });
-    legacy::hear_other_replicas(&edge);
+    let edge = Edge::start(gateway, front, tls);
+    let bounds = edge.bounds;
     let (connections, refusals) = (TaskTracker::new(), TaskTracker::new());
     let admit = |socket| {
         if connections.len() < bounds.connections {

@@ -10,16 +10,21 @@ pub(super) struct Path<'a> {
     /// From `/mcp/{name}`.
     pub(super) endpoint: Option<&'a str>,
     pub(super) service: Service<'a>,
+    pub(super) is_sse: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Service<'a> {
     Mcp,
+    Sse,
+    Messages,
     ResourceMetadata,
     ServerMetadata,
     /// `/oauth/{step}`
     OAuth(&'a str),
     Revoke,
+    /// `/ui/{page}`, or with no name `/`
+    Page(&'a str),
 }
 
 impl<'a> Path<'a> {
@@ -41,8 +46,14 @@ impl<'a> Path<'a> {
             None => (None, path),
         };
         let (service, endpoint) = match (service, rest) {
-            (_, "/mcp") | (Service::ResourceMetadata | Service::ServerMetadata, "") => {
+            (Service::Mcp, "/sse") => (Service::Sse, None),
+            (Service::Mcp, "/messages") => (Service::Messages, None),
+            (_, "/mcp" | "/sse") | (Service::ResourceMetadata | Service::ServerMetadata, "") => {
                 (service, None)
+            }
+            (Service::Mcp, "") => (Service::Page(""), None),
+            (Service::Mcp, _) if let Some(page) = rest.strip_prefix("/ui/") => {
+                (Service::Page(page), None)
             }
             (Service::Mcp, "/admin/revoke") => (Service::Revoke, None),
             (Service::Mcp, _) if rest.starts_with("/oauth/") => {
@@ -50,6 +61,6 @@ impl<'a> Path<'a> {
             }
             _ => (service, Some(rest.strip_prefix("/mcp/").filter(|name| is_name(name))?)),
         };
-        Some(Self { tenant, endpoint, service })
+        Some(Self { tenant, endpoint, service, is_sse: matches!(rest, "/sse" | "/messages") })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::header::{CONNECTION, ORIGIN};
+use http::header::{CONNECTION, CONTENT_SECURITY_POLICY, ORIGIN};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
@@ -11,9 +11,10 @@ use wyegate_gateway::Gateway;
 
 use super::path::{Path, Service};
 use super::{Body, Edge, Peer, Response, cors, guard};
+use crate::duplex::sse;
 use crate::oauth::discovery::Resource;
 use crate::rejection::Rejection;
-use crate::{admin, legacy, mcp, oauth};
+use crate::{admin, legacy, mcp, oauth, pages};
 
 pub(super) fn is_probe(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz")
@@ -31,7 +32,10 @@ pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response
         _ => route(peer, &head, body).await,
     };
     let mut response = served.unwrap_or_else(Rejection::into_response);
-    if let Some(origin) = head.headers.get(ORIGIN) {
+    // Only web pages have such a policy, and they are not for another site to read.
+    if let Some(origin) = head.headers.get(ORIGIN)
+        && !response.headers().contains_key(CONTENT_SECURITY_POLICY)
+    {
         cors::allow(origin.clone(), &mut response);
     }
     // Closed later while idle, the connection could lose a request that is just being sent.
@@ -53,11 +57,19 @@ async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Re
         Some(name) => edge.gateway.tenant(name).ok_or(Rejection::NoSuchPath)?,
         None => edge.gateway.tenant_at(&host).ok_or(Rejection::NoTenant)?,
     };
-    let resource =
-        Resource { tenant, host: &host, is_named: path.tenant.is_some(), endpoint: path.endpoint };
+    let resource = Resource {
+        tenant,
+        host: &host,
+        is_named: path.tenant.is_some(),
+        endpoint: path.endpoint,
+        is_sse: path.is_sse,
+    };
     let response = match path.service {
         Service::Mcp => serve_mcp(peer, &resource, head, body).await,
+        Service::Sse => Box::pin(sse::open(peer, &resource, head)).await,
+        Service::Messages => Box::pin(sse::post(peer, &resource, head, body)).await,
         Service::OAuth(step) => Box::pin(oauth::respond(peer, tenant, step, head, body)).await,
+        Service::Page(page) => Box::pin(pages::respond(peer, &resource, page, head, body)).await,
         Service::Revoke => Box::pin(admin::revoke(peer, &resource, head, body)).await,
         _ if !matches!(head.method, Method::GET | Method::HEAD) => {
             Err(Rejection::MethodNotAllowed("GET, HEAD"))

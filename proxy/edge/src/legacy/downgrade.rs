@@ -6,10 +6,10 @@ pub(super) fn result(mut result: Object, kind: CallKind, revision: Revision) -> 
     match kind {
         CallKind::Tool => {
             move_structured_content(&mut result);
-            replace_links(&mut result, "content", revision, link_as_text);
+            replace_blocks(&mut result, "content", revision, |block| older_block(block, revision));
         }
-        CallKind::Prompt => replace_links(&mut result, "messages", revision, |message| {
-            let content = link_as_text(message.object("content")?)?;
+        CallKind::Prompt => replace_blocks(&mut result, "messages", revision, |message| {
+            let content = older_block(message.object("content")?, revision)?;
             Some(message.with("content", content))
         }),
         _ => {}
@@ -41,21 +41,33 @@ fn unspaced(json: &str) -> impl Iterator<Item = u8> {
     json.bytes().filter(|byte| !byte.is_ascii_whitespace())
 }
 
-/// Resource links came with 2025-06-18.
-fn replace_links(
+/// Resource links came with 2025-06-18, and audio with 2025-03-26.
+fn replace_blocks(
     result: &mut Object,
     key: &'static str,
     revision: Revision,
     replace: impl Fn(Object) -> Option<Object>,
 ) {
-    let has_links = |items: &Json| items.mentions("resource_link");
-    if revision < Revision::V2025_06_18 && result.get(key).is_some_and(has_links) {
+    let has_newer = |items: &Json| {
+        items.mentions("resource_link")
+            || (revision < Revision::V2025_03_26 && items.mentions("audio"))
+    };
+    if revision < Revision::V2025_06_18 && result.get(key).is_some_and(has_newer) {
         result.replace_items(key, replace);
     }
 }
 
-fn link_as_text(block: Object) -> Option<Object> {
-    (block.text("type")? == "resource_link").then(|| text_block(block.to_json().raw()))
+fn older_block(mut block: Object, revision: Revision) -> Option<Object> {
+    match &*block.text("type")? {
+        "resource_link" => Some(text_block(block.to_json().raw())),
+        "audio" if revision < Revision::V2025_03_26 => {
+            let mut resource = Object::new().with("uri", "wyegate:audio");
+            resource.set_or_remove("mimeType", block.take("mimeType"));
+            resource.set_or_remove("blob", block.take("data"));
+            Some(block.with("type", "resource").with("resource", resource))
+        }
+        _ => None,
+    }
 }
 
 fn text_block(text: &str) -> Object {

@@ -22,7 +22,7 @@ const EARLY_TIME: Duration = Duration::from_secs(2);
 const MOST_EARLY: usize = 64;
 const LONGEST_EARLY: usize = 256;
 
-pub(super) type SessionKey = (UserId, Nonce);
+pub(crate) type SessionKey = (UserId, Nonce);
 
 #[derive(Clone, Default)]
 pub(crate) struct LiveSessions {
@@ -31,7 +31,7 @@ pub(crate) struct LiveSessions {
     pub(crate) unattended: TaskTracker,
 }
 
-pub(super) struct Live {
+pub(crate) struct Live {
     key: SessionKey,
     sessions: LiveSessions,
     ended: CancellationToken,
@@ -53,14 +53,14 @@ struct State {
 }
 
 /// A call's entry, which lets its client cancel it.
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     live: Arc<Live>,
     number: u64,
-    pub(super) cancelled: CancellationToken,
+    pub(crate) cancelled: CancellationToken,
 }
 
 impl LiveSessions {
-    pub(super) fn get(&self, user: &UserId, session: Nonce) -> Arc<Live> {
+    pub(crate) fn get(&self, user: &UserId, session: Nonce) -> Arc<Live> {
         let (key, mut table) = ((user.clone(), session), self.table.lock());
         let entry = table.entry(key.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
@@ -78,7 +78,7 @@ impl LiveSessions {
 }
 
 impl Live {
-    pub(super) fn begin_call(self: &Arc<Self>, id: Json) -> Ticket {
+    pub(crate) fn begin_call(self: &Arc<Self>, id: Json) -> Ticket {
         let (number, cancelled) = (next_number(), self.ended.child_token());
         let mut state = self.state.lock();
         if state.early.extract_if(.., |early| *early == id).count() > 0 {
@@ -89,7 +89,7 @@ impl Live {
     }
 
     /// Says whether there was such a call.
-    pub(super) fn cancel(&self, id: &Json) -> bool {
+    pub(crate) fn cancel(&self, id: &Json) -> bool {
         let state = self.state.lock();
         let calls = state.calls.values().filter(|(call, _)| call == id);
         calls.inspect(|(_, cancelled)| cancelled.cancel()).count() > 0
@@ -171,7 +171,7 @@ impl Live {
         self.sessions.unattended.spawn(call);
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         self.ended.cancel();
     }
 }

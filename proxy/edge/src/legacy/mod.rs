@@ -3,6 +3,7 @@
 mod asks;
 mod call;
 mod downgrade;
+mod held;
 mod live;
 mod session;
 mod signal;
@@ -12,13 +13,14 @@ mod subscriptions;
 use futures::stream::select_all;
 use futures::{FutureExt, StreamExt};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use wyegate_gateway::Visit;
+use wyegate_gateway::{Description, Visit};
 use wyegate_wire::{
     CallKind, Era, ListKind, Message, Notification, Object, Outcome, Payload, Revision, RpcError,
     header, method,
 };
 
-pub(crate) use self::live::LiveSessions;
+pub(crate) use self::held::Held;
+pub(crate) use self::live::{Live, LiveSessions, SessionKey};
 use self::session::Session;
 pub(crate) use self::signal::hear_other_replicas;
 pub(crate) use self::stream::open_stream;
@@ -41,16 +43,22 @@ pub(crate) async fn initialize(visit: &Visit, mut request: Opened, accept: Accep
     };
     let description = visit.describe(Era::Legacy).await;
     observed.end(None);
-    let mut result = Object::new()
-        .with("protocolVersion", revision.name())
-        .with("capabilities", description.capabilities)
-        .with("serverInfo", description.info);
-    result.set_or_remove("instructions", description.instructions);
+    let result = introduction(description, revision);
     let mut response = accept.one(StatusCode::OK, Message::response(request.id, Ok(result)));
     response
         .headers_mut()
         .extend(HeaderValue::try_from(id).ok().map(|id| (header::SESSION_ID, id)));
     response
+}
+
+/// The result of `initialize`.
+fn introduction(description: Description, revision: Revision) -> Object {
+    let mut result = Object::new()
+        .with("protocolVersion", revision.name())
+        .with("capabilities", description.capabilities)
+        .with("serverInfo", description.info);
+    result.set_or_remove("instructions", description.instructions);
+    result
 }
 
 /// A POST with one request. Its status is always 200: a 404 would read as a lost session.

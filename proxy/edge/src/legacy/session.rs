@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use wyegate_gateway::Visit;
 use wyegate_store::{FINAL, Key, Nonce, Purpose, StoreError};
@@ -28,22 +29,14 @@ pub(super) struct Session {
     pub(super) capabilities: Capabilities,
     pub(super) expires: Instant,
     pub(super) live: Arc<Live>,
+    /// The log level of a session that ends with this process, and so needs no mark.
+    pub(super) held_logs: Option<Arc<Mutex<Logs>>>,
 }
 
 impl Session {
     /// The id and revision of a new session.
     pub(super) fn begin(visit: &Visit, params: &Object) -> Result<(String, Revision), RpcError> {
-        let asked = params.text("protocolVersion");
-        let asked = asked
-            .ok_or_else(|| RpcError::invalid_params("The request needs a `protocolVersion`"))?;
-        let revision = Revision::named(&asked).filter(|revision| revision.era() == Era::Legacy);
-        let revision = revision.unwrap_or(Revision::LATEST_LEGACY);
-
-        let mut capabilities =
-            Capabilities::declared(params.object("capabilities").unwrap_or_default(), Era::Legacy);
-        if capabilities.to_json().raw().len() > MOST_CAPABILITY_BYTES {
-            capabilities = capabilities.essentials();
-        }
+        let (revision, capabilities) = negotiate(params)?;
         let payload = format!("{} {}", revision.name(), capabilities.to_json().raw());
         let lifetime = visit.services().bounds.session_lifetime;
         let sealed = visit.seal(Purpose::Session, "", payload.as_bytes(), lifetime);
@@ -64,6 +57,7 @@ impl Session {
             revision,
             capabilities,
             expires: Instant::now() + opened.remaining,
+            held_logs: None,
         };
         if session.mark() == Some(FINAL) {
             return Err(Rejection::UnknownSession);
@@ -90,11 +84,18 @@ impl Session {
 
     /// Which log messages the client wants now.
     pub(super) fn logs(&self) -> Logs {
+        if let Some(logs) = &self.held_logs {
+            return *logs.lock();
+        }
         let level = self.mark().and_then(|mark| Level::ALL.get(usize::from(mark)));
         level.map_or(Logs::Unasked, |&level| Logs::From(level))
     }
 
     pub(super) async fn set_level(&self, level: Level) -> Result<(), RpcError> {
+        if let Some(logs) = &self.held_logs {
+            *logs.lock() = Logs::From(level);
+            return Ok(());
+        }
         self.set_mark(level as u8).await.map_err(|full| RpcError::new(Code::INTERNAL_ERROR, full))
     }
 
@@ -117,6 +118,21 @@ impl Session {
     async fn set_mark(&self, mark: u8) -> Result<(), StoreError> {
         self.visit.store().mark(self.key(), mark, self.expires - Instant::now()).await
     }
+}
+
+/// What the `params` of an `initialize` come to.
+pub(super) fn negotiate(params: &Object) -> Result<(Revision, Capabilities), RpcError> {
+    let asked = params.text("protocolVersion");
+    let asked =
+        asked.ok_or_else(|| RpcError::invalid_params("The request needs a `protocolVersion`"))?;
+    let revision = Revision::named(&asked).filter(|revision| revision.era() == Era::Legacy);
+
+    let mut capabilities =
+        Capabilities::declared(params.object("capabilities").unwrap_or_default(), Era::Legacy);
+    if capabilities.to_json().raw().len() > MOST_CAPABILITY_BYTES {
+        capabilities = capabilities.essentials();
+    }
+    Ok((revision.unwrap_or(Revision::LATEST_LEGACY), capabilities))
 }
 
 fn decode(payload: &[u8]) -> Option<(Revision, Capabilities)> {

@@ -82,7 +82,7 @@ pub(crate) fn hear_other_replicas(edge: &Arc<Edge>) {
     });
 }
 
-fn end(edge: &Edge, key @ (user, name): &SessionKey) {
+pub(super) fn end(edge: &Edge, key @ (user, name): &SessionKey) {
     edge.sessions.find(key).inspect(|live| live.end());
     edge.gateway.tenant(user.tenant()).inspect(|tenant| tenant.end_session(user, *name));
 }

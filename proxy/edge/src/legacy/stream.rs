@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use http::HeaderMap;
 use tokio::sync::oneshot;
 use tokio::time::{sleep_until, timeout};
@@ -16,7 +16,7 @@ use wyegate_wire::{Message, header, meta, method};
 use super::session::Session;
 use crate::door::{Edge, Response};
 use crate::rejection::Rejection;
-use crate::reply::{self, Accept};
+use crate::reply::{self, Accept, Messages};
 
 /// How long the response's head waits for subscriptions that were made on another replica.
 const RESTORE_TIME: Duration = Duration::from_secs(2);
@@ -40,6 +40,13 @@ pub(crate) async fn open_stream(
         return Err(Rejection::NotAcceptable(header::EVENT_STREAM));
     }
     // Now, so that a client that has seen the response's head misses nothing.
+    let (news, restoring) = news(edge, session);
+    _ = timeout(RESTORE_TIME, restoring).await;
+    Ok(reply::events(news))
+}
+
+/// What a session hears outside its calls from now on, and what says when its subscriptions stand.
+pub(super) fn news(edge: &Edge, session: Session) -> (Messages, oneshot::Receiver<()>) {
     let (ended, listener) = session.live.begin_stream(&session.visit);
     let (restored, restoring) = oneshot::channel();
     let keep = |fleet: &Arc<Fleet>| {
@@ -48,10 +55,8 @@ pub(crate) async fn open_stream(
     let keeper =
         session.visit.store().fleet().map(keep).map(tokio::spawn).map(AbortOnDropHandle::new);
     let stream = Stream { session, listener, keeper, ended, stopping: edge.closing.child_token() };
-    _ = timeout(RESTORE_TIME, restoring).await;
-    Ok(reply::events(stream::unfold(stream, |stream| async {
-        Some((stream.next().await?, stream))
-    })))
+    let news = stream::unfold(stream, |stream| async { Some((stream.next().await?, stream)) });
+    (news.boxed(), restoring)
 }
 
 impl Stream {

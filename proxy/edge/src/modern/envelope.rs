@@ -6,8 +6,9 @@ use wyegate_wire::{CallKind, Capabilities, Code, Era, Object, Revision, RpcError
 
 use crate::request::Opened;
 
-/// The client that a request describes, or why the request is a bad one.
-pub(super) fn check(headers: &HeaderMap, request: &Opened) -> Result<Client, RpcError> {
+/// The client that a request describes, or why the request is a bad one. Only Streamable HTTP has
+/// `headers`.
+pub(super) fn check(headers: Option<&HeaderMap>, request: &Opened) -> Result<Client, RpcError> {
     if let Some(flaw) = &request.flaw {
         return Err(flaw.clone());
     }
@@ -49,8 +50,9 @@ pub(super) fn check(headers: &HeaderMap, request: &Opened) -> Result<Client, Rpc
     })
 }
 
-fn mirrors(headers: &HeaderMap, name: &HeaderName, body: &str) -> Result<(), RpcError> {
-    if header::decode(headers, name).is_some_and(|sent| sent == body) {
+fn mirrors(headers: Option<&HeaderMap>, name: &HeaderName, body: &str) -> Result<(), RpcError> {
+    if headers.is_none_or(|headers| header::decode(headers, name).is_some_and(|sent| sent == body))
+    {
         return Ok(());
     }
     Err(RpcError::new(

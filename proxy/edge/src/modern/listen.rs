@@ -10,9 +10,8 @@ use wyegate_wire::{
     Code, Json, Message, Notification, Object, RpcError, Text, Topic, meta, method,
 };
 
-use crate::door::{Edge, Response};
 use crate::outcome;
-use crate::reply::{self, Accept};
+use crate::reply::{Accept, Messages};
 use crate::request::Opened;
 
 const RESOURCES: &str = "resourceSubscriptions";
@@ -29,12 +28,12 @@ struct Listen {
 }
 
 pub(super) async fn open(
-    edge: &Edge,
+    closing: &CancellationToken,
     visit: Visit,
     request: Opened,
     client: Client,
     accept: Accept,
-) -> Result<Response, RpcError> {
+) -> Result<Messages, RpcError> {
     if !accept.events {
         return Err(RpcError::new(
             Code::INVALID_REQUEST,
@@ -71,21 +70,15 @@ pub(super) async fn open(
     }
     honoured.set_or_remove(TASKS, (!watched.is_empty()).then(|| Json::array(&watched)));
 
-    let listen = Listen {
-        id: request.id,
-        visit,
-        listener,
-        topics,
-        tasks,
-        stopping: edge.closing.child_token(),
-    };
+    let listen =
+        Listen { id: request.id, visit, listener, topics, tasks, stopping: closing.child_token() };
     let first = Message::notification(
         method::ACKNOWLEDGED,
         listen.tag(Object::new().with("notifications", honoured)),
     );
     let last = super::complete(listen.id.clone(), Ok(listen.tag(Object::new())));
     let news = stream::unfold(listen, |mut listen| async { Some((listen.next().await?, listen)) });
-    Ok(reply::events(stream::iter([first]).chain(news).chain(stream::iter([last]))))
+    Ok(stream::iter([first]).chain(news).chain(stream::iter([last])).boxed())
 }
 
 fn invalid() -> RpcError {

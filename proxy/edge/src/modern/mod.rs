@@ -4,8 +4,11 @@ mod call;
 mod envelope;
 mod listen;
 
+use futures::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, StatusCode};
-use wyegate_gateway::Visit;
+use tokio_util::sync::CancellationToken;
+use wyegate_gateway::{Description, Visit};
+use wyegate_upstream::{Call, Client};
 use wyegate_wire::{
     CallKind, Code, Era, Json, ListKind, Message, Object, Outcome, Revision, RpcError,
     URL_ELICITATION_REQUIRED, meta, method,
@@ -13,18 +16,23 @@ use wyegate_wire::{
 
 use crate::door::{Edge, Response};
 use crate::outcome;
-use crate::reply::Accept;
-use crate::request::Opened;
+use crate::reply::{self, Accept, Messages};
+use crate::request::{Opened, Patience};
+
+enum Answer {
+    One(StatusCode, Message),
+    Listening(Messages),
+}
 
 pub(crate) async fn respond(
     edge: &Edge,
     visit: Visit,
     headers: &HeaderMap,
-    mut request: Opened,
+    request: Opened,
     accept: Accept,
 ) -> Response {
     let id = request.id.clone();
-    let client = match envelope::check(headers, &request) {
+    let client = match envelope::check(Some(headers), &request) {
         Ok(client) => client,
         Err(error) => {
             return accept.one(StatusCode::BAD_REQUEST, Message::response(id, Err(error)));
@@ -35,19 +43,65 @@ pub(crate) async fn respond(
             request.into_call(kind, client, envelope::mirrored_params(headers), Revision::MODERN);
         return accept.reply(call::messages(id, visit, call, token), status).await;
     }
-    let observed = request.observe(&visit, Revision::MODERN);
+    match answer(&edge.closing, visit, request, client, accept, Patience::Waits).await {
+        Answer::One(status, response) => accept.one(status, response),
+        Answer::Listening(news) => reply::events(news),
+    }
+}
+
+/// All that is sent for a request that has come with no headers. Dropping it cancels the request.
+pub(crate) fn messages(
+    closing: CancellationToken,
+    visit: Visit,
+    request: Opened,
+    patience: Patience,
+) -> Messages {
+    let id = request.id.clone();
+    let client = match envelope::check(None, &request) {
+        Ok(client) => client,
+        Err(error) => return stream::iter([Message::response(id, Err(error))]).boxed(),
+    };
+    if let Some(kind) = CallKind::of(&request.method) {
+        let (call, token) = request.into_call(kind, client, HeaderMap::new(), Revision::MODERN);
+        return call::messages(id, visit, Call { is_headless: true, ..call }, token);
+    }
+    let answered = async move {
+        match answer(&closing, visit, request, client, Accept::ANY, patience).await {
+            Answer::One(_, response) => stream::iter([response]).boxed(),
+            // The specification asks for a last result in one place, and for this in another.
+            Answer::Listening(news) => {
+                let params = Object::new().with("requestId", id);
+                news.chain(stream::iter([Message::notification(method::CANCELLED, params)])).boxed()
+            }
+        }
+    };
+    answered.flatten_stream().boxed()
+}
+
+/// The methods that the proxy answers itself.
+async fn answer(
+    closing: &CancellationToken,
+    visit: Visit,
+    mut request: Opened,
+    client: Client,
+    accept: Accept,
+    patience: Patience,
+) -> Answer {
+    let (id, observed) = (request.id.clone(), request.observe(&visit, Revision::MODERN));
     let outcome = match (ListKind::of(&request.method), &*request.method) {
         (Some(kind), _) => visit
             .list(kind, &request.params, Era::Modern)
             .await
             .map(uncacheable)
             .map_err(outcome::error),
-        (_, method::DISCOVER) => Ok(uncacheable(Box::pin(discover(&visit)).await)),
+        (_, method::DISCOVER) => {
+            Ok(uncacheable(discovery(Box::pin(patience.describe(&visit, Era::Modern)).await)))
+        }
         (_, method::LISTEN) => {
-            match Box::pin(listen::open(edge, visit, request, client, accept)).await {
-                Ok(response) => {
+            match Box::pin(listen::open(closing, visit, request, client, accept)).await {
+                Ok(news) => {
                     observed.end(None);
-                    return response;
+                    return Answer::Listening(news);
                 }
                 Err(error) => Err(error),
             }
@@ -55,16 +109,15 @@ pub(crate) async fn respond(
         _ => {
             let error = RpcError::method_not_found();
             observed.end(Some(&error));
-            return accept.one(StatusCode::NOT_FOUND, Message::response(id, Err(error)));
+            return Answer::One(StatusCode::NOT_FOUND, Message::response(id, Err(error)));
         }
     };
     observed.end(outcome.as_ref().err());
     let response = complete(id, outcome);
-    accept.one(status(&response), response)
+    Answer::One(status(&response), response)
 }
 
-async fn discover(visit: &Visit) -> Object {
-    let description = visit.describe(Era::Modern).await;
+fn discovery(description: Description) -> Object {
     let mut result = Object::new()
         .with("supportedVersions", supported_versions())
         .with("capabilities", description.capabilities)

@@ -92,30 +92,52 @@ fn kept_or_new_secret(login: &Login, headers: &HeaderMap) -> Result<String, OAut
     }
 }
 
+/// Sends the browser to the provider, to come back with `errand`.
+pub(crate) async fn ask_who(
+    login: &Login,
+    errand: &str,
+    headers: &HeaderMap,
+) -> Result<Response, OAuthError> {
+    let secret = kept_or_new_secret(login, headers)?;
+    with_secret(login, &secret, redirect(login.ask_who(errand, &secret).await?)?)
+}
+
 fn first_page(
     login: &Login,
     secret: &str,
     template: &impl Template,
 ) -> Result<Response, OAuthError> {
+    with_secret(login, secret, page(StatusCode::OK, template))
+}
+
+fn with_secret(
+    login: &Login,
+    secret: &str,
+    mut response: Response,
+) -> Result<Response, OAuthError> {
     // Lax, because the browser comes back from the provider's site.
     let (name, secure) = cookie_name(login);
     let cookie = format!("{name}={secret}; Path=/; Max-Age=3600; HttpOnly; SameSite=Lax{secure}");
-    let mut response = page(StatusCode::OK, template);
     response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(OAuthError::unavailable)?);
     Ok(response)
 }
 
 /// The secret in the browser's cookie.
 pub(super) fn secret<'h>(login: &Login, headers: &'h HeaderMap) -> Option<&'h str> {
+    let is_whole = |secret: &&str| {
+        secret.len() == 2 * SECRET_BYTES && secret.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    cookie(headers, cookie_name(login).0).filter(is_whole)
+}
+
+pub(crate) fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     let cookies = headers
         .get_all(COOKIE)
         .iter()
         .flat_map(|value| value.as_bytes().split(|&byte| byte == b';'));
     let mut pairs =
         cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
-    let (_, secret) = pairs.find(|&(name, _)| name == cookie_name(login).0)?;
-    (secret.len() == 2 * SECRET_BYTES && secret.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then_some(secret)
+    pairs.find(|&(own, _)| own == name).map(|(_, value)| value)
 }
 
 /// With `__Host-`, no sibling host can plant a secret of its own. It takes HTTPS.
@@ -127,7 +149,7 @@ fn cookie_name(login: &Login) -> (&'static str, &'static str) {
     }
 }
 
-pub(super) fn redirect(url: String) -> Result<Response, OAuthError> {
+pub(crate) fn redirect(url: String) -> Result<Response, OAuthError> {
     let mut response = reply::empty(StatusCode::SEE_OTHER);
     response.headers_mut().insert(LOCATION, url.try_into().map_err(OAuthError::unavailable)?);
     Ok(response)

@@ -23,14 +23,17 @@ pub(crate) struct Resource<'a> {
     /// Whether the path had `/t/{tenant}`.
     pub(crate) is_named: bool,
     pub(crate) endpoint: Option<&'a str>,
+    /// A client refuses metadata that is not about the URL which it was given.
+    pub(crate) is_sse: bool,
 }
 
 impl Resource<'_> {
     /// Its URL, with `between` inserted after the origin.
-    fn url(&self, between: &str) -> String {
+    pub(crate) fn url(&self, between: &str) -> String {
         let (origin, prefix) = self.tenant.addresses().root(self.host, self.is_named);
         match self.endpoint {
             Some(name) => format!("{origin}{between}{prefix}/mcp/{name}"),
+            None if self.is_sse => format!("{origin}{between}{prefix}/sse"),
             None => format!("{origin}{between}{prefix}/mcp"),
         }
     }

@@ -1,6 +1,6 @@
 //! The endpoints under `/oauth`, and the metadata that leads clients to them.
 
-mod browser;
+pub(crate) mod browser;
 pub(crate) mod discovery;
 pub(crate) mod loopback;
 
@@ -20,7 +20,7 @@ use wyegate_gateway::Tenant;
 
 use crate::door::{Peer, Response, read_body};
 use crate::rejection::Rejection;
-use crate::reply;
+use crate::{pages, reply};
 
 /// Anyone may post here, so it is far below `bounds.request_size`.
 const MOST_BODY_BYTES: usize = 16 << 10;
@@ -109,8 +109,13 @@ async fn take_step(
         "consent" => browser::redirect(login.consent(&params, secret).await?),
         "connect" => browser::invite(tenant, login, &params, headers),
         "confirm" => browser::redirect(tenant.accept_invitation(login, &params, secret).await?),
-        "callback" => match tenant.hear_who_connects(login, &params, secret).await? {
-            Some(url) => browser::redirect(url),
+        "callback" => match login.hear_who(&params, secret).await? {
+            Some((errand, person)) if errand == pages::ERRAND => {
+                pages::welcome(tenant, &login.admit_to_pages(person).await?)
+            }
+            Some((errand, person)) => {
+                browser::redirect(tenant.go_on_connecting(&errand, &person.caller, secret).await?)
+            }
             None => browser::redirect(login.callback(&params, secret).await?),
         },
         "token" => Ok(document(StatusCode::OK, &login.token(params, headers).await?)),

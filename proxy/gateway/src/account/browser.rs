@@ -9,7 +9,7 @@ use wyegate_auth::Login;
 use wyegate_auth::login::{ErrorCode, OAuthError, Params};
 use wyegate_config::Grant;
 use wyegate_credential::{Broker, Lack, Pending, Venue};
-use wyegate_policy::UserId;
+use wyegate_policy::{Caller, UserId};
 use wyegate_store::{CryptoFailed, Key, Name, Nonce, Purpose, Record};
 use wyegate_upstream::{Failure, Upstream};
 
@@ -37,7 +37,7 @@ struct Wish {
 
 impl Visit {
     /// The link. It proves nothing by itself, so it may pass through a model.
-    pub(super) fn invite(&self, upstream: &Upstream) -> Result<String, Refusal> {
+    pub(crate) fn invite(&self, upstream: &Upstream) -> Result<String, Refusal> {
         let login =
             self.tenant.authenticator().login().filter(|login| login.can_confirm(self.user()));
         let login =
@@ -78,18 +78,15 @@ impl Tenant {
         login.ask_who(&json!(wish).to_string(), browser).await
     }
 
-    /// Takes the provider's answer, and returns the URL at the upstream's authorization server.
-    /// `None` if the answer is to a client's sign-in.
-    pub async fn hear_who_connects(
+    /// Takes the provider's word of who is at the browser, and returns the URL at the upstream's
+    /// authorization server.
+    pub async fn go_on_connecting(
         &self,
-        login: &Login,
-        params: &Params,
+        errand: &str,
+        person: &Caller,
         browser: &str,
-    ) -> Result<Option<String>, OAuthError> {
-        let Some((errand, person)) = login.hear_who(params, browser).await? else {
-            return Ok(None);
-        };
-        let wish: Wish = serde_json::from_str(&errand).map_err(|_| start_again())?;
+    ) -> Result<String, OAuthError> {
+        let wish: Wish = serde_json::from_str(errand).map_err(|_| start_again())?;
         if person.user != wish.user {
             let words = "This link was made for somebody else. If they sent it to you, it would have given them your account.";
             return Err(ErrorCode::AccessDenied
@@ -106,7 +103,7 @@ impl Tenant {
             expires: SystemTime::now() + STEP_TIME,
         };
         self.services.state.store.swap(&holder, id, None, record).await?;
-        Ok(Some(url.into()))
+        Ok(url.into())
     }
 
     /// Takes that server's answer, and stores the account.

@@ -51,7 +51,7 @@ impl Visit {
         result.map(Relay::ready)
     }
 
-    async fn disconnect(&self, upstream: &Upstream) -> Result<Object, Refusal> {
+    pub(crate) async fn disconnect(&self, upstream: &Upstream) -> Result<Object, Refusal> {
         if let Some(broker) = upstream.broker() {
             broker.disconnect(Some(self.user())).await?;
         }

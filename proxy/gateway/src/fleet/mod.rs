@@ -12,6 +12,7 @@ mod serve;
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::TaskTracker;
 use wyegate_audit::Trace;
@@ -81,6 +82,16 @@ impl Replica {
             }
         });
     }
+}
+
+/// For a gateway that is apart. A replica whose news nobody takes would keep calling again.
+pub(crate) fn ignore_news(fleet: &Fleet) {
+    let mut pipes = fleet.bus().accept::<news::News>();
+    tokio::spawn(async move {
+        while let Some(pipe) = pipes.recv().await {
+            tokio::spawn(async move { while pipe.receive::<IgnoredAny>().await.is_ok() {} });
+        }
+    });
 }
 
 impl Guest {

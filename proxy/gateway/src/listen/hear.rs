@@ -16,7 +16,7 @@ impl Visit {
         let notification =
             |(method, params)| Notification { method: Text::from_static(method), params };
         loop {
-            let now = self.renewed().filter(|now| now.identity.holds(now.store()))?;
+            let now = self.standing()?;
             now.catch_up(listener);
             if let Some(topic) = listener.told.lock().due.pop() {
                 return Some(notification((topic.method(), Object::new())));

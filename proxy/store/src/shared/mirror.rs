@@ -119,7 +119,7 @@ impl Mirror {
     }
 
     /// Says whether Redis lacked any mark.
-    async fn reconcile(&self, tenant: &str) -> Result<bool, StoreError> {
+    pub(crate) async fn reconcile(&self, tenant: &str) -> Result<bool, StoreError> {
         let own = self.marks.of_tenant(tenant);
         let newer: Vec<&Mark> =
             own.iter().filter(|mark| self.unwritten.lock().contains(&mark.token)).collect();

@@ -94,6 +94,9 @@ impl Tender<'_> {
             timeout_at(deadline, self.upstream.dialer.dial(&self.link.news, self.is_own)).await;
         let connection = Arc::new(dialed.unwrap_or(Err(Failure::TimedOut(limit)))?);
         self.connection = Some(connection.clone());
+        if self.is_own {
+            self.upstream.note_greeting(&connection, deadline - limit);
+        }
         // Before the lists are read, so that no change falls between.
         if !matches!(timeout(legacy::COURTESY.min(limit / 4), connection.watch()).await, Ok(Ok(())))
         {
@@ -184,6 +187,7 @@ impl Tender<'_> {
         let cause = format!("it {failure}");
         if self.is_own {
             log!(warn, site, cause, retry_ms = retry_in.as_millis() as u64, "upstream is down");
+            self.upstream.note_first_failure(&failure);
             self.upstream.set_health(Health::Down(cause));
             self.upstream.breaker.set_unreachable(failure.is_outage());
             return failure;

@@ -1,5 +1,6 @@
 //! Stdio: one message a line, to and from a child.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +39,9 @@ impl Stdio {
         let slots = [slots.take().await?, site.supervisor.children.take().await?];
         let (child, Pipes { stdin, stdout, stderr }) =
             Child::spawn(program, slots, site.supervisor.clone()).map_err(|error| {
-                let name = program.command.file_name().unwrap_or_default().display();
+                // Before the folders are cut off, or a secret with a slash would be left in part.
+                let path = site.redactor.excerpt(program.command.as_os_str().as_encoded_bytes());
+                let name = Path::new(&path).file_name().unwrap_or_default().display();
                 Failure::NotSent(format!("cannot start `{name}`: {error}"))
             })?;
         let (lines, queue) = mpsc::channel(QUEUED_LINES);

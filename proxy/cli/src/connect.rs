@@ -1,0 +1,69 @@
+//! `wyegate connect`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use serde_json::json;
+use wyegate_edge::{Access, setups};
+
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The client to set up
+    #[arg(value_parser = PossibleValuesParser::new(setups("", Access::Open).into_iter().map(|setup| setup.id)))]
+    client: String,
+    /// Only this upstream or toolset
+    #[arg(long, value_name = "NAME")]
+    endpoint: Option<String>,
+    /// The tenant, if there are several
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Use an API key, even where people can sign in
+    #[arg(long)]
+    key: bool,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The advice goes to standard error, so that the rest can be piped.
+pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
+    let config = crate::source(path).load()?.config;
+    let tenant =
+        crate::policy::choose(&config.tenants, |tenant| &tenant.name, options.tenant.as_deref())?;
+    let mut url = format!("{}/mcp", config.addresses(tenant).home());
+    if let Some(name) = &options.endpoint {
+        let mut names = tenant
+            .upstreams
+            .iter()
+            .map(|upstream| &upstream.name)
+            .chain(tenant.access.toolsets.iter().map(|toolset| &toolset.name));
+        url = format!(
+            "{url}/{}",
+            names
+                .find(|own| *own == name)
+                .with_context(|| format!("there is no upstream or toolset `{name}`"))?
+        );
+    }
+    let access = match &tenant.auth {
+        None => Access::Open,
+        Some(auth) if auth.uses_oauth() && !options.key => Access::OAuth,
+        Some(_) => Access::Key,
+    };
+    let setup = setups(&url, access)
+        .into_iter()
+        .find(|setup| setup.id == options.client)
+        .context("there is no such client")?;
+    if options.json {
+        output::json(
+            &json!({ "client": setup.id, "url": url, "advice": setup.advice, "text": setup.text }),
+        );
+    } else {
+        eprintln!("{}\n", setup.advice);
+        setup.text.lines().for_each(output::line);
+    }
+    Ok(())
+}

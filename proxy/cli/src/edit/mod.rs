@@ -1,0 +1,204 @@
+//! `wyegate init`, `add`, `remove` and `schema`.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::Args;
+use serde_json::json;
+use tempfile::NamedTempFile;
+use wyegate_config::{Diagnostic, Draft, Edited, Setting};
+
+use crate::output::{self, visible};
+use crate::paint;
+
+#[derive(Args)]
+pub(crate) struct Which {
+    /// The upstream's name
+    name: String,
+    /// Its tenant, if there are several
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+// The values are parsed here and not by clap, whose errors would quote a secret.
+#[derive(Args)]
+#[command(after_help = "Write a secret as '${VAR}', in single quotes, to keep it out of the file.")]
+pub(crate) struct Add {
+    #[command(flatten)]
+    which: Which,
+    /// Its MCP endpoint
+    url: Option<String>,
+    /// A header for every request to the URL
+    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// The URL's transport [default: detected]
+    #[arg(long, value_parser = ["http", "sse"])]
+    transport: Option<String>,
+    /// A variable for the program
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// With `auth`, a group that may use it
+    #[arg(long = "group", short, value_name = "NAME", value_delimiter = ',')]
+    groups: Vec<String>,
+    /// Its program and that one's arguments, in place of a URL
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub(crate) fn init(path: &Path) -> anyhow::Result<()> {
+    match File::create_new(path).and_then(|mut file| file.write_all(include_bytes!("example.yaml")))
+    {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{} exists, and is left as it is; name another with --config", path.display())
+        }
+        written => written.with_context(|| format!("cannot write {}", path.display()))?,
+    }
+    output::line(format!(
+        "Wrote {}. Add an upstream there, or with `wyegate add`.",
+        path.display()
+    ));
+    Ok(())
+}
+
+pub(crate) fn schema() -> anyhow::Result<()> {
+    match writeln!(io::stdout(), "{:#}", wyegate_config::schema()) {
+        // As after `| head`.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+pub(crate) fn add(path: &Path, options: &Add) -> anyhow::Result<()> {
+    let (which, settings) = (&options.which, options.settings()?);
+    let warnings = change(path, which, |draft| draft.add(&which.name, settings))?;
+    let words =
+        format!("Added {0} to {1}. Try it with `wyegate test {0}`.", which.name, path.display());
+    which.report("added", &words, &warnings);
+    Ok(())
+}
+
+pub(crate) fn remove(path: &Path, which: &Which) -> anyhow::Result<()> {
+    ensure!(path.exists(), "{} does not exist", path.display());
+    let warnings = change(path, which, |draft| draft.remove(&which.name))?;
+    which.report("removed", &format!("Removed {} from {}.", which.name, path.display()), &warnings);
+    Ok(())
+}
+
+impl Which {
+    fn report(&self, outcome: &str, words: &str, warnings: &[String]) {
+        if self.json {
+            return output::json(
+                &json!({ "upstream": self.name, "outcome": outcome, "warnings": warnings }),
+            );
+        }
+        warnings.iter().for_each(|warning| paint::warning(warning));
+        output::line(words);
+    }
+}
+
+impl Add {
+    fn settings(&self) -> anyhow::Result<Vec<(String, Setting)>> {
+        let text = |text: &str| Setting::Text(text.to_owned());
+        let mut settings = match (&self.url, self.command.split_first()) {
+            (Some(url), None) if url.contains("://") || url.contains("${") => {
+                vec![("url", text(url))]
+            }
+            (None, Some((program, args))) => vec![
+                ("command", text(program)),
+                ("args", Setting::List(args.iter().map(|arg| text(arg)).collect())),
+            ],
+            _ => bail!("give either an http:// or https:// URL, or `--` and then a command"),
+        };
+        let grant = |group: &String| {
+            let keys = [
+                ("principal_type", "group"),
+                ("principal_id", group.as_str()),
+                ("permission", "read"),
+            ];
+            Setting::Map(keys.map(|(key, value)| (key.to_owned(), text(value))).into())
+        };
+        settings.extend(self.transport.as_deref().map(|name| ("transport", text(name))));
+        settings.extend([
+            (
+                "headers",
+                pairs(&self.headers, ':').context("write each --header once, as 'NAME: VALUE'")?,
+            ),
+            ("env", pairs(&self.env, '=').context("write each --env once, as NAME=VALUE")?),
+            ("access_grants", Setting::List(self.groups.iter().map(grant).collect())),
+        ]);
+        settings.retain(|(_, setting)| match setting {
+            Setting::Text(_) => true,
+            Setting::List(items) => !items.is_empty(),
+            Setting::Map(keys) => !keys.is_empty(),
+        });
+        Ok(settings.into_iter().map(|(key, setting)| (key.to_owned(), setting)).collect())
+    }
+}
+
+fn pairs(written: &[String], separator: char) -> Option<Setting> {
+    let mut keys: Vec<(String, Setting)> = Vec::new();
+    for pair in written {
+        let (name, value) = pair.split_once(separator)?;
+        if keys.iter().any(|(known, _)| known == name) {
+            return None;
+        }
+        let value = if separator == ':' { value.trim() } else { value };
+        keys.push((name.to_owned(), Setting::Text(value.to_owned())));
+    }
+    Some(Setting::Map(keys))
+}
+
+/// Replaces the file in one step, since a running proxy may read it at any moment.
+fn change(
+    path: &Path,
+    which: &Which,
+    edit: impl FnOnce(&Draft) -> Result<Edited, Diagnostic>,
+) -> anyhow::Result<Vec<String>> {
+    let cannot = || format!("cannot change {}", path.display());
+    // A link stays a link.
+    let real = if path.is_symlink() { path.canonicalize() } else { std::path::absolute(path) };
+    let real = real.with_context(cannot)?;
+    let folder = real.parent().with_context(cannot)?;
+    // Or of two commands at once, one would undo the other. The file itself does not outlast them.
+    let lock = File::open(folder).with_context(cannot)?;
+    lock.lock().with_context(cannot)?;
+
+    let (old, text) = read(&real).with_context(cannot)?;
+    let source = crate::source(path);
+    let edited = Draft::new(&source, &text, which.tenant.as_deref()).and_then(|draft| edit(&draft));
+    let edited = edited.map_err(|error| anyhow!(visible(&error.to_string())))?;
+
+    let write = || {
+        let mut new = NamedTempFile::new_in(folder)?;
+        if let Some(old) = old {
+            fchown(&new, Some(old.uid()), Some(old.gid()))?;
+            new.as_file().set_permissions(old.permissions())?;
+        }
+        new.write_all(edited.text.as_bytes())?;
+        new.as_file().sync_all()?;
+        new.persist(&real)?;
+        io::Result::Ok(())
+    };
+    write().with_context(cannot)?;
+    Ok(edited.warnings)
+}
+
+/// A file that does not exist yet is an empty one.
+fn read(path: &Path) -> anyhow::Result<(Option<std::fs::Metadata>, String)> {
+    let mut text = String::new();
+    // For writing too, so that a read-only file is refused.
+    let mut file = match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok((None, text)),
+        file => file?,
+    };
+    let found = file.metadata()?;
+    ensure!(found.is_file(), "it is not a plain file");
+    file.read_to_string(&mut text)?;
+    Ok((Some(found), text))
+}

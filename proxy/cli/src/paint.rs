@@ -1,0 +1,78 @@
+//! Aligned columns, in colour on a terminal. Whatever is in them stays text.
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+use crate::output::visible;
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const NAME: Style = AnsiColor::Cyan.on_default();
+
+pub(crate) type Cell = (Style, String);
+
+/// Prints rows on standard output, with each column as wide as its widest cell.
+pub(crate) fn table(indent: usize, rows: &[Vec<Cell>]) {
+    let mut widths = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        for (width, (_, text)) in widths.iter_mut().zip(row) {
+            *width = readable(text).width().max(*width);
+        }
+    }
+    let mut out = anstream::stdout().lock();
+    for row in rows {
+        let (mut line, mut gap) = (String::new(), indent);
+        for (width, (style, text)) in widths.iter().zip(row) {
+            let text = readable(text);
+            if !text.is_empty() {
+                line += &format!("{}{style}{text}{style:#}", " ".repeat(gap));
+                gap = 0;
+            }
+            gap += width - text.width() + 2;
+        }
+        // A closed output, as after `| head`, is no error.
+        _ = writeln!(out, "{line}");
+    }
+}
+
+/// Some lines on standard output.
+pub(crate) fn text(style: Style, text: &str) {
+    write(anstream::stdout().lock(), style, text);
+}
+
+/// The same on standard error.
+pub(crate) fn aside(style: Style, text: &str) {
+    write(anstream::stderr().lock(), style, text);
+}
+
+pub(crate) fn warning(text: &str) {
+    aside(DOUBTFUL, &format!("warning: {text}"));
+}
+
+fn write(mut out: impl Write, style: Style, text: &str) {
+    for line in text.lines() {
+        let columns: Vec<_> = line.split('\t').map(readable).collect();
+        _ = writeln!(out, "{style}{}{style:#}", columns.join("\t"));
+    }
+}
+
+/// As [`visible`], but for the combining marks without which many scripts cannot be read.
+fn readable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        // Within a string, only what is not printable is escaped.
+        if matches!(c, ' '..='~') || format!(" {c}").escape_debug().count() == 2 {
+            shown.push(c);
+        } else {
+            shown += &visible(&c.to_string());
+        }
+    }
+    shown
+}

@@ -1,0 +1,172 @@
+//! `wyegate call`.
+
+use std::io::{Read, Write, stderr, stdin};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use serde_json::Value;
+use wyegate_gateway::{Event, Refusal, Stocked, Visit};
+use wyegate_upstream::{Call, Client, Health, Logs};
+use wyegate_wire::{CallKind, Era, Json, Level, Object, Outcome};
+
+use super::{Common, Trial, Who};
+use crate::output::{self, reviewable};
+use crate::paint::{self, BAD, DIM, PLAIN};
+
+/// From which likeness a name is taken for the one that was meant.
+const ALIKE: f64 = 0.6;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The tool, as `wyegate list` names it
+    tool: String,
+    /// Its arguments as a JSON object, or - to read that from standard input
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    #[command(flatten)]
+    who: Who,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Says whether the tool has run without an error.
+pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
+    let mut config = super::load(path)?;
+    let arguments = arguments(&options.arguments, config.bounds.request_size)?;
+    // Standard output is the result's.
+    config.audit.iter_mut().for_each(|audit| _ = audit.path.get_or_insert("/dev/stderr".into()));
+    options.common.run(config, async |trial| {
+        let visit = options.who.visit(&trial.tenant).await?;
+        let tools = start_for(&options.tool, trial, &visit).await;
+        let params = Object::new().with("name", options.tool.as_str()).with("arguments", arguments);
+        let result = call(&visit, params, options.common.json).await;
+        let is_unknown = matches!(result, Err(Refusal::Unknown(..)));
+        let outcome = wyegate_edge::outcome_of_call(result, CallKind::Tool);
+        print(&outcome, options.common.json);
+        if is_unknown && !options.common.json {
+            suggest(&options.tool, &tools, trial);
+        }
+        Ok(outcome.is_ok_and(|result| !result.get("isError").is_some_and(Json::is_true)))
+    })
+}
+
+/// The text is kept as it is, so that policy judges what it would from a client.
+fn arguments(written: &str, most: usize) -> anyhow::Result<Json> {
+    let mut text = written.to_owned();
+    if written == "-" {
+        text.clear();
+        let mut input = stdin().take(most as u64 + 1);
+        input.read_to_string(&mut text).context("cannot read the arguments")?;
+    }
+    ensure!(text.len() <= most, "the arguments are over {most} bytes (bounds.request_size)");
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str::<serde::de::IgnoredAny>(text).context("the arguments are not JSON")?;
+    let arguments = Json::parse(text).filter(Json::is_object);
+    arguments.context(r#"the arguments must be an object, such as '{"path": "notes.txt"}'"#)
+}
+
+/// Starts only the upstreams whose prefix is in the name, if one of them has the tool.
+async fn start_for(name: &str, trial: &Trial, visit: &Visit) -> Vec<Stocked> {
+    let folded = |text: &str| text.replace(['-', '.'], "_");
+    trial.start(|upstream| folded(name).contains(&folded(&upstream.prefix))).await;
+    let tools = visit.inventory().await;
+    if tools.iter().any(|tool| tool.name == name && tool.upstream.is_some()) {
+        return tools;
+    }
+    trial.start(|_| true).await;
+    visit.inventory().await
+}
+
+async fn call(visit: &Visit, params: Object, as_json: bool) -> Result<Object, Refusal> {
+    let client = Client { progress: true, logs: Logs::From(Level::Info), ..Client::default() };
+    // A legacy client mirrors no argument into a header, and has the whole call in one round.
+    let mut relay = visit.call(Call::new(CallKind::Tool, params, client), Era::Legacy).await?;
+    loop {
+        let (kind, words, mut params) = match relay.next().await {
+            Event::Progress(report) => ("progress", progress(&report), report),
+            Event::Log(message) => ("log", log(&message), message),
+            // It declares no input, and dropping a request refuses it.
+            Event::NeedsInput(_) | Event::Withdrawn(_) => continue,
+            Event::Deferred(result) => return Ok(result),
+            Event::Finished(result) => return result,
+        };
+        if as_json {
+            params.take("progressToken");
+            let line = Object::new().with(kind, params).to_json();
+            _ = writeln!(stderr(), "{}", reviewable(line.raw()));
+        } else {
+            paint::aside(DIM, &words);
+        }
+    }
+}
+
+fn progress(report: &Object) -> String {
+    let number = |key| report.get(key).and_then(Json::decode::<f64>);
+    let done = number("progress").unwrap_or_default();
+    let amount = match number("total").filter(|total| *total > 0.0) {
+        Some(total) => format!("{:3.0}%", 100.0 * done / total),
+        None => done.to_string(),
+    };
+    format!("[{amount}] {}", report.text("message").unwrap_or_default()).trim_end().to_owned()
+}
+
+fn log(message: &Object) -> String {
+    let data = message.get("data").map(Json::raw).unwrap_or_default();
+    let text = message.text("data");
+    format!("[{}] {}", message.text("level").unwrap_or_default(), text.as_deref().unwrap_or(data))
+}
+
+fn print(outcome: &Outcome, as_json: bool) {
+    match outcome {
+        Ok(result) if as_json => output::json(result.to_json().raw()),
+        Err(error) if as_json => {
+            output::json(Object::new().with("error", error.0.clone()).to_json().raw())
+        }
+        Err(error) => paint::aside(BAD, &format!("error: {error}")),
+        Ok(result) if result.get("isError").is_some_and(Json::is_true) => {
+            paint::aside(BAD, &format!("error: {}", content(result)))
+        }
+        Ok(result) => paint::text(PLAIN, &content(result)),
+    }
+}
+
+/// A result's text, with a word for each part that has none.
+fn content(result: &Object) -> String {
+    let blocks = result.get("content").and_then(Json::items).unwrap_or_default();
+    let show = |block: Object| {
+        let inner = block.object("resource").unwrap_or_else(|| block.clone());
+        inner.text("text").map(|text| text.to_string()).unwrap_or_else(|| {
+            let facts = [block.text("type"), inner.text("mimeType"), inner.text("uri")];
+            let facts: Vec<&str> = facts.iter().filter_map(Option::as_deref).collect();
+            format!("[{}]", facts.join(" "))
+        })
+    };
+    match result.get("structuredContent").and_then(Json::decode::<Value>) {
+        Some(structured) if blocks.is_empty() => format!("{structured:#}"),
+        _ => blocks.iter().filter_map(Json::object).map(show).collect::<Vec<_>>().join("\n"),
+    }
+}
+
+/// Why a name may be unknown.
+fn suggest(typed: &str, tools: &[Stocked], trial: &Trial) {
+    let likeness = |tool: &Stocked| match tool.name.ends_with(typed) {
+        true => 1.0,
+        false => strsim::normalized_damerau_levenshtein(typed, &tool.name),
+    };
+    let nearest = tools.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    if let Some(tool) = nearest.filter(|tool| likeness(tool) >= ALIKE) {
+        paint::aside(PLAIN, &format!("The nearest name is `{}`.", tool.name));
+    }
+    if trial.tenant.authenticator().anonymous().is_none() {
+        paint::aside(
+            PLAIN,
+            "A tool that the caller may not use is unknown too; `wyegate policy explain` says why.",
+        );
+    }
+    for upstream in trial.tenant.upstreams() {
+        if let Health::Down(cause) = upstream.health() {
+            paint::aside(PLAIN, &format!("`{}` is down: {cause}", upstream.settings().name));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The usual failures of an upstream, each as its cause and what to do about it.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::iter::successors;
+use std::path::Path;
+
+use wyegate_config::{Program, Remote, RemoteTransport, Upstream};
+use wyegate_credential::Lack;
+use wyegate_upstream::Failure;
+
+const SEE_ITS_LOG: &str = "Look for the reason in the server's own log.";
+const CHECK_THE_PATH: &str = "Check the path in `url`: most servers use /mcp, and older ones /sse.";
+
+/// What the TLS library says, what that means, and the cure.
+const OF_TLS: [(&str, &str, &str); 6] = [
+    (
+        "UnknownIssuer",
+        "its certificate is from an authority that is not trusted here",
+        "Put that authority's certificate in a PEM file, and name the file in `ca_file`.",
+    ),
+    (
+        "not valid for name",
+        "its certificate is for another name",
+        "Use a host in `url` that the certificate names, or have one issued for this host.",
+    ),
+    (
+        "certificate expired",
+        "its certificate has expired",
+        "Renew the server's certificate, or correct this machine's clock.",
+    ),
+    (
+        "invalid peer certificate",
+        "its certificate cannot be used",
+        "Give the server a certificate from an authority, and name that authority's in `ca_file`.",
+    ),
+    (
+        "CertificateRequired",
+        "it asks for a client certificate",
+        "Name one in `client_cert` and `client_key`.",
+    ),
+    ("corrupt message", "it does not speak TLS at this port", "Start `url` with http://."),
+];
+
+pub(super) struct Diagnosis {
+    pub(super) cause: String,
+    pub(super) cure: String,
+}
+
+fn diagnosis(cause: impl Into<String>, cure: impl Into<String>) -> Diagnosis {
+    Diagnosis { cause: cause.into(), cure: cure.into() }
+}
+
+/// Why no connection to `origin` could be opened.
+pub(super) fn of_connection(error: &(dyn Error + 'static), origin: &str) -> Diagnosis {
+    let kind = successors(Some(error), |&error| error.source())
+        .find_map(|error| Some(error.downcast_ref::<io::Error>()?.kind()));
+    if kind == Some(ErrorKind::ConnectionRefused) {
+        return diagnosis(
+            format!("the connection to {origin} is refused"),
+            "Start the server, or correct the port in `url`. In a container, 127.0.0.1 is the container itself.",
+        );
+    }
+    diagnosis(
+        format!("cannot reach {origin}: {}", wyegate_net::causes(error)),
+        "Check the host in `url`, and that no firewall is in the way. Behind a proxy, set HTTPS_PROXY.",
+    )
+}
+
+/// Why a program has not started, if that is the failure.
+pub(super) fn of_start(failure: &Failure, program: &Program) -> Option<Diagnosis> {
+    let cause = match failure {
+        Failure::NotSent(cause) if cause.starts_with("cannot start") => cause,
+        _ => return None,
+    };
+    let is = |errno: rustix::io::Errno| cause.ends_with(&io::Error::from(errno).to_string());
+    let cure = match &*program.command.to_string_lossy() {
+        _ if !program.cwd.is_dir() => "Correct `cwd`, which is relative to the file's folder.",
+        _ if is(rustix::io::Errno::ACCESS) => "Make the program executable, with `chmod +x`.",
+        _ if program.command.is_absolute() && program.command.exists() => {
+            "Check that the program is for this machine, and that any interpreter after its `#!` exists."
+        }
+        "npx" | "node" => "Install Node.js, or give the program's full path in `command`.",
+        "uvx" | "uv" => "Install uv, or give the program's full path in `command`.",
+        _ if program.args.is_empty() && looks_like_a_line(&program.command) => {
+            "Put only the program in `command`, and its arguments in `args`: no shell is involved."
+        }
+        _ => {
+            "Install the program, or correct `command`: a name in PATH, or a path from the file's folder."
+        }
+    };
+    Some(diagnosis(cause.as_str(), cure))
+}
+
+/// Whether it has a space that is not in the name of a folder that exists.
+fn looks_like_a_line(command: &Path) -> bool {
+    let missing = command.ancestors().take_while(|path| !path.is_dir());
+    missing.filter_map(Path::file_name).any(|name| name.as_encoded_bytes().contains(&b' '))
+}
+
+/// Why a handshake or a list has failed.
+pub(super) fn of_failure(failure: &Failure, settings: &Upstream) -> Diagnosis {
+    let cause = format!("it {failure}");
+    let cure = match (failure.cause(), settings.remote()) {
+        (Failure::NoCredential(Lack::Login), _) => {
+            return diagnosis(
+                "nobody has signed in to it",
+                format!("Run `wyegate login {}`.", settings.name),
+            );
+        }
+        (Failure::NoCredential(_), _) => "Check the client and the issuer under `oauth`.",
+        (Failure::Status(status, _), Some(remote)) if matches!(status.as_u16(), 401 | 403) => {
+            return diagnosis(cause, of_refusal(remote, &settings.name));
+        }
+        (Failure::NotSent(detail) | Failure::Unanswered(detail), Some(remote)) => {
+            match OF_TLS.iter().find(|(sign, ..)| detail.contains(sign)) {
+                Some((_, meaning, cure)) => {
+                    return diagnosis(format!("{meaning} ({detail})"), *cure);
+                }
+                None if remote.url.scheme() == "http" => {
+                    "If it speaks TLS, start `url` with https://."
+                }
+                None => SEE_ITS_LOG,
+            }
+        }
+        (Failure::NotSent(_) | Failure::Unanswered(_), None) => {
+            "Run the command by hand. It inherits few variables, so put those that it needs in `env`."
+        }
+        (Failure::TimedOut(_), None) => {
+            "Check that these `args` make it speak MCP on stdio. If it is slow to start, raise `connect_timeout`."
+        }
+        (Failure::TimedOut(_), Some(_)) => {
+            "Check that `url` is its MCP endpoint. If it is only slow, raise `connect_timeout`."
+        }
+        (Failure::Status(status, _), _) if status.is_server_error() => SEE_ITS_LOG,
+        (Failure::Status(status, _), _) if status.as_u16() == 429 => "Wait, and try again.",
+        (Failure::Status(status, _), _) if status.is_redirection() => {
+            "Put the address that it redirects to in `url`."
+        }
+        (Failure::Malformed(why), _) if why.contains("(bounds.") => "Raise that bound.",
+        (failure, remote) => of_mismatch(failure, settings, remote),
+    };
+    diagnosis(cause, cure)
+}
+
+/// It answers, but not in the way that it was asked to.
+fn of_mismatch(failure: &Failure, settings: &Upstream, remote: Option<&Remote>) -> &'static str {
+    match remote.and_then(|remote| remote.transport) {
+        Some(RemoteTransport::Sse) => {
+            "Remove `transport: sse`, since it may speak Streamable HTTP; or correct the path in `url`."
+        }
+        Some(RemoteTransport::Http) => {
+            "Remove `transport: http`, since it may speak the older HTTP+SSE; or correct the path in `url`."
+        }
+        None if settings.protocol.is_some() => {
+            "Remove `protocol`, so that its revision is detected."
+        }
+        None if remote.is_some() && !matches!(failure, Failure::Error(_)) => CHECK_THE_PATH,
+        None => SEE_ITS_LOG,
+    }
+}
+
+fn of_refusal(remote: &Remote, name: &str) -> String {
+    match () {
+        () if remote.oauth.is_some() => {
+            "It refuses the token. Check `oauth.scopes`, and the account's rights.".into()
+        }
+        () if !remote.headers.is_empty() => {
+            "Check the key in `headers`: it may be wrong, expired, or lack a right.".into()
+        }
+        () => format!(
+            "It needs a login. Put a key in `headers`, or add `oauth: {{ grant: shared }}` and run `wyegate login {name}`."
+        ),
+    }
+}

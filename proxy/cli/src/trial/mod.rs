@@ -1,0 +1,169 @@
+//! `wyegate list`, `test` and `call`, which run a gateway of their own and need no proxy.
+
+pub(crate) mod call;
+mod cure;
+pub(crate) mod list;
+mod remarks;
+pub(crate) mod test;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::Args;
+use futures::future::join_all;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
+use wyegate_auth::Identity;
+use wyegate_config::{Config, Grant};
+use wyegate_gateway::{Gateway, Tenant, Visit};
+use wyegate_policy::{Caller, UserId};
+use wyegate_upstream::Upstream;
+
+use crate::paint;
+
+const CREDENTIAL: &str = "WYEGATE_TOKEN";
+/// Stands in for an issuer, so that a name alone never opens its bearer's accounts.
+const ISSUER: &str = "command-line";
+
+#[derive(Args)]
+struct Common {
+    /// The tenant, if there are several
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Who {
+    /// With `auth`, the caller's name [default: whoever has the key or token in WYEGATE_TOKEN]
+    #[arg(long, short, value_name = "NAME")]
+    user: Option<String>,
+    /// Their groups
+    #[arg(
+        long = "group",
+        short,
+        visible_alias = "groups",
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "user"
+    )]
+    groups: Vec<String>,
+}
+
+/// One tenant of a gateway that has no port and is no part of a fleet.
+struct Trial {
+    gateway: Gateway,
+    tenant: Arc<Tenant>,
+}
+
+fn load(path: &Path) -> anyhow::Result<Config> {
+    crate::harden::refuse_inspection()?;
+    let loaded = crate::source(path).load()?;
+    let broken = loaded.config.tenants.iter().flat_map(|tenant| &tenant.access.broken);
+    loaded.warnings.iter().chain(broken).for_each(|warning| paint::warning(&warning.to_string()));
+    Ok(loaded.config)
+}
+
+/// For a look that lets nobody in. It reaches the proxy's state only for a shared account.
+fn without_state(config: &mut Config) {
+    config.audit = None;
+    let mut upstreams = config.tenants.iter().flat_map(|tenant| &tenant.upstreams);
+    if !upstreams.any(|upstream| upstream.grant() == Some(Grant::Shared)) {
+        (config.redis, config.state_file) = (None, None);
+    }
+}
+
+impl Common {
+    /// Runs `work`, and ends whatever it has started.
+    fn run<T>(
+        &self,
+        mut config: Config,
+        work: impl AsyncFnOnce(&Trial) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let name = self.tenant.as_deref().or(config.default_tenant.as_deref());
+        let name =
+            crate::policy::choose(&config.tenants, |tenant| &tenant.name, name)?.name.clone();
+        let (done, audit) = crate::serve::runtime(Some(1))?.block_on(async {
+            let gateway = Gateway::apart(&mut config, &name)?;
+            let state = gateway.services().state.clone();
+            let borrowed = state.store.borrow(config.state_file.as_deref(), state.sealer.clone());
+            borrowed.await.map_err(|cause| anyhow!("cannot reach the proxy's state: {cause}"))?;
+            state.store.catch_up(&name).await.context("cannot read the revocations")?;
+            if let Some(audit) = &state.audit {
+                audit.start().context("cannot open the audit log")?;
+            }
+            let trial = Trial { tenant: gateway.tenant(&name).context("no such tenant")?, gateway };
+            let done = tokio::select! {
+                done = work(&trial) => done,
+                Ok(()) = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+            };
+            trial.gateway.stop().await;
+            anyhow::Ok((done, state.audit.clone()))
+        })?;
+        audit.inspect(|audit| audit.flush());
+        done
+    }
+}
+
+impl Trial {
+    /// Those with this name, or all.
+    fn upstreams(&self, only: Option<&str>) -> anyhow::Result<Vec<&Arc<Upstream>>> {
+        let all = self.tenant.upstreams().iter();
+        let chosen: Vec<_> = all
+            .filter(|upstream| only.is_none_or(|name| name == upstream.settings().name))
+            .collect();
+        match only {
+            Some(name) if chosen.is_empty() => bail!("there is no enabled upstream `{name}`"),
+            _ => Ok(chosen),
+        }
+    }
+
+    /// Gives these upstreams their first try.
+    async fn start(&self, is_wanted: impl Fn(&wyegate_config::Upstream) -> bool) {
+        let wanted =
+            self.tenant.upstreams().iter().filter(|upstream| is_wanted(upstream.settings()));
+        join_all(wanted.map(|upstream| {
+            upstream.start();
+            upstream.tried()
+        }))
+        .await;
+    }
+}
+
+impl Who {
+    fn token() -> Option<String> {
+        std::env::var(CREDENTIAL).ok().filter(|token| !token.trim().is_empty())
+    }
+
+    fn is_named(&self) -> bool {
+        self.user.is_some() || Self::token().is_some()
+    }
+
+    /// Lets the caller in at `/mcp`, as the front door would.
+    async fn visit(&self, tenant: &Arc<Tenant>) -> anyhow::Result<Visit> {
+        let (authenticator, mut headers) = (tenant.authenticator(), HeaderMap::new());
+        let has_auth = authenticator.anonymous().is_none();
+        let identity = if let Some(user) = &self.user {
+            ensure!(has_auth, "--user needs `auth`: without it nobody has a name");
+            let caller = Caller::new(UserId::new(tenant.name(), ISSUER, user), self.groups.clone());
+            let identity = Identity::lasting(caller);
+            ensure!(identity.holds(&tenant.services().state.store), "this user has been revoked");
+            Arc::new(identity)
+        } else {
+            if has_auth {
+                let token = Self::token().with_context(|| {
+                    format!("with `auth`, say who calls: pass --user and --group, or put a key or a token in {CREDENTIAL}")
+                })?;
+                let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+                headers.insert(AUTHORIZATION, bearer.context(CREDENTIAL)?);
+                authenticator.start();
+            }
+            let identity = authenticator.authenticate(&headers, None, "").await;
+            identity.with_context(|| format!("the credential in {CREDENTIAL} is refused"))?
+        };
+        tenant.visit(identity, None).context("there is no endpoint")
+    }
+}

@@ -1,0 +1,44 @@
+//! The URL, and each client's set-up.
+
+use askama::Template;
+
+use super::Asked;
+use super::render::{Frame, page};
+use crate::door::Response;
+use crate::setup::{Access, Setup, setups};
+
+#[derive(Template)]
+#[template(path = "ui/home.html")]
+struct HomePage<'a> {
+    frame: &'a Frame,
+    url: &'a str,
+    is_oauth: bool,
+    endpoints: Vec<&'a str>,
+    endpoint: &'a str,
+    setups: Vec<Setup>,
+}
+
+pub(super) fn show(asked: &Asked) -> Response {
+    let (authenticator, endpoints) =
+        (asked.visit.tenant().authenticator(), asked.visit.endpoint_names());
+    let endpoint = endpoints.iter().copied().find(|&name| name == asked.param("endpoint"));
+    let url = &[Some(asked.resource.url("").as_str()), endpoint]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("/");
+    let access = match () {
+        () if authenticator.anonymous().is_some() => Access::Open,
+        () if asked.visit.has_token() => Access::OAuth,
+        () => Access::Key,
+    };
+    let (frame, endpoint) = (&asked.frame, endpoint.unwrap_or_default());
+    page(&HomePage {
+        frame,
+        url,
+        is_oauth: access == Access::OAuth,
+        endpoints,
+        endpoint,
+        setups: setups(url, access),
+    })
+}

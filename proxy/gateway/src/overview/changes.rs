@@ -1,0 +1,81 @@
+//! Tools whose definitions are not those of the lock file.
+
+use serde_json::Value;
+use similar::TextDiff;
+use wyegate_wire::ListKind;
+
+use super::Admin;
+use crate::matches_pin;
+
+/// One such tool.
+pub struct Change {
+    /// Its upstream.
+    pub upstream: String,
+    /// Its own name there.
+    pub tool: String,
+    /// As it was approved, unless it is new.
+    pub before: Option<Value>,
+    /// As it is now, unless it is gone.
+    pub after: Option<Value>,
+}
+
+impl Admin<'_> {
+    /// Whether changed tools are withheld.
+    pub fn is_pinning(&self) -> bool {
+        self.0.tenant.merged.pins.is_some()
+    }
+
+    /// `None` if nothing has been approved, so that there is nothing to compare with.
+    pub fn changes(&self) -> Option<Vec<Change>> {
+        let (pins, view) = (
+            Some(&self.0.tenant.pins).filter(|pins| !pins.is_empty() || self.is_pinning())?,
+            self.0.view(),
+        );
+        let mut changes = Vec::new();
+        for section in
+            view.sections().filter(|section| section.upstream.is_listed_for(self.0.user(), None))
+        {
+            let (upstream, tools) =
+                (&section.upstream.settings().name, section.catalog.list(ListKind::Tools));
+            let change = |tool: &str, before: Option<&Value>, after| Change {
+                upstream: upstream.clone(),
+                tool: tool.into(),
+                before: before.cloned(),
+                after,
+            };
+            let pins = pins.get(upstream);
+            for (name, tool) in tools
+                .iter()
+                .filter(|(name, _)| section.catalog.account_tool(ListKind::Tools, name).is_none())
+            {
+                let pin = pins.and_then(|pins| pins.get(name.as_str()));
+                if pin.is_none_or(|pin| !matches_pin(&tool.json, pin)) {
+                    changes.push(change(name, pin, Some(tool.json.decode().unwrap_or_default())));
+                }
+            }
+            let gone =
+                pins.into_iter().flatten().filter(|(name, _)| !tools.contains_key(name.as_str()));
+            changes.extend(gone.map(|(name, pin)| change(name, Some(pin), None)));
+        }
+        Some(changes)
+    }
+}
+
+/// The lines that differ and those around them, each after `-`, `+` or a space.
+pub fn definition_diff(before: Option<&Value>, after: &Value) -> Vec<String> {
+    // A description has its own lines, or a change in one of them would be hard to find.
+    let text = |pin: &Value| format!("{pin:#}\n").replace("\\n", "\\n\n      ");
+    let (before, after) = (before.map(text).unwrap_or_default(), text(after));
+    let diff = TextDiff::configure()
+        .timeout(std::time::Duration::from_millis(50))
+        .diff_lines(&before, &after);
+    let mut lines = Vec::new();
+    for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
+        lines.extend(
+            hunk.iter_changes().map(|change| {
+                format!("{} {}", change.tag(), change.value().trim_end_matches('\n'))
+            }),
+        );
+    }
+    lines
+}

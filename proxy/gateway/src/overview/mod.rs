@@ -1,0 +1,29 @@
+//! What the pages show: to every caller of their own, and to an [`Admin`] of the whole tenant.
+
+mod access;
+mod changes;
+mod own;
+
+pub use self::access::{Cell, Explanation, Matrix, Question, Row};
+pub use self::changes::{Change, definition_diff};
+pub use self::own::{Account, Allowance};
+use crate::{Tenant, Visit};
+
+/// Proof that a caller may see all of their tenant. Only [`Visit::as_admin`] makes one.
+pub struct Admin<'a>(&'a Visit);
+
+impl Visit {
+    /// A tenant with no `auth` has one user, who may use everything and so may see it too.
+    pub fn as_admin(&self) -> Option<Admin<'_>> {
+        let authenticator = self.tenant.authenticator();
+        (authenticator.anonymous().is_some() || authenticator.is_admin(&self.identity.caller))
+            .then_some(Admin(self))
+    }
+}
+
+impl Admin<'_> {
+    /// Theirs.
+    pub fn tenant(&self) -> &Tenant {
+        &self.0.tenant
+    }
+}

@@ -1,0 +1,120 @@
+//! What flows during calls and between them, which is the same on both transports.
+
+use serde_json::{Value, json};
+
+use super::local::Local;
+use super::stream::Stream;
+use super::{CANCELLED, Channel, TOOLS_CHANGED, echo};
+use crate::reload::rig::{Rig, SIZES, config};
+use crate::supervision::common::alone;
+use crate::support::{Client, Era, Mock, Setup, rpc};
+
+#[tokio::test]
+async fn stdio_relays_progress_logs_cancellation_and_news_in_each_era() {
+    for era in Era::BOTH {
+        let mock = upstream();
+        let setup = Setup::new(alone(json!({ "url": mock.url() })));
+        assert_flows(&mut Local::start(&setup), era, &mock).await;
+    }
+}
+
+#[tokio::test]
+async fn sse_relays_the_same_whichever_replica_is_posted_to() {
+    for size in SIZES {
+        let mock = upstream();
+        let rig = Rig::start(size, config(json!({ "url": mock.url() }), json!({}))).await;
+        let mut stream = Stream::open(rig.first(), "/sse", "alice").await.posting_to(rig.last());
+        assert_flows(&mut stream, Era::Legacy, &mock).await;
+    }
+}
+
+fn upstream() -> Mock {
+    let mock = Mock::start(Era::Modern);
+    mock.set_list("resources", json!([{ "uri": "note:///a", "name": "a" }]));
+    mock.hold("tools/call");
+    mock
+}
+
+async fn assert_flows(channel: &mut impl Channel, era: Era, mock: &Mock) {
+    let client = channel.begin(era).await;
+    assert_eq!(channel.tools(&client).await, ["up__echo"]);
+    assert_calls_interleave(channel, era, &client, mock).await;
+    assert_cancels(channel, &client, mock).await;
+    assert_hears_news(channel, era, &client, mock).await;
+}
+
+async fn assert_calls_interleave(
+    channel: &mut impl Channel,
+    era: Era,
+    client: &Client,
+    mock: &Mock,
+) {
+    let mut meta = json!({ "progressToken": "mine" });
+    match era {
+        Era::Modern => meta["io.modelcontextprotocol/logLevel"] = json!("warning"),
+        Era::Legacy => {
+            channel.ask(&client.message("logging/setLevel", json!({ "level": "warning" }))).await;
+        }
+    }
+    let slow = client.message("tools/call", json!({ "name": "up__echo", "_meta": meta }));
+    channel.send(&slow).await;
+    let call = mock.held().await;
+
+    let token = &call.request.params()["_meta"]["progressToken"];
+    let report = json!({ "progressToken": token, "progress": 1 });
+    call.send(rpc::notification("notifications/progress", report)).await;
+    let heard = channel.next_but_changes().await;
+    assert_eq!(heard["params"], json!({ "progressToken": "mine", "progress": 1 }));
+    for level in ["debug", "error"] {
+        let log = json!({ "level": level, "data": "two\nlines" });
+        call.send(rpc::notification("notifications/message", log)).await;
+    }
+    let heard = channel.next_but_changes().await;
+    assert_eq!(heard["params"], json!({ "level": "error", "data": "two\nlines" }));
+
+    assert_eq!(channel.tools(client).await, ["up__echo"]);
+    call.finish(rpc::text_result("done")).await;
+    let response = channel.next_but_changes().await;
+    assert_eq!((&response["id"], &*rpc::text_of(&response["result"])), (&slow["id"], "done"));
+}
+
+async fn assert_cancels(channel: &mut impl Channel, client: &Client, mock: &Mock) {
+    let (doomed, spared) = (echo(client), echo(client));
+    channel.send(&doomed).await;
+    let doomed_call = mock.held().await;
+    channel.send(&spared).await;
+    let spared_call = mock.held().await;
+
+    channel.send(&rpc::notification(CANCELLED, json!({ "requestId": doomed["id"] }))).await;
+
+    doomed_call.closed().await;
+    spared_call.finish(rpc::text_result("spared")).await;
+    assert_eq!(channel.next_but_changes().await["id"], spared["id"]);
+}
+
+async fn assert_hears_news(channel: &mut impl Channel, era: Era, client: &Client, mock: &Mock) {
+    let listed = channel.ask(&client.message("resources/list", json!({}))).await;
+    let uri = &listed["result"]["resources"][0]["uri"];
+    let tag = if era == Era::Modern {
+        let filter = json!({ "toolsListChanged": true, "resourceSubscriptions": [uri] });
+        let listen = client.message("subscriptions/listen", json!({ "notifications": filter }));
+        channel.send(&listen).await;
+        assert_eq!(channel.next().await["params"]["notifications"], filter);
+        listen["id"].clone()
+    } else {
+        let subscribe = client.message("resources/subscribe", json!({ "uri": uri }));
+        assert_eq!(channel.ask(&subscribe).await["result"], json!({}));
+        Value::Null
+    };
+
+    let update = json!({ "uri": "note:///a" });
+    mock.push(rpc::notification("notifications/resources/updated", update)).await;
+    let heard = channel.next_but_changes().await;
+    assert_eq!(heard["params"]["uri"], *uri, "{heard}");
+    assert_eq!(heard["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"], tag);
+
+    mock.set_tools(&["echo", "new"]);
+    mock.push(rpc::notification(TOOLS_CHANGED, json!({}))).await;
+    while channel.next().await["method"] != TOOLS_CHANGED {}
+    assert_eq!(channel.tools(client).await, ["up__echo", "up__new"]);
+}

@@ -1,0 +1,161 @@
+//! The pages that everyone has.
+
+use serde_json::{Value, json};
+
+use super::{Office, Tab, assert_has, config, text, tool};
+use crate::supervision::common::key_of;
+use crate::support::{Era, Fleet, Mock, eventually, rpc};
+
+/// The form of `search_issues`, with these values by their labels.
+async fn filled(tab: &mut Tab, values: &[(&str, &str)]) -> Value {
+    let page = tab.get("tool?name=github__search_issues").await;
+    let id_of = |label: &str| {
+        page.html
+            .split_once(&format!("\">{label}"))
+            .unwrap()
+            .0
+            .rsplit('"')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    values
+        .iter()
+        .map(|&(label, value)| (id_of(label), value))
+        .chain([("name".to_owned(), "github__search_issues")])
+        .collect()
+}
+
+#[tokio::test]
+async fn nothing_shows_that_policy_hides() {
+    let office = Office::start(json!({})).await;
+    let mut alice = office.tab("alice").await;
+
+    assert_has(
+        &alice.read("tools").await,
+        &["Your tools 2 ", "github__search_issues read-only Searches issues"],
+    );
+
+    for page in ["", "?endpoint=crm", "tools", "tools?q=customer", "limits"] {
+        let shown = alice.read(page).await.to_lowercase();
+        assert!(!shown.contains("crm") && !shown.contains("delete_repo"), "{shown}");
+    }
+    let [hidden, missing] = [
+        alice.get("tool?name=crm__find_account").await,
+        alice.post("tool", json!({ "name": "crm__find_accounx" })).await,
+    ];
+    assert_eq!((hidden.status, text(&hidden)), (404, text(&missing).replace("accounx", "account")));
+    assert_eq!(alice.post("tool", json!({ "name": "crm__find_account" })).await.status, 404);
+    assert!(office.crm.received("tools/call").is_empty());
+}
+
+#[tokio::test]
+async fn form_becomes_typed_arguments_and_a_mistake_sends_nothing_and_loses_nothing() {
+    let office = Office::start(json!({})).await;
+    let (mut alice, mut sam) = (office.tab("alice").await, office.tab("sam").await);
+    let good = filled(
+        &mut alice,
+        &[
+            ("query", "a\r\nb"),
+            ("limit", "9007199254740993"),
+            ("state", "\"open\""),
+            ("mine", "false"),
+            ("labels", "[\r\n\"x\"]"),
+        ],
+    )
+    .await;
+    let bad = filled(&mut alice, &[("query", "kept words"), ("limit", "ten")]).await;
+
+    assert_has(
+        &text(&alice.post("tool", bad).await),
+        &["kept words", "`limit` is not a number. Nothing was sent."],
+    );
+    assert_has(
+        &text(&sam.post("tool", good.clone()).await),
+        &["Result error", "policy does not allow these arguments"],
+    );
+    assert!(office.github.received("tools/call").is_empty());
+    assert_has(&text(&alice.post("tool", good).await), &["Result ok"]);
+
+    let expected = json!({ "query": "a\nb", "limit": 9_007_199_254_740_993_u64, "state": "open", "mine": false, "labels": ["x"] });
+    assert_eq!(office.github.received("tools/call")[0].params()["arguments"], expected);
+}
+
+#[tokio::test]
+async fn upstreams_words_are_text() {
+    let office = Office::start(json!({})).await;
+    let markup = "\"><img src=x>\u{202e}";
+    office.github.set_list(
+        "tools",
+        json!([tool(
+            "echo",
+            markup,
+            json!({ markup: { "description": markup, "enum": [markup] } })
+        )]),
+    );
+    office.github.push(rpc::notification("notifications/tools/list_changed", json!({}))).await;
+    office.github.on("tools/call", move |call| call.reply(rpc::text_result(markup)));
+    let mut alice = office.tab("alice").await;
+    eventually("the tool", async || alice.read("tools").await.contains("github__echo")).await;
+
+    for page in [
+        alice.get("tools?q=%22%3E%3Cimg").await,
+        alice.post("tool", json!({ "name": "github__echo" })).await,
+    ] {
+        assert!(!page.html.contains("<img src=x"), "{page:?}");
+        assert_has(&text(&page), &["\"><img src=x>\\u{202e}"]);
+    }
+}
+
+#[tokio::test]
+async fn five_thousand_tools_are_searched_and_paged() {
+    let office = Office::start(json!({})).await;
+    office.github.set_list(
+        "tools",
+        (0..5000)
+            .map(|n| tool(&format!("tool_{n:04}"), &format!("Number {n}."), json!({})))
+            .collect(),
+    );
+    office.github.push(rpc::notification("notifications/tools/list_changed", json!({}))).await;
+    let (mut alice, mut root) = (office.tab("alice").await, office.tab("root").await);
+    eventually("the tools", async || alice.read("tools").await.contains("Your tools 5000")).await;
+
+    for last in [alice.get("tools?page=100").await, root.get("matrix?q=tool_&page=100").await] {
+        assert_has(
+            &text(&last),
+            &["github__tool_4950", "github__tool_4999", "Previous Page 100 of 100"],
+        );
+        assert!(!text(&last).contains("tool_4949") && last.html.len() < 50_000);
+    }
+    assert_has(&alice.read("tools?q=NUMBER+4321").await, &["Your tools 1 ", "github__tool_4321"]);
+    assert!(alice.get("tools?q=tool_1").await.html.contains("/ui/tools?q=tool_1&#38;page=2"));
+}
+
+#[tokio::test]
+async fn limits_show_what_is_left_in_one_process_and_in_a_fleet_and_looking_costs_nothing() {
+    let office = Office::start(json!({})).await;
+    let mock = Mock::start(Era::Modern);
+    mock.set_tools(&["find_account"]);
+    let fleet = Fleet::start(config(&mock, &mock)).await;
+
+    for (root, client) in [
+        (office.proxy.url(""), office.proxy.client(Era::Modern)),
+        (fleet.url(""), fleet.client(Era::Modern)),
+    ] {
+        let (mut sam, client) =
+            (Tab::with_key(&root, &key_of("sam")).await, client.key(&key_of("sam")));
+        assert_has(&sam.read("limits").await, &["100 calls a day · Yours alone 100 of 100 left"]);
+        for _ in 0..3 {
+            client.call("crm__find_account", json!({})).await;
+        }
+
+        assert_has(
+            &sam.read("limits").await,
+            &[
+                "97 of 100 left",
+                "CRM quota 1000 calls a month · Everyone at crm 997 of 1000 left",
+                "4 calls at once",
+            ],
+        );
+    }
+}

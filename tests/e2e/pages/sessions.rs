@@ -1,0 +1,190 @@
+//! Who gets in, and whose forms count.
+
+use serde_json::json;
+
+use super::{Office, Tab, assert_has, config, text};
+use crate::oauth::harness::{Provider, SEAL_KEY};
+use crate::supervision::common::{alone, key_of, with};
+use crate::support::{Era, Fleet, Mock, Proxy, eventually};
+
+const PAGES: [&str; 11] = [
+    "",
+    "tools",
+    "tool?name=github__search_issues",
+    "accounts",
+    "limits",
+    "upstreams",
+    "matrix",
+    "why",
+    "audit",
+    "changes",
+    "revoke",
+];
+
+#[tokio::test]
+async fn stranger_sees_only_the_sign_in_and_others_see_no_admins_page() {
+    let office = Office::start(json!({})).await;
+    let (mut stranger, mut alice) = (Tab::new(&office.proxy.url("")), office.tab("alice").await);
+
+    for (index, page) in PAGES.into_iter().enumerate() {
+        let shown = stranger.get(page).await;
+        assert!(text(&shown).starts_with("Sign in") && !shown.html.contains("github"), "{shown:?}");
+        assert!(
+            shown.header("content-security-policy").starts_with("default-src 'none'")
+                && !shown.header("content-security-policy").contains("unsafe")
+        );
+        assert_eq!(alice.get(page).await.status, if index < 5 { 200 } else { 403 }, "{page}");
+    }
+
+    let refused =
+        stranger.send("sign-in", json!({ "key": "a-wrong-key" }), Some(&stranger.origin())).await;
+    assert!(
+        refused.status == 403
+            && !refused.html.contains("a-wrong-key")
+            && !stranger.is_signed_in().await
+    );
+    assert_eq!(
+        alice.post("revoke", json!({ "action": "user", "target": "sam" })).await.status,
+        403
+    );
+    assert!(office.tab("sam").await.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn form_needs_the_pages_own_origin_and_its_own_users_token() {
+    let office = Office::start(json!({ "allowed_origins": ["https://chat.example"] })).await;
+    let (mut alice, mut sam) = (office.tab("alice").await, office.tab("sam").await);
+    let (own, token, sams) = (alice.origin(), alice.token().await, sam.token().await);
+    let form = |token: &str| json!({ "name": "github__create_issue", "token": token });
+
+    for (token, origin) in [
+        (&*token, None),
+        (&token, Some("https://chat.example")),
+        ("", Some(&*own)),
+        (&sams, Some(&own)),
+    ] {
+        assert_eq!(alice.send("tool", form(token), origin).await.status, 403);
+    }
+    alice.get(&format!("tool?name=github__create_issue&token={token}")).await;
+
+    assert!(office.github.received("tools/call").is_empty());
+    assert_eq!(alice.send("tool", form(&token), Some(&own)).await.status, 200);
+    assert_eq!(office.github.received("tools/call").len(), 1);
+    assert_eq!(
+        Tab::new(&alice.root)
+            .send("sign-in", json!({ "key": key_of("sam") }), Some("https://chat.example"))
+            .await
+            .status,
+        403
+    );
+}
+
+#[tokio::test]
+async fn cookie_hides_the_key_opens_no_endpoint_and_ends_on_every_replica_with_signing_out() {
+    let mock = Mock::start(Era::Modern);
+    let fleet = Fleet::start(config(&mock, &mock)).await;
+    let mut alice = Tab::new(&fleet.url(""));
+    let signed_in =
+        alice.send("sign-in", json!({ "key": key_of("alice") }), Some(&fleet.url(""))).await;
+    let cookie = signed_in.header("set-cookie");
+    assert!(cookie.contains("HttpOnly; SameSite=Lax") && !cookie.contains("alice"), "{cookie}");
+    let with_cookie = fleet.client(Era::Modern).header("cookie", cookie.split(';').next().unwrap());
+    assert_eq!(with_cookie.request("tools/list", json!({})).send().await.status, 401);
+    let mut copy = Tab { browser: alice.browser.clone(), root: alice.root.clone() };
+    assert_eq!(
+        [copy.is_signed_in().await, copy.is_signed_in().await, copy.is_signed_in().await],
+        [true; 3]
+    );
+
+    alice.post("sign-out", json!({})).await;
+
+    assert_eq!(
+        [copy.is_signed_in().await, copy.is_signed_in().await, copy.is_signed_in().await],
+        [false; 3]
+    );
+}
+
+#[tokio::test]
+async fn person_signs_in_at_the_provider_with_their_groups_until_they_are_revoked() {
+    let (mock, provider) = (Mock::start(Era::Modern), Provider::start());
+    let mut config = with(config(&mock, &mock), json!({ "seal_keys": [SEAL_KEY] }));
+    config["auth"]["login"] = provider.as_login(json!({}));
+    let proxy = Proxy::start(config).await;
+    assert_has(&Tab::new(&proxy.url("")).read("").await, &["Sign in with your organisation"]);
+
+    let mut alice = Tab::with_provider(&proxy.url("")).await;
+
+    assert_eq!(alice.get("sign-in").await.header("location"), "/");
+    assert_has(&alice.read("tools").await, &["Your tools 1 ", "github__echo"]);
+    assert_has(&alice.read("").await, &["will ask you to sign in", "auth: oauth"]);
+    Tab::with_key(&proxy.url(""), &key_of("root"))
+        .await
+        .post("revoke", json!({ "action": "user", "target": "alice" }))
+        .await;
+    assert!(!alice.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn each_tenant_has_its_own_pages_and_its_own_records() {
+    let mock = Mock::start(Era::Modern);
+    let tenant = |name: &str| json!({ "auth": { "api_keys": [{ "user": name, "key": key_of(name) }], "admins": { "users": [name] } }, "upstreams": { format!("of_{name}"): { "url": mock.url() } } });
+    let proxy = Proxy::start(json!({ "tenants": { "a": tenant("ann"), "b": tenant("ben") }, "audit": { "path": "audit.jsonl" } })).await;
+    let mut ann = Tab::with_key(&proxy.url("/t/a"), &key_of("ann")).await;
+
+    for (tenant, name) in [("b", "ben"), ("a", "ann")] {
+        proxy
+            .client(Era::Modern)
+            .path(&format!("/t/{tenant}/mcp"))
+            .key(&key_of(name))
+            .error("tools/call", json!({ "name": format!("tried_by_{name}") }))
+            .await;
+    }
+
+    eventually("her line", async || ann.read("audit").await.contains("tried_by_ann")).await;
+    assert!(
+        !ann.read("audit").await.contains("ben") && !ann.read("upstreams").await.contains("of_ben")
+    );
+    assert!(ann.get("").await.html.contains("href=\"/t/a/ui/tools\""));
+    assert!(!Tab { browser: ann.browser, root: proxy.url("/t/b") }.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn without_auth_there_is_no_sign_in_and_the_pages_can_be_turned_off() {
+    let mock = Mock::start(Era::Modern);
+    let config = alone(json!({ "url": mock.url() }));
+    let (open, closed) =
+        (Proxy::start(&config).await, Proxy::start(with(config, json!({ "pages": false }))).await);
+
+    assert_has(&Tab::new(&open.url("")).read("upstreams").await, &["up ready 1 tool"]);
+    assert_eq!(
+        open.client(Era::Modern).path("/").request("tools/list", json!({})).send().await.status,
+        404
+    );
+    for path in ["/", "/ui/tools", "/ui/style.css"] {
+        assert_eq!(closed.get(path).send().await.status, 404);
+    }
+}
+
+#[tokio::test]
+async fn without_auth_no_other_site_can_read_a_page() {
+    let mock = Mock::start(Era::Modern);
+    let lax = json!({ "allowed_hosts": ["*"], "allowed_origins": ["https://chat.example"] });
+    let proxy = Proxy::start(with(alone(json!({ "url": mock.url() })), lax)).await;
+
+    let rebound = proxy.get("/ui/upstreams").header("host", "rebound.example").send().await;
+    let admitted = proxy.get("/ui/upstreams").header("origin", "https://chat.example").send().await;
+
+    assert_eq!(rebound.status, 404);
+    assert_eq!(admitted.status, 200);
+    assert_eq!(admitted.header("access-control-allow-origin"), None);
+}
+
+#[tokio::test]
+async fn marks_of_any_script_are_shown_and_those_without_a_shape_are_escaped() {
+    let mock = Mock::start(Era::Modern);
+    let words = "ค้นหา हिन्दी e\u{301}";
+    mock.set_list("tools", json!([super::tool("find", &format!("{words}\u{e0101}"), json!({}))]));
+    let proxy = Proxy::start(alone(json!({ "url": mock.url() }))).await;
+
+    assert_has(&Tab::new(&proxy.url("")).read("tools").await, &[&format!("{words}\\u{{e0101}}")]);
+}
