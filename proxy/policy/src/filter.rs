@@ -19,10 +19,28 @@ pub struct Exposure {
     pub only_tools: Option<BTreeSet<String>>,
     /// Tools that do not, even if they are among those.
     pub except_tools: BTreeSet<String>,
+    /// The same by [folded](Self::fold) names, each of which may stand for several tools.
+    pub except_folded_tools: BTreeSet<String>,
     /// Whether no prompt does.
     pub hides_prompts: bool,
     /// Whether no resource does.
     pub hides_resources: bool,
+}
+
+impl Exposure {
+    /// A name as Claude Code writes it, with `_` for each UTF-16 unit of anything but ASCII letters,
+    /// digits and `-`.
+    pub fn fold(name: &str) -> String {
+        let kept = |unit| char::from_u32(unit).filter(|c| c.is_ascii_alphanumeric() || *c == '-');
+        name.encode_utf16().map(|unit| kept(unit.into()).unwrap_or('_')).collect()
+    }
+
+    fn keeps(&self, tool: &str) -> bool {
+        let folded = &self.except_folded_tools;
+        !self.except_tools.contains(tool)
+            && (folded.is_empty() || !folded.contains(&Self::fold(tool)))
+            && self.only_tools.as_ref().is_none_or(|only| only.contains(tool))
+    }
 }
 
 impl ToolFilter {
@@ -48,10 +66,15 @@ impl ToolFilter {
         Self { exposure, ..self }
     }
 
-    /// Every exact name.
+    /// Every name that `expose` has.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let Exposure { only_tools, except_tools, .. } = &self.exposure;
-        only_tools.iter().flatten().chain(except_tools).map(String::as_str)
+        let Exposure { only_tools, except_tools, except_folded_tools, .. } = &self.exposure;
+        only_tools
+            .iter()
+            .flatten()
+            .chain(except_tools)
+            .chain(except_folded_tools)
+            .map(String::as_str)
     }
 
     /// Whether this item exists for anybody.
@@ -73,7 +96,6 @@ impl ToolFilter {
         let matches = |suffixes: &[String]| suffixes.iter().any(|suffix| tool.ends_with(suffix));
         !matches(&self.blocked)
             && (self.allowed.is_empty() || matches(&self.allowed))
-            && !self.exposure.except_tools.contains(tool)
-            && self.exposure.only_tools.as_ref().is_none_or(|only| only.contains(tool))
+            && self.exposure.keeps(tool)
     }
 }

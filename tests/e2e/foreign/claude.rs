@@ -124,6 +124,25 @@ async fn denials_among_claude_codes_permissions_hold() {
 }
 
 #[tokio::test]
+async fn denial_covers_every_name_that_claude_code_folds_to_it_also_once_imported() {
+    let mock = Mock::start(Era::Modern);
+    mock.set_tools(&["a.b", "a_b", "a/b", "a-b", "c.d", "e😀", "f", "g.h"]);
+    let rules = ["a_b", "c.d", "e__", "f(x)"].map(|tool| format!("mcp__my_s__{tool}"));
+    let setup = Setup::new(json!({
+        "mcpServers": { "my.s": { "url": mock.url(), "disabledTools": ["g_h"] } },
+        "permissions": { "deny": rules },
+    }));
+    let imported = Setup::new(import(&setup, &[]).await.yaml);
+
+    for setup in [setup, imported] {
+        let proxy = setup.start().await;
+        let client = proxy.client(Era::Modern).path("/mcp/my.s");
+        assert_eq!(client.tool_names().await, ["a-b", "g.h"]);
+        assert_eq!(client.error("tools/call", json!({ "name": "a.b" })).await["code"], -32602);
+    }
+}
+
+#[tokio::test]
 async fn grants_or_auth_in_such_a_file_point_to_import() {
     let granted = json!({ "mcpServers": { "up": { "command": "x", "access_grants": [] } } });
     let guarded =

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use wyegate_policy::Exposure;
 
 use super::draft::Draft;
 use super::server::Server;
 use super::text::{Dialect, Piece, Syntax, Text};
 use super::tree::Node;
 use super::{Origin, env_file, shown};
-use crate::Naming;
 use crate::reader::Checked;
 
 const SECTIONS: [&str; 3] = ["mcpServers", "servers", "mcp.servers"];
@@ -126,21 +126,26 @@ fn fill(draft: &mut Draft, tree: &Node) -> Checked<()> {
     Ok(())
 }
 
-/// Windsurf lists them in the server's entry, and Claude Code among its permissions.
+/// Windsurf lists them in the server's entry, and Claude Code by folded names among its permissions.
 fn denied_tools(draft: &mut Draft, tree: &Node) -> Checked<()> {
-    let mut tools = draft.texts("disabledTools")?.unwrap_or_default();
-    let own = draft.server.name.replace(|c: char| !Naming::is_safe(c), "_");
+    let (exact, mut folded) = (draft.texts("disabledTools")?.unwrap_or_default(), Vec::new());
+    let own = Exposure::fold(&draft.server.name);
     let rules = tree.get("permissions.deny").items().filter_map(Node::scalar);
     for rule in rules.filter_map(|rule| rule.strip_prefix("mcp__")) {
+        // What narrows a denial to some arguments cannot be kept, so it holds for all of them.
+        let rule = rule.split_once('(').map_or(rule, |(name, _)| name);
+        let rule = rule.split('*').map(Exposure::fold).collect::<Vec<_>>().join("*");
         let is_own = |stem: &str| format!("{own}__").starts_with(stem);
         match rule.strip_prefix(&own).and_then(|rest| rest.strip_prefix("__")) {
-            Some(tool) if !tool.contains('*') => tools.push(Text::literal(tool)),
+            Some(tool) if !tool.contains('*') => folded.push(Text::literal(tool)),
             None if rule != own && !rule.split_once('*').is_some_and(|(stem, _)| is_own(stem)) => {}
             _ => draft.server.turn_off("`permissions.deny` has all of it, or a pattern for it"),
         }
     }
-    if !tools.is_empty() {
-        draft.server.set("expose.except_tools", tools);
+    for (key, tools) in [("expose.except_tools", exact), ("expose.except_folded_tools", folded)] {
+        if !tools.is_empty() {
+            draft.server.set(key, tools);
+        }
     }
     Ok(())
 }
