@@ -1,5 +1,6 @@
 //! Sessions at `/sse`: whose they are, and how they end.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::stream::{Stream, as_user};
@@ -158,6 +159,36 @@ async fn stopping_replica_answers_the_streams_calls_and_takes_no_more() {
     stream.assert_ends().await;
     assert!(rig.replicas[0].finish().await.status.success());
     assert_eq!(stream.status(ping()).await, 404);
+}
+
+#[tokio::test]
+async fn post_that_a_silent_replica_may_have_taken_gets_410_and_the_next_404() {
+    let (_mock, rig, stream, client) = start(3, json!({})).await;
+
+    rig.first().process.signal(Signal::STOP);
+
+    assert_eq!(stream.status(echo(&client)).await, 410);
+    assert_eq!(stream.status(echo(&client)).await, 404);
+}
+
+#[tokio::test]
+async fn without_redis_only_the_streams_own_replica_takes_posts() {
+    let (mock, mut rig, stream, client) = start(3, json!({})).await;
+    let ping = || client.message("ping", json!({}));
+
+    rig.redis().kill().await;
+    for replica in &rig.replicas {
+        replica.wait_for_log("Redis is unavailable").await;
+    }
+
+    assert_eq!(stream.status(echo(&client)).await, 503);
+    let mut stream = stream.posting_to(rig.first());
+    assert_eq!(stream.ask(&ping()).await["result"], json!({}));
+    rig.redis().revive().await;
+    let mut stream = stream.posting_to(rig.last());
+    eventually("a POST from afar", async || stream.status(ping()).await == 202).await;
+    assert_eq!(stream.next_but_changes().await["result"], json!({}));
+    assert!(mock.received("tools/call").is_empty());
 }
 
 #[tokio::test]
