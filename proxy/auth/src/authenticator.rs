@@ -85,6 +85,11 @@ impl Authenticator {
         self.anonymous.as_ref().map(|identity| &identity.caller.user)
     }
 
+    /// Whether any key or token could be good here.
+    pub fn takes_tokens(&self) -> bool {
+        !self.keys.is_empty() || self.authorization_servers().next().is_some()
+    }
+
     /// The tenant's authorization server, if the proxy is that.
     pub fn login(&self) -> Option<&Arc<Login>> {
         self.tokens.login.as_ref()

@@ -26,6 +26,9 @@ pub struct Identity {
     pub(crate) basis: Option<Fingerprint>,
     /// The sign-in whose revocation ends it.
     pub(crate) sign_in: Option<Nonce>,
+    /// Whether that is a browser's at the pages.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_for_pages: bool,
     /// The provider's token that has proved it.
     pub(crate) bearer: Option<Bearer>,
     pub(crate) revocations: Revocations,
@@ -50,6 +53,7 @@ impl Identity {
             endpoints: None,
             basis: None,
             sign_in: None,
+            is_for_pages: false,
             bearer: None,
             revocations: Revocations::of(caller.user.tenant()),
             revocable: vec![Revocable::user(caller.user.subject())],

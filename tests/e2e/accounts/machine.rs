@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::vendor::Vendor;
 use super::{Parties, Rig, on_loopback, whoami};
 use crate::oauth::harness::{Provider, with};
+use crate::pages::{Tab, assert_has};
 use crate::supervision::common::{assert_refused, granted, key_of};
 use crate::support::{Answer, Era, Proxy, Setup};
 
@@ -109,6 +110,18 @@ async fn under_login_the_stored_token_is_exchanged_and_refreshed_when_it_is_refu
         (2, &json!(first), &json!(vendor.mcp.url()))
     );
     assert_eq!(provider.received("/token").len(), 2, "the code and one refresh");
+}
+
+#[tokio::test]
+async fn token_of_a_sign_in_at_the_pages_is_exchanged_too() {
+    let parties = Parties::start(Era::Modern);
+    let config = parties.config(json!({ "oauth": exchange_at(&parties.vendor) }));
+    let proxy = Proxy::start(config).await;
+    let mut tab = Tab::with_provider(&proxy.url("")).await;
+    let token = parties.provider.script().access_tokens.iter().next().unwrap().clone();
+    parties.vendor.books().exchangeable.insert(token, "alice".into());
+
+    assert_has(&tab.read("tools").await, &["up__whoami"]);
 }
 
 #[tokio::test]

@@ -67,8 +67,9 @@ impl Login {
     ) -> Result<String, OAuthError> {
         let (subject, sign_in) =
             (caller.user.subject().to_owned(), Nonce::random().map_err(OAuthError::unavailable)?);
-        let ticket = Ticket { subject, sign_in, generation: 1, endpoint: String::new() };
-        self.make_room(&caller.user, &ticket).await?;
+        let ticket =
+            Ticket { subject, sign_in, generation: 1, endpoint: String::new(), is_for_pages: true };
+        self.make_room(&ticket).await?;
         let record = Record::new(Event::SignIn).by(&caller).text("client", PAGES);
         let sign_in = SignIn {
             version: Version::One,
@@ -84,5 +85,16 @@ impl Login {
             &self.seal(Purpose::AccessToken, "", &ticket, self.token_lifetime)?.token,
         ]
         .concat())
+    }
+
+    /// Ends the sign-in of a token from [`admit_to_pages`](Self::admit_to_pages). A client's token,
+    /// which its user may have typed in as a key, is left alone.
+    pub async fn dismiss_from_pages(&self, token: &str) {
+        if let Some((ticket, _)) = self.open_access_token(token)
+            && ticket.is_for_pages
+        {
+            // If Redis is away, the token is marked all the same, and its record runs out with it.
+            _ = self.end_sign_in(&ticket, "its user signed out").await;
+        }
     }
 }

@@ -39,6 +39,9 @@ pub(super) struct Ticket {
     pub(super) generation: u64,
     /// Empty for `/mcp`.
     pub(super) endpoint: String,
+    /// Whether the sign-in is a browser's at the pages, and no client's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_for_pages: bool,
 }
 
 /// The payload of a code.
@@ -63,6 +66,17 @@ impl Login {
         UserId::new(&self.tenant, &self.relying.provider.settings.issuer, &ticket.subject)
     }
 
+    /// Whose record the sign-in is. Those of the pages are counted apart, so none displaces a client's.
+    pub(super) fn owner(&self, ticket: &Ticket) -> UserId {
+        match ticket.is_for_pages {
+            true => {
+                let issuer = format!("pages {}", self.relying.provider.settings.issuer);
+                UserId::new(&self.tenant, &issuer, &ticket.subject)
+            }
+            false => self.user(ticket),
+        }
+    }
+
     pub(super) fn is_revoked(&self, subject: &str) -> bool {
         self.context.store.is_revoked(&Revocations::of(&self.tenant), &[Revocable::user(subject)])
     }
@@ -85,8 +99,9 @@ impl Login {
             sign_in: Nonce::random().map_err(OAuthError::unavailable)?,
             generation: 0,
             endpoint: request.endpoint.clone(),
+            is_for_pages: false,
         };
-        self.make_room(&caller.user, &ticket).await?;
+        self.make_room(&ticket).await?;
         let client = request.client.clone();
         let sign_in =
             SignIn { version: Version::One, client, generation: 0, groups: caller.groups, grant };
@@ -100,8 +115,8 @@ impl Login {
     }
 
     /// Ends the sign-in whose record a new one would replace.
-    pub(super) async fn make_room(&self, user: &UserId, new: &Ticket) -> Result<(), OAuthError> {
-        match self.context.store.next_to_go(user).await? {
+    pub(super) async fn make_room(&self, new: &Ticket) -> Result<(), OAuthError> {
+        match self.context.store.next_to_go(&self.owner(new)).await? {
             Some(sign_in) => self.disown_tokens(&Ticket { sign_in, ..new.clone() }).await,
             None => Ok(()),
         }
@@ -119,7 +134,7 @@ impl Login {
         {
             return Ok(None);
         }
-        let record = store.record(&user, ticket.sign_in).await?;
+        let record = store.record(&self.owner(ticket), ticket.sign_in).await?;
         Ok(record.and_then(|record| Some((serde_json::from_str(&record.value).ok()?, record))))
     }
 
@@ -135,7 +150,7 @@ impl Login {
             value: serde_json::to_string(sign_in).map_err(OAuthError::unavailable)?.into(),
             expires,
         };
-        Ok(self.context.store.swap(&self.user(ticket), ticket.sign_in, expected, record).await?)
+        Ok(self.context.store.swap(&self.owner(ticket), ticket.sign_in, expected, record).await?)
     }
 
     /// Ends a sign-in with all of its tokens.
@@ -143,7 +158,7 @@ impl Login {
         let user = self.user(ticket);
         tracing::info!(tenant = self.tenant, user = user.subject(), cause, "sign-in ended");
         let disowned = self.disown_tokens(ticket).await;
-        self.context.store.remove(&user, ticket.sign_in).await?;
+        self.context.store.remove(&self.owner(ticket), ticket.sign_in).await?;
         disowned
     }
 
@@ -186,6 +201,7 @@ impl Login {
             expires,
             endpoints: Some(vec![ticket.endpoint]),
             sign_in: Some(ticket.sign_in),
+            is_for_pages: ticket.is_for_pages,
             ..Identity::lasting(caller)
         })
     }

@@ -16,7 +16,7 @@ pub struct Subject(Source);
 #[derive(Clone)]
 enum Source {
     Shown(Bearer),
-    /// Only the ticket's subject and sign-in mean anything.
+    /// The ticket's generation and endpoint mean nothing.
     SignIn(Arc<Login>, Ticket),
 }
 
@@ -30,6 +30,7 @@ impl Authenticator {
                 sign_in: identity.sign_in?,
                 generation: 0,
                 endpoint: String::new(),
+                is_for_pages: identity.is_for_pages,
             };
             Some(Source::SignIn(self.login()?.clone(), ticket))
         };

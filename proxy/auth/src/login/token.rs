@@ -215,7 +215,7 @@ impl Login {
             // Redis is away, the other replicas learn of the mark when it is back.
             Ok(None) | Err(_) => {
                 self.disown_tokens(&ticket).await?;
-                Ok(self.context.store.remove(&self.user(&ticket), ticket.sign_in).await?)
+                Ok(self.context.store.remove(&self.owner(&ticket), ticket.sign_in).await?)
             }
         }
     }
