@@ -1,7 +1,7 @@
 //! A caller's accounts, and what is left of their limits.
 
 use askama::Template;
-use wyegate_gateway::overview::{Account, Allowance};
+use wyegate_gateway::overview::{Account, Allowance, Allowances};
 use wyegate_policy::{Measure, Rate};
 
 use super::render::{Frame, page, see_other};
@@ -20,6 +20,7 @@ struct AccountsPage<'a> {
 struct LimitsPage<'a> {
     frame: &'a Frame,
     rows: Vec<Row>,
+    left_out: usize,
 }
 
 struct Row {
@@ -50,10 +51,8 @@ pub(super) async fn limits(asked: &Asked<'_>) -> Response {
         };
         Row { allowance, terms, size }
     };
-    page(&LimitsPage {
-        frame: &asked.frame,
-        rows: asked.visit.allowances().await.into_iter().map(row).collect(),
-    })
+    let Allowances { shown, left_out } = asked.visit.allowances().await;
+    page(&LimitsPage { frame: &asked.frame, rows: shown.into_iter().map(row).collect(), left_out })
 }
 
 fn period(rate: Rate) -> String {

@@ -1,12 +1,17 @@
 //! What the pages show: to every caller of their own, and to an [`Admin`] of the whole tenant.
 
-mod access;
 mod changes;
+mod explain;
+mod matrix;
 mod own;
+mod place;
 
-pub use self::access::{Cell, Explanation, Matrix, Question, Row};
+use wyegate_policy::{Caller, UserId};
+
 pub use self::changes::{Change, definition_diff};
-pub use self::own::{Account, Allowance};
+pub use self::explain::{Decision, Explanation, Question};
+pub use self::matrix::{Cell, Matrix, Row};
+pub use self::own::{Account, Allowance, Allowances};
 use crate::{Tenant, Visit};
 
 /// Proof that a caller may see all of their tenant. Only [`Visit::as_admin`] makes one.
@@ -25,5 +30,9 @@ impl Admin<'_> {
     /// Theirs.
     pub fn tenant(&self) -> &Tenant {
         &self.0.tenant
+    }
+
+    fn caller(&self, user: &str, issuer: &str, groups: Vec<String>) -> Caller {
+        Caller::new(UserId::new(self.0.tenant.name(), issuer, user), groups)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use wyegate_config::Grant;
 use wyegate_policy::{Caller, Limit, Measure, Per, Target};
 use wyegate_store::Name;
@@ -37,6 +38,14 @@ pub struct Allowance {
     pub measure: Measure,
     /// What its bucket holds now, if it is one and that can be found out.
     pub left: Option<u64>,
+}
+
+/// The first of a caller's counters.
+pub struct Allowances {
+    /// In the order of the limits.
+    pub shown: Vec<Allowance>,
+    /// How many more there are.
+    pub left_out: usize,
 }
 
 impl Visit {
@@ -89,26 +98,27 @@ impl Visit {
     }
 
     /// Only those that something which they can see counts on, so none tells of a hidden upstream.
-    pub async fn allowances(&self) -> Vec<Allowance> {
-        let mut allowances = Vec::new();
-        for (limit, meter, sharers) in self.meters(&self.settled_view().await) {
-            let left = match limit.measure {
-                Measure::Calls(rate) | Measure::SamplingTokens(rate) => {
-                    self.store().limiter().left(self.tenant.name(), meter, rate).await
-                }
-                Measure::Concurrency(_) => None,
-            };
-            allowances.push(Allowance {
-                name: limit.name.clone(),
-                sharers,
-                measure: limit.measure,
-                left,
-            });
-        }
-        allowances
+    pub async fn allowances(&self) -> Allowances {
+        let (meters, left_out) = self.meters(&self.settled_view().await);
+        let asked: Vec<_> = meters
+            .into_iter()
+            .map(|(limit, meter, sharers)| self.allowance(limit, meter, sharers))
+            .collect();
+        Allowances { shown: join_all(asked).await, left_out }
     }
 
-    fn meters(&self, view: &View) -> Vec<(&Limit, Name, String)> {
+    async fn allowance(&self, limit: &Limit, meter: Name, sharers: String) -> Allowance {
+        let left = match limit.measure {
+            Measure::Calls(rate) | Measure::SamplingTokens(rate) => {
+                self.store().limiter().left(self.tenant.name(), meter, rate).await
+            }
+            Measure::Concurrency(_) => None,
+        };
+        Allowance { name: limit.name.clone(), sharers, measure: limit.measure, left }
+    }
+
+    /// The first of them, and how many more there are.
+    fn meters(&self, view: &View) -> (Vec<(&Limit, Name, String)>, usize) {
         let mut uses: Vec<_> = self
             .upstreams()
             .map(|upstream| (upstream.settings().name.as_str(), Target::Upstream))
@@ -124,12 +134,12 @@ impl Visit {
                     .map(|target| (section.upstream.settings().name.as_str(), target)),
             );
         }
-        let mut meters = Vec::new();
+        let (mut meters, mut total) = (Vec::new(), 0);
         for limit in &self.tenant.limits {
             let mut seen = HashSet::new();
             for &(upstream, target) in &uses {
                 limit.for_each_counter(self.caller(), upstream, target, |[first, second]| {
-                    if meters.len() < MOST_ALLOWANCES && seen.insert([first, second].join("/")) {
+                    if seen.insert([first, second].join("/")) && meters.len() < MOST_ALLOWANCES {
                         meters.push((
                             limit,
                             self.tenant.meter(limit, [first, second]),
@@ -138,8 +148,9 @@ impl Visit {
                     }
                 });
             }
+            total += seen.len();
         }
-        meters
+        (meters, total.saturating_sub(MOST_ALLOWANCES))
     }
 }
 
