@@ -1,6 +1,5 @@
 //! The lines that wait to be written, and what happens when they cannot be.
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
+use crate::recent::Recent;
 use crate::sink::Sink;
 use crate::{Event, Record};
 
@@ -23,14 +23,11 @@ const GATHERING_TIME: Duration = Duration::from_millis(10);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 const LONGEST_FLUSH: Duration = Duration::from_secs(2);
 
-/// How much of what has been written is kept for the pages.
-const RECENT: usize = 512 << 10;
-
 /// Where records go.
 pub struct Audit {
     settings: wyegate_config::Audit,
     backlog: Mutex<Backlog>,
-    recent: Mutex<VecDeque<u8>>,
+    recent: Mutex<Recent>,
     changed: Condvar,
     is_stuck: AtomicBool,
 }
@@ -82,13 +79,9 @@ impl Audit {
     }
 
     /// A tenant's latest lines, the newest first.
-    pub fn recent(&self, tenant: &str, most: usize) -> Vec<Value> {
-        let text = Vec::from(self.recent.lock().clone());
-        // The oldest may have lost its start, and is then no JSON.
-        let lines = text
-            .rsplit(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-        lines.filter(|line| line["tenant"] == tenant).take(most).collect()
+    pub fn recent(&self, tenant: &str) -> Vec<Value> {
+        let lines = self.recent.lock().of(tenant);
+        lines.iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// Ends a record with its outcome, and has it written.
@@ -139,7 +132,7 @@ impl Audit {
     fn write_for_ever(&self, mut sink: Sink) {
         loop {
             let batch = self.take();
-            self.remember(&batch[batch.len().saturating_sub(RECENT)..]);
+            self.recent.lock().add(&batch);
             let (mut rest, mut has_failed) = (&batch[..], false);
             while let Err(error) = sink.write(&mut rest) {
                 self.is_stuck.store(true, Ordering::Relaxed);
@@ -154,13 +147,6 @@ impl Audit {
             self.note_written();
             std::thread::sleep(GATHERING_TIME);
         }
-    }
-
-    fn remember(&self, lines: &[u8]) {
-        let mut recent = self.recent.lock();
-        let excess = (recent.len() + lines.len()).saturating_sub(RECENT);
-        recent.drain(..excess);
-        recent.extend(lines);
     }
 
     fn take(&self) -> Vec<u8> {

@@ -4,6 +4,7 @@
 //! one thread that writes. So no request ever waits for a disk.
 
 mod backlog;
+mod recent;
 mod record;
 mod sink;
 

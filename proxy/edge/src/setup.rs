@@ -3,6 +3,9 @@
 use serde_json::{Value, json};
 use url::Url;
 
+const CERTIFICATE: &str =
+    " It must show your client certificate, itself or through a tunnel that adds it.";
+
 /// How a client gets in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -12,6 +15,8 @@ pub enum Access {
     Key,
     /// It signs its user in.
     OAuth,
+    /// It shows a client certificate.
+    Certificate,
 }
 
 /// One client's.
@@ -46,7 +51,7 @@ pub fn setups(url: &str, access: Access) -> Vec<Setup> {
     let (header, word) =
         (keyed(r#" --header "Authorization: Bearer $WYEGATE_TOKEN""#), shell_word(url));
     let codex = keyed("\nbearer_token_env_var = \"WYEGATE_TOKEN\"");
-    vec![
+    let mut setups = vec![
         setup(
             "claude-code",
             "Claude Code",
@@ -93,7 +98,11 @@ pub fn setups(url: &str, access: Access) -> Vec<Setup> {
             "Merge this into ~/.codeium/windsurf/mcp_config.json.",
             entry("mcpServers", json!({ "serverUrl": url })),
         ),
-    ]
+    ];
+    if access == Access::Certificate {
+        setups.iter_mut().for_each(|setup| setup.advice += CERTIFICATE);
+    }
+    setups
 }
 
 fn hermes(url: &str, access: Access) -> String {
@@ -101,6 +110,7 @@ fn hermes(url: &str, access: Access) -> String {
         Access::Open => "",
         Access::Key => "\n    headers:\n      Authorization: \"Bearer ${WYEGATE_TOKEN}\"",
         Access::OAuth => "\n    auth: oauth",
+        Access::Certificate => "\n    client_cert: YOUR_CERT.pem\n    client_key: YOUR_KEY.pem",
     };
     format!("mcp_servers:\n  wyegate:\n    url: {}{credential}", json!(url))
 }
@@ -129,7 +139,7 @@ fn claude_desktop(url: &str, has_key: bool) -> Setup {
 
 fn open_webui(url: &str, access: Access) -> Setup {
     let auth = match access {
-        Access::Open => "None",
+        Access::Open | Access::Certificate => "None",
         Access::Key => "Bearer, with your API key",
         Access::OAuth => "OAuth 2.1",
     };

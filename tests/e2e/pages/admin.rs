@@ -1,8 +1,10 @@
 //! The admins' pages.
 
-use serde_json::json;
+use std::time::{Duration, Instant};
 
-use super::{Office, assert_has, github_tools, text};
+use serde_json::{Value, json};
+
+use super::{Office, assert_has, github_tools, text, tool};
 use crate::oauth::harness::encode;
 use crate::supervision::common::{key_of, user};
 use crate::support::{Answer, Era, eventually, rpc};
@@ -136,6 +138,37 @@ async fn changes_are_shown_against_the_lock_file() {
         &root.read("why?tool=github__create_issue&groups=engineering").await,
         &["withheld until"],
     );
+}
+
+#[tokio::test]
+async fn only_worker_goes_on_answering_while_large_changes_are_compared() {
+    let office = Office::start(json!({ "workers": 1 })).await;
+    let catalog = |step: usize| -> Value {
+        let lines: String = (0..2000).map(|n| format!("{}\n", n * step % 2000)).collect();
+        (0..30).map(|n| tool(&format!("of_{n}"), &lines, json!({}))).collect()
+    };
+    let mut root = office.tab("root").await;
+    office.github.set_list("tools", catalog(1));
+    assert!(office.proxy.setup().run(&["pin"]).await.status.success());
+    office.github.set_list("tools", catalog(777));
+    office.github.push(rpc::notification("notifications/tools/list_changed", json!({}))).await;
+    eventually("the change", async || root.read("changes").await.contains("of_0 changed")).await;
+
+    let (began, mut longest) = (Instant::now(), Duration::ZERO);
+    let mut answered = began;
+    let probes = async {
+        loop {
+            assert_eq!(office.proxy.get("/healthz").send().await.status, 200);
+            (longest, answered) = (longest.max(answered.elapsed()), Instant::now());
+        }
+    };
+    tokio::select! {
+        page = root.get("changes") => assert_eq!(page.status, 200),
+        () = probes => {}
+    }
+
+    let (longest, whole) = (longest.max(answered.elapsed()), began.elapsed());
+    assert!(longest < whole / 2, "no probe was answered for {longest:?} of {whole:?}");
 }
 
 #[tokio::test]

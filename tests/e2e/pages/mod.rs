@@ -2,6 +2,8 @@
 
 mod admin;
 mod chromium;
+mod fallbacks;
+mod forms;
 mod own;
 mod sessions;
 mod setups;

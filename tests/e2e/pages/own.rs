@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Office, Tab, assert_has, config, text, tool};
-use crate::supervision::common::key_of;
+use crate::supervision::common::{key_of, with};
 use crate::support::{Era, Fleet, Mock, eventually, rpc};
 
 /// The form of `search_issues`, with these values by their labels.
@@ -158,4 +158,35 @@ async fn limits_show_what_is_left_in_one_process_and_in_a_fleet_and_looking_cost
             ],
         );
     }
+}
+
+#[tokio::test]
+async fn limits_say_how_many_counters_are_left_out() {
+    let mock = Mock::start(Era::Modern);
+    mock.set_list("tools", (0..230).map(|n| tool(&format!("t{n}"), "", json!({}))).collect());
+    let limits = json!({ "limits": [{ "per": "tool", "rate": "9/day" }] });
+    let fleet = Fleet::start(with(config(&mock, &mock), limits)).await;
+    fleet.client(Era::Modern).key(&key_of("alice")).call("github__t7", json!({})).await;
+
+    let page = Tab::with_key(&fleet.url(""), &key_of("alice")).await.read("limits").await;
+
+    assert_has(&page, &["the first 200 of your 230 counters", "github/t7 8 of 9 left"]);
+    assert_eq!(page.matches("9 of 9 left").count(), 199);
+}
+
+#[tokio::test]
+async fn tool_that_names_no_property_takes_json_and_its_result_keeps_its_tabs() {
+    let office = Office::start(json!({})).await;
+    office.github.on("tools/call", |call| call.reply(rpc::text_result("a\tb\n\tc")));
+    let mut alice = office.tab("alice").await;
+    assert!(alice.get("tool?name=github__create_issue").await.html.contains("name=\"all\""));
+
+    let form = json!({ "name": "github__create_issue", "all": r#"{"title":"x"}"# });
+    let page = alice.post("tool", form).await;
+
+    assert_eq!(
+        office.github.received("tools/call")[0].params()["arguments"],
+        json!({ "title": "x" })
+    );
+    assert!(page.html.contains(">a\tb\n\tc</pre>"), "{page:?}");
 }

@@ -1,9 +1,9 @@
-//! Who gets in, and whose forms count.
+//! Who gets in, and for how long.
 
 use serde_json::json;
 
 use super::{Office, Tab, assert_has, config, text};
-use crate::oauth::harness::{Provider, SEAL_KEY};
+use crate::oauth::harness::{App, Provider, SEAL_KEY, Site};
 use crate::supervision::common::{alone, key_of, with};
 use crate::support::{Era, Fleet, Mock, Proxy, eventually};
 
@@ -48,35 +48,6 @@ async fn stranger_sees_only_the_sign_in_and_others_see_no_admins_page() {
         403
     );
     assert!(office.tab("sam").await.is_signed_in().await);
-}
-
-#[tokio::test]
-async fn form_needs_the_pages_own_origin_and_its_own_users_token() {
-    let office = Office::start(json!({ "allowed_origins": ["https://chat.example"] })).await;
-    let (mut alice, mut sam) = (office.tab("alice").await, office.tab("sam").await);
-    let (own, token, sams) = (alice.origin(), alice.token().await, sam.token().await);
-    let form = |token: &str| json!({ "name": "github__create_issue", "token": token });
-
-    for (token, origin) in [
-        (&*token, None),
-        (&token, Some("https://chat.example")),
-        ("", Some(&*own)),
-        (&sams, Some(&own)),
-    ] {
-        assert_eq!(alice.send("tool", form(token), origin).await.status, 403);
-    }
-    alice.get(&format!("tool?name=github__create_issue&token={token}")).await;
-
-    assert!(office.github.received("tools/call").is_empty());
-    assert_eq!(alice.send("tool", form(&token), Some(&own)).await.status, 200);
-    assert_eq!(office.github.received("tools/call").len(), 1);
-    assert_eq!(
-        Tab::new(&alice.root)
-            .send("sign-in", json!({ "key": key_of("sam") }), Some("https://chat.example"))
-            .await
-            .status,
-        403
-    );
 }
 
 #[tokio::test]
@@ -125,6 +96,70 @@ async fn person_signs_in_at_the_provider_with_their_groups_until_they_are_revoke
 }
 
 #[tokio::test]
+async fn dead_cookie_is_cleared_and_recorded_once() {
+    let office = Office::start(json!({})).await;
+    let (mut alice, mut sam) = (office.tab("alice").await, office.tab("sam").await);
+    let mut copy = Tab { browser: sam.browser.clone(), root: sam.root.clone() };
+    let mut root = office.tab("root").await;
+    root.post("revoke", json!({ "action": "user", "target": "alice" })).await;
+    sam.post("sign-out", json!({})).await;
+
+    let revoked = alice.send("tool", json!({}), Some(&alice.origin())).await;
+    let signed_out = copy.get("").await;
+    let unreadable = office.proxy.get("/").header("cookie", "wyegate-pages-default=x").send().await;
+
+    for line in [
+        revoked.header("set-cookie"),
+        signed_out.header("set-cookie"),
+        unreadable.header("set-cookie").unwrap(),
+    ] {
+        assert!(line.starts_with("wyegate-pages-default=; Path=/; Max-Age=0;"), "{line}");
+    }
+    assert!(!alice.is_signed_in().await && !root.get("").await.headers.contains_key("set-cookie"));
+    root.post("revoke", json!({ "action": "user", "target": "the-last-line" })).await;
+    eventually("its record", async || root.read("audit").await.contains("the-last-line")).await;
+    assert_eq!(root.read("audit").await.matches("unauthenticated").count(), 1);
+}
+
+#[tokio::test]
+async fn sign_ins_at_the_pages_displace_only_each_other() {
+    let provider = Provider::start();
+    let site = Site::with_login(&provider, json!({})).await;
+    let (app, root) = (App::at(&site).await, site.proxy.url(""));
+    let (tokens, mut first) = (app.sign_in().await, Tab::with_provider(&root).await);
+
+    for _ in 0..63 {
+        Tab::with_provider(&root).await;
+    }
+    assert!(first.is_signed_in().await);
+    Tab::with_provider(&root).await;
+
+    assert!(!first.is_signed_in().await);
+    assert_eq!(site.status(&tokens.access).await, 200);
+    assert_eq!(app.refresh(&tokens.refresh).await.status, 200);
+}
+
+#[tokio::test]
+async fn signing_out_ends_the_pages_own_sign_in_and_not_a_clients() {
+    let (mock, provider) = (Mock::start(Era::Modern), Provider::start());
+    let mut config = config(&mock, &mock);
+    config["auth"]["login"] = provider.as_login(json!({}));
+    let fleet = Fleet::start(config).await;
+    let root = fleet.url("");
+    let token = App::register(&root, json!({})).await.sign_in().await.access;
+    let records = async || fleet.redis.cli(&["KEYS", "*:records:*"]).await.lines().count();
+    let tabs = [Tab::with_provider(&root).await, Tab::with_key(&root, &token).await];
+    assert_eq!(records().await, 2);
+
+    for mut tab in tabs {
+        assert_eq!(tab.post("sign-out", json!({})).await.status, 303);
+    }
+
+    assert_eq!(records().await, 1);
+    assert_eq!(fleet.client(Era::Modern).key(&token).tool_names().await, ["github__echo"]);
+}
+
+#[tokio::test]
 async fn each_tenant_has_its_own_pages_and_its_own_records() {
     let mock = Mock::start(Era::Modern);
     let tenant = |name: &str| json!({ "auth": { "api_keys": [{ "user": name, "key": key_of(name) }], "admins": { "users": [name] } }, "upstreams": { format!("of_{name}"): { "url": mock.url() } } });
@@ -146,6 +181,37 @@ async fn each_tenant_has_its_own_pages_and_its_own_records() {
     );
     assert!(ann.get("").await.html.contains("href=\"/t/a/ui/tools\""));
     assert!(!Tab { browser: ann.browser, root: proxy.url("/t/b") }.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn busy_tenant_pushes_out_only_its_own_records() {
+    let tenant = |name: &str| {
+        let keys = json!([{ "user": name, "key": key_of(name) }]);
+        let upstreams = json!({ "up": { "command": "x", "enabled": false } });
+        json!({ "auth": { "api_keys": keys, "admins": { "users": [name] } }, "upstreams": upstreams })
+    };
+    let proxy = Proxy::start(json!({
+        "tenants": { "ann": tenant("ann"), "ben": tenant("ben") },
+        "audit": { "path": "audit.jsonl", "arguments": true },
+    }))
+    .await;
+    let call = async |name: &str, tool: &str| {
+        let client = proxy.client(Era::Modern).path(&format!("/t/{name}/mcp")).key(&key_of(name));
+        let arguments = json!({ "filler": "x".repeat(60_000), "tenant": "ann" });
+        client.error("tools/call", json!({ "name": tool, "arguments": arguments })).await;
+    };
+    let mut ann = Tab::with_key(&proxy.url("/t/ann"), &key_of("ann")).await;
+    let mut ben = Tab::with_key(&proxy.url("/t/ben"), &key_of("ben")).await;
+
+    call("ann", "her_only").await;
+    for number in 0..12 {
+        call("ben", &format!("his_{number:02}")).await;
+    }
+
+    eventually("his last line", async || ben.read("audit").await.contains("his_11")).await;
+    let (hers, his) = (ann.read("audit").await, ben.read("audit").await);
+    assert!(hers.contains("her_only") && !hers.contains("his_"), "{hers}");
+    assert!(his.contains("his_04") && !his.contains("his_03"), "{his}");
 }
 
 #[tokio::test]

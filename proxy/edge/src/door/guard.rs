@@ -21,7 +21,7 @@ use crate::rejection::Rejection;
 const MOST_HEADERS: usize = 100;
 
 #[derive(Clone)]
-pub(super) struct Guard(Arc<Rules>);
+pub(crate) struct Guard(Arc<Rules>);
 
 struct Rules {
     gateway: Arc<Gateway>,
@@ -29,6 +29,9 @@ struct Rules {
     hosts: HashSet<String>,
     origins: HashSet<String>,
     header_size: usize,
+    has_tls: bool,
+    /// `None` without a `public_url`.
+    is_public_url_secure: Option<bool>,
 }
 
 impl Guard {
@@ -45,7 +48,14 @@ impl Guard {
             hosts: hosts.chain(front.allowed_hosts.iter().cloned()).collect(),
             origins: own_origin.into_iter().chain(front.allowed_origins.iter().cloned()).collect(),
             header_size: gateway.services().bounds.header_size,
+            has_tls: !front.tls.is_empty(),
+            is_public_url_secure: public.map(|url| url.scheme() == "https"),
         }))
+    }
+
+    /// Whether `origin` is that of a page which the proxy has served at `authority`.
+    pub(crate) fn is_same_origin(&self, origin: &str, authority: &str) -> bool {
+        self.0.is_same_origin(origin, authority)
     }
 }
 
@@ -78,15 +88,29 @@ impl Rules {
         for origin in headers.get_all(ORIGIN) {
             let origin = origin.to_str().map_err(|_| Rejection::BadOrigin)?.to_ascii_lowercase();
             // Under `*` the host may be a rebound one, so being the same as it proves nothing.
-            let is_own = is_named
-                && origin
-                    .split_once("://")
-                    .is_some_and(|(_, at)| at.eq_ignore_ascii_case(authority));
+            let is_own = is_named && self.is_same_origin(&origin, authority);
             if !is_own && !self.origins.contains(&origin) && !self.origins.contains("*") {
                 return Err(Rejection::BadOrigin);
             }
         }
         Ok(())
+    }
+
+    /// Anyone on the network can pose as the `http://` twin of a site. The reverse is no danger,
+    /// and is how an ingress that the file does not mention looks.
+    fn is_same_origin(&self, origin: &str, authority: &str) -> bool {
+        match origin.split_once("://").filter(|(_, at)| at.eq_ignore_ascii_case(authority)) {
+            Some(("https", _)) => true,
+            Some(("http", _)) => !self.is_secure_at(&host_of(authority)),
+            _ => false,
+        }
+    }
+
+    /// Whether browsers reach `host` by HTTPS. A tenant's host is taken to be behind an ingress.
+    fn is_secure_at(&self, host: &str) -> bool {
+        let has_ingress =
+            || self.is_public_url_secure.unwrap_or_else(|| self.gateway.has_host(host));
+        self.has_tls || (!is_loopback(host) && has_ingress())
     }
 }
 

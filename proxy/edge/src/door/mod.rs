@@ -52,7 +52,7 @@ pub(crate) struct Edge {
     pub(crate) closing: CancellationToken,
     pub(crate) requests: Arc<Semaphore>,
     tls: Option<Arc<TlsServer>>,
-    guard: Guard,
+    pub(crate) guard: Guard,
     http: Builder<TokioExecutor>,
 }
 

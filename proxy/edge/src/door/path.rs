@@ -2,6 +2,7 @@
 
 use wyegate_config::is_name;
 
+use crate::oauth;
 use crate::oauth::discovery::{RESOURCE_METADATA, SERVER_METADATA};
 
 pub(super) struct Path<'a> {
@@ -25,6 +26,17 @@ pub(super) enum Service<'a> {
     Revoke,
     /// `/ui/{page}`, or with no name `/`
     Page(&'a str),
+}
+
+impl Service<'_> {
+    /// Whether it is for a person's browser, and not for a program.
+    pub(super) fn is_page(self) -> bool {
+        match self {
+            Self::Page(_) => true,
+            Self::OAuth(step) => oauth::is_page(step),
+            _ => false,
+        }
+    }
 }
 
 impl<'a> Path<'a> {

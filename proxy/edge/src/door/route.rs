@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::header::{CONNECTION, CONTENT_SECURITY_POLICY, ORIGIN};
+use http::header::{CONNECTION, ORIGIN};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
@@ -32,9 +32,9 @@ pub(super) async fn respond(peer: &Peer, request: Request<Incoming>) -> Response
         _ => route(peer, &head, body).await,
     };
     let mut response = served.unwrap_or_else(Rejection::into_response);
-    // Only web pages have such a policy, and they are not for another site to read.
+    // Web pages are not for another site to read.
     if let Some(origin) = head.headers.get(ORIGIN)
-        && !response.headers().contains_key(CONTENT_SECURITY_POLICY)
+        && !Path::parse(head.uri.path()).is_some_and(|path| path.service.is_page())
     {
         cors::allow(origin.clone(), &mut response);
     }

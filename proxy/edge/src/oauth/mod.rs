@@ -42,10 +42,9 @@ pub(crate) async fn respond(
             .ok_or(Rejection::MethodNotAllowed("GET, HEAD"));
     }
     let login = tenant.authenticator().login().ok_or(Rejection::NoSuchPath)?;
-    let (method, is_page) = match (step, upstream) {
-        ("authorize" | "callback" | "connect", None) | ("connected", Some(_)) => ("GET", true),
-        ("consent" | "confirm", None) => ("POST", true),
-        ("register" | "token" | "revoke", None) => ("POST", false),
+    let method = match (step, upstream) {
+        ("authorize" | "callback" | "connect", None) | ("connected", Some(_)) => "GET",
+        ("consent" | "confirm" | "register" | "token" | "revoke", None) => "POST",
         _ => return Err(Rejection::NoSuchPath),
     };
     if head.method != method {
@@ -68,10 +67,15 @@ pub(crate) async fn respond(
                 record.value("address", peer.address).text("cause", &**cause)
             });
             tracing::info!(tenant, step, code, cause, detail, "sign-in step refused");
-            if is_page { browser::failure(status(&error), &error) } else { failure(&error) }
+            if is_page(step) { browser::failure(status(&error), &error) } else { failure(&error) }
         });
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
+}
+
+/// Whether a person's browser takes this step. Only those that are named here are for programs.
+pub(crate) fn is_page(step: &str) -> bool {
+    !matches!(step.split('/').next(), Some("register" | "token" | "revoke" | "jwks" | "client"))
 }
 
 /// What upstreams and their authorization servers read.

@@ -1,15 +1,20 @@
 //! Recent audit records, and tool definitions that have changed.
 
 use askama::Template;
+use http::StatusCode;
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use wyegate_gateway::overview::{Admin, Change, definition_diff};
 
-use super::Asked;
-use super::render::{Frame, Paging, excerpt, page};
+use super::render::{Frame, Halt, Paging, excerpt, page};
+use super::{Asked, Shown, as_admin};
 use crate::door::Response;
 
-const MOST_RECORDS: usize = 500;
 const MOST_DIFF_LINES: usize = 200;
+
+/// A page of changes can keep a core busy for seconds, so they take turns.
+static COMPARING: Semaphore = Semaphore::const_new(1);
 
 #[derive(Template)]
 #[template(path = "ui/audit.html")]
@@ -50,12 +55,7 @@ struct Diff {
 
 pub(super) fn audit(asked: &Asked, admin: &Admin) -> Response {
     let (tenant, words) = (admin.tenant(), asked.param("q").trim());
-    let records = tenant
-        .services()
-        .state
-        .audit
-        .as_ref()
-        .map(|audit| audit.recent(tenant.name(), MOST_RECORDS));
+    let records = tenant.services().state.audit.as_ref().map(|audit| audit.recent(tenant.name()));
     let has_words = |line: &Line| {
         [&line.user, &line.event, &line.target, &line.outcome, &line.grounds]
             .iter()
@@ -70,13 +70,24 @@ pub(super) fn audit(asked: &Asked, admin: &Admin) -> Response {
     page(&AuditPage { frame: &asked.frame, words, lines, paging })
 }
 
-pub(super) fn changes(asked: &Asked, admin: &Admin) -> Response {
-    let changes = admin.changes();
-    let paging = Paging::new(asked, "changes", &[], changes.as_ref().map_or(0, Vec::len));
-    let diffs = changes.map(|all| {
-        all.iter().skip(Paging::skip(asked)).take(Paging::SIZE).map(Diff::new).collect()
+pub(super) async fn changes(asked: &Asked<'_>) -> Shown {
+    let (is_pinning, visit, skip) =
+        (asked.admin()?.is_pinning(), asked.visit.clone(), Paging::skip(asked));
+    let turn = COMPARING.acquire().await;
+    let compared = spawn_blocking(move || {
+        // Held here, since the work goes on if the admin closes the tab.
+        let _turn = turn;
+        let changes = as_admin(&visit)?.changes();
+        let on_page = |all: &Vec<Change>| -> Vec<Diff> {
+            all.iter().skip(skip).take(Paging::SIZE).map(Diff::new).collect()
+        };
+        Ok::<_, Halt>((changes.as_ref().map_or(0, Vec::len), changes.as_ref().map(on_page)))
     });
-    page(&ChangesPage { frame: &asked.frame, is_pinning: admin.is_pinning(), diffs, paging })
+    let failed =
+        |_| Halt::new(StatusCode::INTERNAL_SERVER_ERROR, "The tools could not be compared.");
+    let (total, diffs) = compared.await.map_err(failed)??;
+    let paging = Paging::new(asked, "changes", &[], total);
+    Ok(page(&ChangesPage { frame: &asked.frame, is_pinning, diffs, paging }))
 }
 
 impl Line {

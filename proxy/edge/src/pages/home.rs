@@ -4,6 +4,7 @@ use askama::Template;
 
 use super::Asked;
 use super::render::{Frame, page};
+use super::session::Proof;
 use crate::door::Response;
 use crate::setup::{Access, Setup, setups};
 
@@ -19,18 +20,18 @@ struct HomePage<'a> {
 }
 
 pub(super) fn show(asked: &Asked) -> Response {
-    let (authenticator, endpoints) =
-        (asked.visit.tenant().authenticator(), asked.visit.endpoint_names());
+    let endpoints = asked.visit.endpoint_names();
     let endpoint = endpoints.iter().copied().find(|&name| name == asked.param("endpoint"));
     let url = &[Some(asked.resource.url("").as_str()), endpoint]
         .into_iter()
         .flatten()
         .collect::<Vec<_>>()
         .join("/");
-    let access = match () {
-        () if authenticator.anonymous().is_some() => Access::Open,
-        () if asked.visit.has_token() => Access::OAuth,
-        () => Access::Key,
+    let access = match asked.proof {
+        Proof::Needless => Access::Open,
+        Proof::Certificate => Access::Certificate,
+        Proof::Cookie if asked.visit.has_token() => Access::OAuth,
+        Proof::Cookie => Access::Key,
     };
     let (frame, endpoint) = (&asked.frame, endpoint.unwrap_or_default());
     page(&HomePage {

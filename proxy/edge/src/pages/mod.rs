@@ -1,6 +1,7 @@
 //! The web pages. Each asks the gateway as its caller, so it shows what policy would.
 
 mod access;
+mod cookie;
 mod health;
 mod history;
 mod home;
@@ -19,6 +20,7 @@ use wyegate_gateway::Visit;
 use wyegate_gateway::overview::Admin;
 
 use self::render::{Frame, Halt};
+use self::session::Proof;
 pub(crate) use self::session::{ERRAND, welcome};
 use crate::door::{Peer, Response, names_loopback, read_body};
 use crate::oauth::discovery::Resource;
@@ -34,6 +36,7 @@ type Shown = Result<Response, Halt>;
 struct Asked<'a> {
     resource: &'a Resource<'a>,
     visit: Visit,
+    proof: Proof,
     /// Of the query, or of a form that has passed its checks.
     params: Params,
     frame: Frame,
@@ -64,50 +67,59 @@ pub(crate) async fn respond(
     }
     let input = match is_post {
         true => {
-            let is_known = page != "sign-in"
-                && session::identify(peer, resource, &head.headers).await?.is_some();
-            read_body(
-                body,
-                if is_known { MOST_FORM_BYTES } else { MOST_STRANGERS_BYTES },
-                &peer.edge.bounds,
-            )
-            .await?
+            let is_known =
+                page != "sign-in" && session::may_be_known(peer, resource.tenant, &head.headers);
+            let most = if is_known { MOST_FORM_BYTES } else { MOST_STRANGERS_BYTES };
+            read_body(body, most, &peer.edge.bounds).await?
         }
         false => head.uri.query().unwrap_or_default().to_owned().into(),
     };
     // Only now, or somebody who held back a form could act on what has since been taken from them.
     let tenant = peer.edge.gateway.tenant(resource.tenant.name()).ok_or(Rejection::NoSuchPath)?;
-    let resource = &Resource { tenant: &tenant, ..*resource };
-    let visit = session::identify(peer, resource, &head.headers)
-        .await?
-        .and_then(|identity| tenant.visit(identity, None));
-    let frame = Frame::new(resource, page, visit.as_ref());
+    answer(peer, &Resource { tenant: &tenant, ..*resource }, page, head, &input).await
+}
+
+/// `input` is the query or the form.
+async fn answer(
+    peer: &Peer,
+    resource: &Resource<'_>,
+    page: &str,
+    head: &Parts,
+    input: &[u8],
+) -> Result<Response, Rejection> {
+    let (tenant, is_post) = (resource.tenant, head.method == Method::POST);
+    let known = session::identify(peer, resource, &head.headers).await?;
+    let known = known.and_then(|(identity, proof)| Some((tenant.visit(identity, None)?, proof)));
+    let proof = known.as_ref().map(|(_, proof)| *proof);
+    let frame = Frame::new(resource, page, known.as_ref().map(|(visit, _)| visit), proof);
     let shown = async {
-        let params = Params::parse(&input)
+        let params = Params::parse(input)
             .map_err(|error| Halt::new(StatusCode::BAD_REQUEST, error.description))?;
         if is_post {
-            session::check_form(
-                resource,
-                head,
-                visit.as_ref().filter(|_| page != "sign-in"),
-                &params,
-            )?;
+            let visit = known.as_ref().map(|(visit, _)| visit).filter(|_| page != "sign-in");
+            session::check_form(peer, resource, head, visit, &params)?;
         }
-        match (page, is_post, visit) {
+        match (page, is_post, known) {
             ("sign-in", true, _) => session::sign_in(peer, resource, &frame, &params).await,
-            // Or another site could pile up sign-ins until those of the person's clients give way.
+            // Or another site could pile up sign-ins until those of their other browsers give way.
             ("sign-in", false, Some(_)) => Ok(render::see_other(&format!("{}/", frame.root))),
             ("sign-in", false, None) => session::go_to_provider(resource, &head.headers).await,
-            ("sign-out", true, Some(visit)) => {
+            ("sign-out", true, Some((visit, Proof::Cookie))) => {
                 session::sign_out(&visit, &frame, &head.headers).await
             }
             (_, _, None) => Ok(session::form(resource, &frame, None)),
-            (_, _, Some(visit)) => {
-                Asked { resource, visit, params, frame: frame.clone() }.show(page, is_post).await
+            (_, _, Some((visit, proof))) => {
+                let asked = Asked { resource, visit, proof, params, frame: frame.clone() };
+                asked.show(page, is_post).await
             }
         }
     };
-    Ok(shown.await.unwrap_or_else(|halt| halt.show(&frame)))
+    let mut response = shown.await.unwrap_or_else(|halt| halt.show(&frame));
+    // A dead one would be refused, and recorded, again with every page.
+    if matches!(proof, None | Some(Proof::Certificate)) && cookie::is_sent(tenant, &head.headers) {
+        cookie::clear(tenant, &mut response);
+    }
+    Ok(response)
 }
 
 impl Asked<'_> {
@@ -123,19 +135,21 @@ impl Asked<'_> {
             ("matrix", false) => Ok(access::matrix(self, &self.admin()?)),
             ("why", false) => Ok(access::why(self, &self.admin()?)),
             ("audit", false) => Ok(history::audit(self, &self.admin()?)),
-            ("changes", false) => Ok(history::changes(self, &self.admin()?)),
+            ("changes", false) => history::changes(self).await,
             ("revoke", _) => revoke::show(self, &self.admin()?, is_post).await,
             _ => Err(Halt::new(StatusCode::NOT_FOUND, "There is no such page.")),
         }
     }
 
     fn admin(&self) -> Result<Admin<'_>, Halt> {
-        self.visit
-            .as_admin()
-            .ok_or_else(|| Halt::new(StatusCode::FORBIDDEN, "This page is for admins."))
+        as_admin(&self.visit)
     }
 
     fn param(&self, name: &str) -> &str {
         self.params.get(name).unwrap_or_default()
     }
+}
+
+fn as_admin(visit: &Visit) -> Result<Admin<'_>, Halt> {
+    visit.as_admin().ok_or_else(|| Halt::new(StatusCode::FORBIDDEN, "This page is for admins."))
 }

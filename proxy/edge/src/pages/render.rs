@@ -9,7 +9,8 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use url::form_urlencoded;
 use wyegate_gateway::{Refusal, Visit};
 
-use super::{Asked, session};
+use super::Asked;
+use super::session::{self, Proof};
 use crate::door::{Body, Response};
 use crate::oauth::discovery::Resource;
 use crate::{outcome, reply};
@@ -45,6 +46,8 @@ pub(super) struct Frame {
     pub(super) tenant: Option<String>,
     /// Whoever has signed in, in a tenant that has `auth`.
     pub(super) user: Option<String>,
+    /// A certificate is shown with every connection, so its holder cannot.
+    pub(super) can_sign_out: bool,
     /// Goes into each form.
     pub(super) token: String,
     pub(super) links: Vec<Link>,
@@ -59,7 +62,12 @@ pub(super) struct Link {
 }
 
 impl Frame {
-    pub(super) fn new(resource: &Resource, page: &str, visit: Option<&Visit>) -> Self {
+    pub(super) fn new(
+        resource: &Resource,
+        page: &str,
+        visit: Option<&Visit>,
+        proof: Option<Proof>,
+    ) -> Self {
         let (origin, prefix) = resource.tenant.addresses().root(resource.host, resource.is_named);
         // An ingress may serve the proxy under a path of its own.
         let base = origin
@@ -85,6 +93,7 @@ impl Frame {
                 .filter(|&name| name != "default")
                 .map(str::to_owned),
             user: visit.filter(|_| has_auth).map(|visit| visit.user().subject().to_owned()),
+            can_sign_out: proof == Some(Proof::Cookie),
             token: visit.map(session::form_token).unwrap_or_default(),
             links: links(&FOR_EVERYONE, visit.is_some()),
             admin_links: links(&FOR_ADMINS, visit.is_some_and(|visit| visit.as_admin().is_some())),
@@ -222,12 +231,13 @@ fn guarded(mut response: Response) -> Response {
     response
 }
 
-/// At most `most` characters of an upstream's text, with its line breaks and nothing that could hide.
+/// At most `most` characters of an upstream's text, with its line breaks and tabs, and nothing
+/// that could hide.
 pub(super) fn excerpt(text: &str, most: usize) -> String {
     let end = text.char_indices().nth(most).map(|(end, _)| end);
     let lines: Vec<_> = text[..end.unwrap_or(text.len())]
         .lines()
-        .map(|line| wyegate_wire::visible(&line.replace('\t', "    ")))
+        .map(|line| line.split('\t').map(wyegate_wire::visible).collect::<Vec<_>>().join("\t"))
         .collect();
     lines.join("\n") + end.map_or("", |_| "…")
 }

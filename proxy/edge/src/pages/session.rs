@@ -4,18 +4,18 @@
 //! revocation or a reload takes effect here as it does for a client.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use askama::Template;
-use http::header::{AUTHORIZATION, ORIGIN, SET_COOKIE};
+use http::header::{AUTHORIZATION, ORIGIN};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use wyegate_auth::Identity;
 use wyegate_auth::login::{OAuthError, Params};
 use wyegate_gateway::{Refusal, Tenant, Visit};
-use wyegate_store::{FINAL, Key, Purpose, Unsealed};
+use wyegate_store::{FINAL, Key, Purpose};
 
 use super::Shown;
+use super::cookie::{self, LIFETIME, LONGEST_TOKEN};
 use super::render::{self, Frame, Halt};
 use crate::door::{Peer, Response, authority};
 use crate::oauth::browser;
@@ -24,9 +24,15 @@ use crate::rejection::Rejection;
 
 /// Comes back from the provider with somebody who wants the pages.
 pub(crate) const ERRAND: &str = "pages";
-const LIFETIME: Duration = Duration::from_secs(8 * 3600);
-/// Sealed, a longer one would not fit in a cookie.
-const LONGEST_TOKEN: usize = 2800;
+
+/// How somebody has shown who they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Proof {
+    Cookie,
+    Certificate,
+    /// The tenant has no `auth`.
+    Needless,
+}
 
 #[derive(Template)]
 #[template(path = "ui/sign-in.html")]
@@ -34,29 +40,36 @@ struct SignInPage<'a> {
     frame: &'a Frame,
     /// On the host that the provider sends people back to.
     provider_url: Option<String>,
+    /// If not, client certificates are the only way in.
+    takes_tokens: bool,
     problem: Option<&'a str>,
 }
 
-/// Without a cookie that still holds, a client certificate will do, or a tenant with no `auth`.
+/// Whether the request has anything that could let it in. It asks nobody, and records nothing.
+pub(super) fn may_be_known(peer: &Peer, tenant: &Tenant, headers: &HeaderMap) -> bool {
+    tenant.authenticator().anonymous().is_some()
+        || peer.certificate.is_some()
+        || cookie::open(tenant, headers).is_some()
+}
+
+/// Without a cookie that still holds, a client certificate will do.
 pub(super) async fn identify(
     peer: &Peer,
     resource: &Resource<'_>,
     headers: &HeaderMap,
-) -> Result<Option<Arc<Identity>>, Rejection> {
-    let cookie = open_cookie(resource.tenant, headers);
-    let identity =
-        authenticate(peer, resource, cookie.as_ref().map(|cookie| &cookie.payload[..])).await?;
-    let has_left = |identity: &Arc<Identity>| {
-        let key = |cookie: &Unsealed| Key {
-            user: &identity.caller.user,
-            purpose: Purpose::Page,
-            token: cookie.nonce,
-        };
-        cookie.as_ref().is_some_and(|cookie| {
-            resource.tenant.services().state.store.marked(key(cookie)).is_some()
-        })
-    };
-    Ok(identity.filter(|identity| !has_left(identity)))
+) -> Result<Option<(Arc<Identity>, Proof)>, Rejection> {
+    let (tenant, is_open) =
+        (resource.tenant, resource.tenant.authenticator().anonymous().is_some());
+    if let Some(cookie) = cookie::open(tenant, headers).filter(|_| !is_open)
+        && let Some(identity) = authenticate(peer, resource, Some(&cookie.payload[..])).await?
+    {
+        let key = Key { user: &identity.caller.user, purpose: Purpose::Page, token: cookie.nonce };
+        if tenant.services().state.store.marked(key).is_none() {
+            return Ok(Some((identity, Proof::Cookie)));
+        }
+    }
+    let proof = if is_open { Proof::Needless } else { Proof::Certificate };
+    Ok(authenticate(peer, resource, None).await?.map(|identity| (identity, proof)))
 }
 
 async fn authenticate(
@@ -79,14 +92,12 @@ async fn authenticate(
 }
 
 pub(super) fn form(resource: &Resource, frame: &Frame, problem: Option<&str>) -> Response {
-    let provider_url = resource
-        .tenant
-        .authenticator()
-        .login()
-        .map(|login| format!("{}/ui/sign-in", login.issuer()));
+    let authenticator = resource.tenant.authenticator();
+    let provider_url = authenticator.login().map(|login| format!("{}/ui/sign-in", login.issuer()));
+    let takes_tokens = authenticator.takes_tokens();
     render::with_status(
         if problem.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK },
-        &SignInPage { frame, provider_url, problem },
+        &SignInPage { frame, provider_url, takes_tokens, problem },
     )
 }
 
@@ -99,7 +110,7 @@ pub(super) async fn sign_in(
     let token = params.get("key").unwrap_or_default().trim();
     let problem = match authenticate(peer, resource, Some(token.as_bytes())).await {
         Ok(Some(_)) if token.len() <= LONGEST_TOKEN => {
-            return with_cookie(resource.tenant, Some(token), &format!("{}/", frame.root))
+            return with_cookie(resource.tenant, token, &format!("{}/", frame.root))
                 .map_err(unavailable);
         }
         Ok(Some(_)) => "That token is too long for a cookie.".into(),
@@ -118,16 +129,22 @@ pub(super) async fn go_to_provider(resource: &Resource<'_>, headers: &HeaderMap)
 
 /// Ends the way through the provider.
 pub(crate) fn welcome(tenant: &Tenant, access_token: &str) -> Result<Response, OAuthError> {
-    with_cookie(tenant, Some(access_token), &format!("{}/", tenant.addresses().home()))
+    with_cookie(tenant, access_token, &format!("{}/", tenant.addresses().home()))
 }
 
 /// A copy of the cookie stops working too.
 pub(super) async fn sign_out(visit: &Visit, frame: &Frame, headers: &HeaderMap) -> Shown {
-    if let Some(cookie) = open_cookie(visit.tenant(), headers) {
+    let tenant = visit.tenant();
+    if let Some(cookie) = cookie::open(tenant, headers) {
         let key = Key { user: visit.user(), purpose: Purpose::Page, token: cookie.nonce };
         visit.store().mark(key, FINAL, cookie.remaining).await.map_err(Refusal::from)?;
+        if let Some(login) = tenant.authenticator().login() {
+            login.dismiss_from_pages(&String::from_utf8_lossy(&cookie.payload)).await;
+        }
     }
-    with_cookie(visit.tenant(), None, &format!("{}/", frame.root)).map_err(unavailable)
+    let mut response = render::see_other(&format!("{}/", frame.root));
+    cookie::clear(tenant, &mut response);
+    Ok(response)
 }
 
 pub(super) fn form_token(visit: &Visit) -> String {
@@ -136,19 +153,19 @@ pub(super) fn form_token(visit: &Visit) -> String {
 
 /// The origins that `allowed_origins` admits may call tools with a token of their own, and may not post here.
 pub(super) fn check_form(
+    peer: &Peer,
     resource: &Resource,
     head: &Parts,
     visit: Option<&Visit>,
     params: &Params,
 ) -> Result<(), Halt> {
-    let origin = head
-        .headers
-        .get(ORIGIN)
-        .and_then(|origin| origin.to_str().ok()?.split_once("://"))
-        .map(|(_, at)| at);
-    let home = resource.tenant.addresses().home();
-    let is_own = origin.is_some()
-        && [authority(&head.uri, &head.headers), home.split('/').nth(2)].contains(&origin);
+    let (home, authority) =
+        (resource.tenant.addresses().home(), authority(&head.uri, &head.headers));
+    let home = home.match_indices('/').nth(2).map_or(&*home, |(end, _)| &home[..end]);
+    let origin = head.headers.get(ORIGIN).and_then(|origin| origin.to_str().ok());
+    let is_own = origin.zip(authority).is_some_and(|(origin, authority)| {
+        origin == home || peer.edge.guard.is_same_origin(origin, authority)
+    });
     let has_token = visit.is_none_or(|visit| {
         visit.open(Purpose::Form, "", params.get("token").unwrap_or_default().as_bytes()).is_some()
     });
@@ -160,47 +177,9 @@ pub(super) fn check_form(
     })
 }
 
-fn open_cookie(tenant: &Tenant, headers: &HeaderMap) -> Option<Unsealed> {
-    let cookie = browser::cookie(headers, &cookie_name(tenant).0)?;
-    tenant.services().state.sealer.open(
-        Purpose::Page,
-        &[tenant.name()],
-        cookie.as_bytes(),
-        SystemTime::now(),
-    )
-}
-
-/// With no `token` it removes the cookie.
-fn with_cookie(tenant: &Tenant, token: Option<&str>, url: &str) -> Result<Response, OAuthError> {
-    let seal = |token: &str| {
-        tenant.services().state.sealer.seal_for(
-            Purpose::Page,
-            &[tenant.name()],
-            token.as_bytes(),
-            LIFETIME,
-        )
-    };
-    let sealed = token.map(seal).transpose().map_err(OAuthError::unavailable)?;
-    let ((name, secure), (value, life)) = (
-        cookie_name(tenant),
-        sealed.map_or((String::new(), 0), |sealed| (sealed.token, LIFETIME.as_secs())),
-    );
-    let (mut response, cookie) = (
-        render::see_other(url),
-        format!("{name}={value}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}"),
-    );
-    response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(OAuthError::unavailable)?);
-    Ok(response)
-}
-
-/// With `__Host-`, no sibling host can plant one. It takes HTTPS.
-fn cookie_name(tenant: &Tenant) -> (String, &'static str) {
-    let (prefix, secure) = if tenant.addresses().home().starts_with("https:") {
-        ("__Host-", "; Secure")
-    } else {
-        ("", "")
-    };
-    (format!("{prefix}wyegate-pages-{}", tenant.name()), secure)
+fn with_cookie(tenant: &Tenant, token: &str, url: &str) -> Result<Response, OAuthError> {
+    let mut response = render::see_other(url);
+    cookie::set(tenant, token, &mut response).map(|()| response)
 }
 
 fn unavailable(error: OAuthError) -> Halt {

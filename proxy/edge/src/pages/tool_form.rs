@@ -17,7 +17,7 @@ pub(super) struct Field {
     pub(super) kind: Kind,
     /// What has been typed.
     pub(super) value: String,
-    /// `None` for the one field of a schema that names no property.
+    /// `None` for the one field of a schema that names no property, or too many.
     key: Option<Text>,
 }
 
@@ -40,8 +40,8 @@ pub(super) fn fields(schema: &Object, typed: &Params) -> Vec<Field> {
         kind: Kind::of(property),
         key: key.cloned(),
     };
-    match schema.object("properties").filter(|properties| properties.iter().count() <= MOST_FIELDS)
-    {
+    let fits = |properties: &Object| (1..=MOST_FIELDS).contains(&properties.iter().count());
+    match schema.object("properties").filter(fits) {
         Some(properties) => {
             // By name, so that a value cannot land in another argument when the tool changes.
             let own = properties.iter().map(|(key, property)| {

@@ -1,0 +1,58 @@
+//! Fallbacks in the matrix, and in the reason for a refusal.
+
+use serde_json::json;
+
+use super::{Office, assert_has};
+use crate::oauth::harness::encode;
+
+/// One has the name of a tool that only `sales` may use, and a step that they may not.
+async fn start() -> Office {
+    let search = json!({ "tool": "github__search_issues", "rename": { "in": "repo" } });
+    Office::start(json!({ "fallbacks": {
+        "look": { "steps": [{ "tool": "github__delete_repo" }, search] },
+        "crm__find_account": { "steps": [{ "tool": "github__create_issue" }] },
+    }}))
+    .await
+}
+
+#[tokio::test]
+async fn fallback_is_as_open_as_its_most_open_step() {
+    let office = start().await;
+
+    let matrix = office.tab("root").await.read("matrix").await;
+
+    assert_has(&matrix, &["look no yes depends", "crm__find_account no yes yes"]);
+    assert_eq!(matrix.matches("crm__find_account").count(), 1);
+}
+
+#[tokio::test]
+async fn each_step_is_judged_with_its_own_names_for_the_arguments() {
+    let office = start().await;
+    let mut root = office.tab("root").await;
+    let look = |arguments| json!({ "tool": "look", "groups": "sales", "arguments": arguments });
+
+    for (question, words) in [
+        (
+            look(r#"{"in":"docs"}"#),
+            &[
+                "called. Allowed. It is a fallback",
+                "github__delete_repo Refused: a denial covers it",
+                "github__search_issues Allowed.",
+            ][..],
+        ),
+        (
+            look(r#"{"repo":"docs","in":"x"}"#),
+            &["Refused: no step of this fallback", "github__search_issues Refused: the condition"],
+        ),
+        (
+            json!({ "tool": "crm__find_account", "groups": "engineering" }),
+            &["create_issue Allowed."],
+        ),
+        (
+            json!({ "tool": "crm__find_account", "groups": "sales" }),
+            &["called. Allowed.", "grants group sales"],
+        ),
+    ] {
+        assert_has(&root.read(&format!("why?{}", encode(&question))).await, words);
+    }
+}
