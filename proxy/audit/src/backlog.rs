@@ -51,7 +51,7 @@ impl Audit {
 
     /// Opens the file, and starts the thread that writes.
     pub fn start(self: &Arc<Self>) -> io::Result<()> {
-        let (audit, sink) = (self.clone(), Sink::open(self.settings.path.clone())?);
+        let (audit, sink) = (self.clone(), Sink::open(&self.settings.destination)?);
         std::thread::Builder::new()
             .name("audit".into())
             .spawn(move || audit.write_for_ever(sink))?;

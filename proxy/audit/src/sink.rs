@@ -6,6 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use wyegate_config::AuditDestination;
+
 pub(crate) struct Sink {
     path: Option<PathBuf>,
     file: File,
@@ -14,22 +16,18 @@ pub(crate) struct Sink {
 }
 
 impl Sink {
-    pub(crate) fn open(path: Option<PathBuf>) -> io::Result<Self> {
-        // Opening it by name fails for a socket, and gives a file a second offset.
-        if path.as_deref() == Some(Path::new("/dev/stderr")) {
-            let file = io::stderr().as_fd().try_clone_to_owned()?.into();
-            return Ok(Self { path: None, file, begun: Vec::new() });
-        }
-        let file = match &path {
-            Some(path) => {
+    pub(crate) fn open(destination: &AuditDestination) -> io::Result<Self> {
+        let (path, file) = match destination {
+            AuditDestination::File(path) => {
                 let mut file = append_to(path)?;
                 // After a crash or a full disk. The first new line must not be lost with that one.
                 if ends_mid_line(path).unwrap_or(false) {
                     _ = file.write_all(b"\n");
                 }
-                file
+                (Some(path.clone()), file)
             }
-            None => io::stdout().as_fd().try_clone_to_owned()?.into(),
+            AuditDestination::Stdout => (None, io::stdout().as_fd().try_clone_to_owned()?.into()),
+            AuditDestination::Stderr => (None, io::stderr().as_fd().try_clone_to_owned()?.into()),
         };
         Ok(Self { path, file, begun: Vec::new() })
     }

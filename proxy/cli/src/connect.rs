@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 use serde_json::json;
 use wyegate_edge::{Access, setups};
 
+use crate::common::Common;
 use crate::output;
 
 #[derive(Args)]
@@ -18,22 +19,21 @@ pub(crate) struct Options {
     /// Only this upstream or toolset
     #[arg(long, value_name = "NAME")]
     endpoint: Option<String>,
-    /// The tenant, if there are several
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
     /// Use an API key, even where people can sign in
     #[arg(long)]
     key: bool,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    common: Common,
 }
 
 /// The advice goes to standard error, so that the rest can be piped.
 pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     let config = crate::source(path).load()?.config;
-    let tenant =
-        crate::policy::choose(&config.tenants, |tenant| &tenant.name, options.tenant.as_deref())?;
+    let tenant = crate::policy::choose(
+        &config.tenants,
+        |tenant| &tenant.name,
+        options.common.tenant.as_deref(),
+    )?;
     let mut url = format!("{}/mcp", config.addresses(tenant).home());
     if let Some(name) = &options.endpoint {
         let mut names = tenant
@@ -51,13 +51,14 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     let access = match &tenant.auth {
         None => Access::Open,
         Some(auth) if auth.uses_oauth() && !options.key => Access::OAuth,
+        Some(auth) if !auth.uses_oauth() && auth.api_keys.is_empty() => Access::Certificate,
         Some(_) => Access::Key,
     };
     let setup = setups(&url, access)
         .into_iter()
         .find(|setup| setup.id == options.client)
         .context("there is no such client")?;
-    if options.json {
+    if options.common.json {
         output::json(
             &json!({ "client": setup.id, "url": url, "advice": setup.advice, "text": setup.text }),
         );

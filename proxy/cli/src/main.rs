@@ -1,7 +1,9 @@
 //! The `wyegate` binary.
 
 mod check;
+mod common;
 mod connect;
+mod credential;
 mod edit;
 mod first_process;
 mod gauges;

@@ -15,10 +15,9 @@ use url::Url;
 use wyegate_config::is_private_channel;
 use wyegate_net::{Fetcher, Trust};
 
+use crate::credential::CREDENTIAL;
 use crate::{output, policy};
 
-/// Not an option, since anyone on the machine can read those.
-const CREDENTIAL: &str = "WYEGATE_TOKEN";
 const TIME: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 64 << 10;
 

@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use wyegate_audit::{Audit, Event, Record};
-use wyegate_config::{Config, Inputs, Source};
+use wyegate_config::{AuditDestination, Config, Inputs, Source};
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
 use wyegate_telemetry::Telemetry;
@@ -75,7 +75,6 @@ async fn serve(
     config.front.listen = listener.local_addr()?;
     let gateway = open(Gateway::new(&mut config)?, &config, errors).await?;
     let state = gateway.services().state.clone();
-    let audit_file = config.audit.as_ref().map(|audit| audit.path.as_deref());
     gauges::register(gateway.clone(), tls.clone());
     let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
     _ = admin.map(|admin| {
@@ -89,7 +88,7 @@ async fn serve(
         "listening"
     );
     gateway.start();
-    tokio::spawn(summary::print(gateway.clone(), front.clone(), audit_file == Some(None)));
+    tokio::spawn(summary::print(gateway.clone(), front.clone(), audits_to_stdout(&config)));
     let reloader =
         reload::Reloader { path: path.to_owned(), first: config, gateway: gateway.clone() };
     tokio::spawn(stopping.clone().run_until_cancelled_owned(reloader.run(inputs, hangups)));
@@ -100,6 +99,10 @@ async fn serve(
     gateway.stop().await;
     tracing::info!("stopped");
     Ok(state.audit.clone())
+}
+
+pub(crate) fn audits_to_stdout(config: &Config) -> bool {
+    config.audit.as_ref().is_some_and(|audit| audit.destination == AuditDestination::Stdout)
 }
 
 /// The gateway with its state file and audit log, not yet started.
@@ -113,14 +116,9 @@ pub(crate) async fn open(
     if let Some(path) = &config.state_file {
         state.store.keep_in(path, state.sealer.clone()).await?;
     }
-    let audit_file = config.audit.as_ref().map(|audit| audit.path.as_deref());
-    if let Some(audit) = &state.audit {
-        audit.start().with_context(|| {
-            format!(
-                "cannot open the audit log {}",
-                audit_file.flatten().unwrap_or(Path::new("-")).display()
-            )
-        })?;
+    if let Some((audit, settings)) = state.audit.as_ref().zip(config.audit.as_ref()) {
+        let started = audit.start();
+        started.with_context(|| format!("cannot open the audit log {}", settings.destination))?;
     }
     gateway.note_load(Record::new(Event::Reload).text("trigger", "start"), "applied", errors);
     Ok(gateway)

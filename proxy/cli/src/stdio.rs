@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -15,10 +13,10 @@ use wyegate_auth::Unauthenticated;
 use wyegate_config::{Config, Inputs};
 use wyegate_gateway::{Gateway, Tenant, Visit};
 
+use crate::credential::{self, CREDENTIAL};
 use crate::reload::Reloader;
 use crate::{gauges, serve};
 
-const CREDENTIAL: &str = "WYEGATE_TOKEN";
 /// The longest that upstreams wait for the first answer, which may itself need them.
 const HEAD_START: Duration = Duration::from_millis(50);
 
@@ -35,7 +33,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     let mut served = Ok(());
     serve::launch(path, None, async |mut config, inputs, errors| {
         ensure!(
-            config.audit.as_ref().is_none_or(|audit| audit.path.is_some()),
+            !serve::audits_to_stdout(&config),
             "`audit.path` is standard output, which `stdio` needs for MCP; name a file"
         );
         let stopping = serve::stop_on_signal().context("cannot watch for signals")?;
@@ -88,17 +86,9 @@ fn choose_tenant(config: &Config, options: &Options) -> anyhow::Result<String> {
 
 /// The caller, who is checked as the bearer of the same token is at `/mcp`.
 async fn admit(tenant: Arc<Tenant>) -> anyhow::Result<Visit> {
-    let (state, mut headers) = (&tenant.services().state, HeaderMap::new());
-    let token = std::env::var(CREDENTIAL).unwrap_or_default();
-    if tenant.authenticator().anonymous().is_none() {
-        ensure!(
-            !token.trim().is_empty(),
-            "the configuration has `auth`, so put an API key or access token in {CREDENTIAL}"
-        );
-        let value = format!("Bearer {}", token.trim()).parse();
-        let value = value.map_err(|_| anyhow!("{CREDENTIAL} has a control character in it"))?;
-        headers.insert(AUTHORIZATION, value);
-    }
+    let advice = "the configuration has `auth`, so put an API key or access token in";
+    let (state, headers) =
+        (&tenant.services().state, credential::headers(tenant.authenticator(), advice)?);
     // Before that, it would not know which credentials have been revoked.
     state.store.tried().await;
     let refuse = |cause: Unauthenticated| {

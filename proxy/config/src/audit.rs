@@ -1,5 +1,6 @@
 //! `audit`.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -21,12 +22,33 @@ pub(crate) struct AuditFile {
 /// The `audit` section.
 #[derive(Clone, Debug)]
 pub struct Audit {
-    /// `None` for standard output.
-    pub path: Option<PathBuf>,
+    /// From `path`.
+    pub destination: AuditDestination,
     /// Whether a call's record has its arguments.
     pub arguments: bool,
     /// Whether calls are refused while they cannot be recorded. If not, the loss is counted.
     pub refuses: bool,
+}
+
+/// Where the audit log goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AuditDestination {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+    /// Whichever file has this name.
+    File(PathBuf),
+}
+
+impl fmt::Display for AuditDestination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdout => f.write_str("-"),
+            Self::Stderr => f.write_str("/dev/stderr"),
+            Self::File(path) => write!(f, "{}", path.display()),
+        }
+    }
 }
 
 impl Audit {
@@ -35,10 +57,14 @@ impl Audit {
         let path = file.path.as_ref().ok_or_else(|| {
             reader.error(section, "`audit` needs `path`: a file, or \"-\" for standard output")
         });
-        let path =
-            Some(reader.word(path?)?).filter(|path| !matches!(path.as_str(), "-" | "/dev/stdout"));
+        // Opening a stream by name fails for a socket, and gives a file a second offset.
+        let destination = match reader.word(path?)?.as_str() {
+            "-" | "/dev/stdout" => AuditDestination::Stdout,
+            "/dev/stderr" => AuditDestination::Stderr,
+            path => AuditDestination::File(reader.folder.join(path)),
+        };
         Ok(Self {
-            path: path.map(|path| reader.folder.join(path)),
+            destination,
             arguments: reader.flag(&file.arguments)?.unwrap_or(false),
             refuses: reader
                 .choice(&file.on_failure, &[("refuse", true), ("drop", false)])?

@@ -40,7 +40,7 @@ mod upstream;
 
 pub use access::{Access, Aim, Test, Toolset};
 pub use addresses::Addresses;
-pub use audit::Audit;
+pub use audit::{Audit, AuditDestination};
 pub use auth::{
     ApiKey, Auth, ClaimRules, Delegate, Introspection, Issuer, KeyDigest, Login, Provider,
     UserSource, is_private_channel,

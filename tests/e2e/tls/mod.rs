@@ -4,6 +4,7 @@ mod client_certificates;
 mod files;
 mod handshake;
 mod outbound;
+mod pages;
 pub mod pki;
 mod renewal;
 pub mod secure;

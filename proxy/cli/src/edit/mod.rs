@@ -11,6 +11,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 use wyegate_config::{Diagnostic, Draft, Edited, Setting};
 
+use crate::common::Common;
 use crate::output::{self, visible};
 use crate::paint;
 
@@ -18,12 +19,8 @@ use crate::paint;
 pub(crate) struct Which {
     /// The upstream's name
     name: String,
-    /// Its tenant, if there are several
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    common: Common,
 }
 
 // The values are parsed here and not by clap, whose errors would quote a secret.
@@ -92,7 +89,7 @@ pub(crate) fn remove(path: &Path, which: &Which) -> anyhow::Result<()> {
 
 impl Which {
     fn report(&self, outcome: &str, words: &str, warnings: &[String]) {
-        if self.json {
+        if self.common.json {
             return output::json(
                 &json!({ "upstream": self.name, "outcome": outcome, "warnings": warnings }),
             );
@@ -171,7 +168,8 @@ fn change(
 
     let (old, text) = read(&real).with_context(cannot)?;
     let source = crate::source(path);
-    let edited = Draft::new(&source, &text, which.tenant.as_deref()).and_then(|draft| edit(&draft));
+    let edited =
+        Draft::new(&source, &text, which.common.tenant.as_deref()).and_then(|draft| edit(&draft));
     let edited = edited.map_err(|error| anyhow!(visible(&error.to_string())))?;
 
     let write = || {

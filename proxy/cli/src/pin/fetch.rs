@@ -11,6 +11,7 @@ use wyegate_upstream::{Catalog, Health, Upstream, Visitor};
 use wyegate_wire::ListKind;
 
 use super::Tools;
+use crate::credential::CREDENTIAL;
 
 /// Each tenant, with each of its upstreams' tools or why there are none.
 type Fetched = Vec<(Arc<Tenant>, Vec<Result<Tools, String>>)>;
@@ -66,8 +67,8 @@ async fn personal_catalog(
             tenant.authenticator().login().zip(user).map(|(login, user)| login.user_named(user));
         (user.ok_or("name somebody who has connected an account, with --as")?, None)
     } else {
-        let token = std::env::var("WYEGATE_TOKEN")
-            .map_err(|_| "put a token that can be exchanged in WYEGATE_TOKEN")?;
+        let token = std::env::var(CREDENTIAL)
+            .map_err(|_| format!("put a token that can be exchanged in {CREDENTIAL}"))?;
         (
             UserId::new(tenant.name(), "pin", user.unwrap_or("pin")),
             Some(Subject::shown(token.trim())),

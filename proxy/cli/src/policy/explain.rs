@@ -8,6 +8,7 @@ use wyegate_policy::{Caller, Kind, Rule, Target};
 
 use super::catalog::{Catalog, Tool};
 use super::judge::describe;
+use crate::common::Common;
 use crate::output;
 
 #[derive(Args)]
@@ -41,12 +42,8 @@ pub(crate) struct Options {
     /// At this toolset, and not at /mcp
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
-    /// The tenant, if there are several
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    common: Common,
 }
 
 /// What a caller has at one upstream.
@@ -63,7 +60,7 @@ fn object(text: &str) -> Result<String, serde_json::Error> {
 }
 
 pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
-    let access = super::choose(tenants, |access| &access.tenant, options.tenant.as_deref())?;
+    let access = super::choose(tenants, |access| &access.tenant, options.common.tenant.as_deref())?;
     let catalog = Catalog::new(access);
     let caller =
         super::caller(access, options.user.as_deref(), options.issuer.as_deref(), &options.groups);
@@ -73,7 +70,7 @@ pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
             .upstreams
             .iter()
             .filter_map(|(upstream, _)| Share::of(&catalog, &caller, toolset, upstream));
-        list(&shares.collect::<Vec<_>>(), options.json);
+        list(&shares.collect::<Vec<_>>(), options.common.json);
         return Ok(());
     };
     let kind = match (options.prompt, options.resource) {
@@ -84,7 +81,7 @@ pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
     let aim =
         Aim { kind, name, arguments: options.arguments.clone(), toolset: options.toolset.clone() };
     let decision = catalog.judge(&caller, &aim).map_err(|why| anyhow!(why))?;
-    if options.json {
+    if options.common.json {
         output::json(&decision.to_json());
     } else {
         output::line(&decision);

@@ -6,11 +6,13 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::Value;
+use wyegate_config::AuditDestination;
 use wyegate_gateway::{Event, Refusal, Stocked, Visit};
 use wyegate_upstream::{Call, Client, Health, Logs};
 use wyegate_wire::{CallKind, Era, Json, Level, Object, Outcome};
 
-use super::{Common, Trial, Who};
+use super::{Trial, Who};
+use crate::common::Common;
 use crate::output::{self, reviewable};
 use crate::paint::{self, BAD, DIM, PLAIN};
 
@@ -35,7 +37,11 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
     let mut config = super::load(path)?;
     let arguments = arguments(&options.arguments, config.bounds.request_size)?;
     // Standard output is the result's.
-    config.audit.iter_mut().for_each(|audit| _ = audit.path.get_or_insert("/dev/stderr".into()));
+    if let Some(audit) = &mut config.audit
+        && audit.destination == AuditDestination::Stdout
+    {
+        audit.destination = AuditDestination::Stderr;
+    }
     options.common.run(config, async |trial| {
         let visit = options.who.visit(&trial.tenant).await?;
         let tools = start_for(&options.tool, trial, &visit).await;

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use wyegate_gateway::Stocked;
 use wyegate_upstream::{Health, Upstream};
 
-use super::{Common, Who};
+use super::Who;
+use crate::common::Common;
 use crate::output::{self, count};
 use crate::paint::{self, BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, NAME, PLAIN};
 
@@ -26,11 +27,7 @@ pub(crate) struct Options {
 
 /// Says whether no upstream is down.
 pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
-    let mut config = super::load(path)?;
-    config.audit = None;
-    if !options.who.is_named() {
-        super::without_state(&mut config);
-    }
+    let config = super::load_for_a_look(path, options.who.is_named())?;
     options.common.run(config, async |trial| {
         let only = options.upstream.as_deref();
         let upstreams = trial.upstreams(only)?;

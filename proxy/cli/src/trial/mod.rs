@@ -12,29 +12,18 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use futures::future::join_all;
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue};
 use wyegate_auth::Identity;
 use wyegate_config::{Config, Grant};
 use wyegate_gateway::{Gateway, Tenant, Visit};
 use wyegate_policy::{Caller, UserId};
 use wyegate_upstream::Upstream;
 
+use crate::common::Common;
+use crate::credential::{self, CREDENTIAL};
 use crate::paint;
 
-const CREDENTIAL: &str = "WYEGATE_TOKEN";
 /// Stands in for an issuer, so that a name alone never opens its bearer's accounts.
 const ISSUER: &str = "command-line";
-
-#[derive(Args)]
-struct Common {
-    /// The tenant, if there are several
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(Args)]
 struct Who {
@@ -67,13 +56,16 @@ fn load(path: &Path) -> anyhow::Result<Config> {
     Ok(loaded.config)
 }
 
-/// For a look that lets nobody in. It reaches the proxy's state only for a shared account.
-fn without_state(config: &mut Config) {
+/// For a command that calls nothing, and so has nothing to audit. It reaches the proxy's state only
+/// for a caller or a shared account.
+fn load_for_a_look(path: &Path, has_caller: bool) -> anyhow::Result<Config> {
+    let mut config = load(path)?;
     config.audit = None;
     let mut upstreams = config.tenants.iter().flat_map(|tenant| &tenant.upstreams);
-    if !upstreams.any(|upstream| upstream.grant() == Some(Grant::Shared)) {
+    if !has_caller && !upstreams.any(|upstream| upstream.grant() == Some(Grant::Shared)) {
         (config.redis, config.state_file) = (None, None);
     }
+    Ok(config)
 }
 
 impl Common {
@@ -134,17 +126,13 @@ impl Trial {
 }
 
 impl Who {
-    fn token() -> Option<String> {
-        std::env::var(CREDENTIAL).ok().filter(|token| !token.trim().is_empty())
-    }
-
     fn is_named(&self) -> bool {
-        self.user.is_some() || Self::token().is_some()
+        self.user.is_some() || credential::token().is_some()
     }
 
     /// Lets the caller in at `/mcp`, as the front door would.
     async fn visit(&self, tenant: &Arc<Tenant>) -> anyhow::Result<Visit> {
-        let (authenticator, mut headers) = (tenant.authenticator(), HeaderMap::new());
+        let authenticator = tenant.authenticator();
         let has_auth = authenticator.anonymous().is_none();
         let identity = if let Some(user) = &self.user {
             ensure!(has_auth, "--user needs `auth`: without it nobody has a name");
@@ -153,12 +141,10 @@ impl Who {
             ensure!(identity.holds(&tenant.services().state.store), "this user has been revoked");
             Arc::new(identity)
         } else {
+            let advice =
+                "with `auth`, say who calls: pass --user and --group, or put a key or a token in";
+            let headers = credential::headers(authenticator, advice)?;
             if has_auth {
-                let token = Self::token().with_context(|| {
-                    format!("with `auth`, say who calls: pass --user and --group, or put a key or a token in {CREDENTIAL}")
-                })?;
-                let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()));
-                headers.insert(AUTHORIZATION, bearer.context(CREDENTIAL)?);
                 authenticator.start();
             }
             let identity = authenticator.authenticate(&headers, None, "").await;

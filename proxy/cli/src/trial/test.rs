@@ -13,9 +13,9 @@ use wyegate_config::{Remote, Transport};
 use wyegate_upstream::{Catalog, Failure, FirstTry, Greeting, Health, Upstream};
 use wyegate_wire::{Json, ListKind};
 
-use super::Common;
 use super::cure::{self, Diagnosis};
 use super::remarks::{Remark, Remarks};
+use crate::common::Common;
 use crate::output::{self, count};
 use crate::paint::{self, BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, NAME, PLAIN};
 
@@ -55,8 +55,7 @@ enum Verdict {
 
 /// Says whether no upstream has failed.
 pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
-    let mut config = super::load(path)?;
-    super::without_state(&mut config);
+    let config = super::load_for_a_look(path, false)?;
     let remarks = Remarks::collect();
     let mut reports = options.common.run(config, async |trial| {
         let upstreams = trial.upstreams(options.upstream.as_deref())?;
