@@ -1,6 +1,10 @@
-# Three reference servers behind one URL. They need Node.js 20 or later, for npx.
+# A few skills and three reference servers behind one URL. The servers need Node.js 20 or later,
+# for npx. Without it they are down, and the skills are still served.
 # There is no `auth`, so the proxy listens on loopback only, for one anonymous user.
 upstreams:
+  playbooks:
+    skills: skills
+
   everything:
     command: npx
     args: [-y, "@modelcontextprotocol/server-everything@2026.8.31"]

@@ -16,6 +16,9 @@ async fn inspector_lists_the_quickstarts_tools_and_calls_one_from_each_server() 
         assert!(tools.iter().any(|listed| listed == tool), "no {tool} in {tools:?}");
     }
 
+    let skill = call(&proxy, "playbooks__skill_apply", "query=write up the outage").await;
+    assert_eq!(skill["structuredContent"]["name"], "incident-report");
+
     let echo = call(&proxy, "everything__echo", "message=hello").await;
     assert_eq!(text_of(&echo), "Echo: hello");
 
@@ -33,7 +36,7 @@ async fn start_quickstart() -> Proxy {
     // Children do not inherit npm's variables, so it takes a file in HOME to keep it offline.
     let home = setup.folder().to_owned();
     let setup = setup.file(".npmrc", "offline=true\nupdate-notifier=false\n").env("HOME", home);
-    setup.env("PATH", peers::search_path()).start().await
+    setup.with_example_skills().env("PATH", peers::search_path()).start().await
 }
 
 async fn call(proxy: &Proxy, tool: &str, argument: &str) -> Value {

@@ -1,10 +1,12 @@
-//! The fallback against a real model's server, which is too large for the default run.
+//! The fallback and the example tools against a real model's server, which is too large for the default run.
 
 use std::net::TcpListener;
 
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::model_tools::example;
+use crate::support::rpc::text_of;
 use crate::support::{Era, Process, Proxy, peers};
 
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -62,4 +64,26 @@ async fn model_answers_a_real_server_for_clients_that_cannot_sample() {
         }
     }
     panic!("the budget never ran out");
+}
+
+#[tokio::test]
+#[ignore = "needs a model's server: run tests/run-model"]
+async fn example_tools_stream_their_answers_from_a_real_model() {
+    let (_server, url) = serve_model().await;
+    let proxy = example::serve(&url, MODEL).await;
+    let client = proxy.connect(Era::Modern).await;
+
+    for (name, arguments) in example::calls() {
+        let params =
+            json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": 1 } });
+        let mut messages = client.request("tools/call", params).send().await.messages().await;
+
+        let result = messages.pop().unwrap()["result"].take();
+        println!("{name}, after {} reports: {:.300}", messages.len(), text_of(&result));
+        let streamed: String =
+            messages.iter().map(|report| report["params"]["message"].as_str().unwrap()).collect();
+        let answer = result["content"][0]["text"].as_str().unwrap();
+        assert!(result["isError"] != true && !answer.trim().is_empty(), "{result}");
+        assert!(messages.len() > 1 && streamed.ends_with(answer), "{streamed}");
+    }
 }

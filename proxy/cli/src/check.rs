@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use serde_json::json;
-use wyegate_config::{Access, Config, Diagnostic, Loaded};
+use wyegate_builtin::Skills;
+use wyegate_config::{Access, Config, Diagnostic, Loaded, Transport};
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
 
@@ -18,6 +19,13 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
             let accesses = || config.tenants.iter().map(|tenant| &tenant.access);
             errors.extend(accesses().flat_map(|access| &access.broken).cloned());
             warnings.extend(own.into_iter().chain(accesses().flat_map(Access::idle_rules)));
+            for upstream in config.tenants.iter().flat_map(|tenant| &tenant.upstreams) {
+                if let Transport::Skills(skills) = &upstream.transport {
+                    let findings = Skills::check(skills);
+                    errors.extend(findings.errors);
+                    warnings.extend(findings.warnings);
+                }
+            }
             let upstreams = accesses().map(|access| access.upstreams.len()).sum();
             contents = format!(
                 "{}, {}",
@@ -38,8 +46,10 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
         output::json(&json!({ "valid": is_valid, "errors": errors, "warnings": warnings }));
         return is_valid;
     }
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    errors.iter().for_each(|error| eprintln!("error: {error}"));
+    warnings
+        .iter()
+        .for_each(|warning| eprintln!("warning: {}", output::visible(&warning.to_string())));
+    errors.iter().for_each(|error| eprintln!("error: {}", output::visible(&error.to_string())));
     if errors.is_empty() {
         output::line(format!("{} is valid: {contents}", path.display()));
     }

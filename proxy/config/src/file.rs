@@ -17,6 +17,7 @@ use crate::access::test::TestFile as Test;
 use crate::access::toolset::ToolsetFile as Toolset;
 use crate::audit::AuditFile as Audit;
 use crate::auth::file::Auth;
+use crate::builtin::ToolFile as Tool;
 use crate::chain::ChainFile as Chain;
 use crate::identity::IdentityFile as Identity;
 use crate::input::{ElicitationFile as Elicitation, SamplingFile as Sampling};
@@ -183,7 +184,7 @@ pub(crate) struct Naming {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Upstream {
     pub(crate) enabled: Option<Value>,
-    /// Its MCP endpoint. An upstream has either this or `command`.
+    /// Its MCP endpoint. An upstream has one of this, `command`, `skills` and `tools`.
     pub(crate) url: Option<Value>,
     /// Sent with every request.
     pub(crate) headers: Named<Value>,
@@ -204,6 +205,16 @@ pub(crate) struct Upstream {
     pub(crate) env: Named<Value>,
     pub(crate) cwd: Option<Value>,
     pub(crate) max_children: Option<Value>,
+    /// A folder of skills for the proxy to serve.
+    pub(crate) skills: Option<Value>,
+    /// A file of triggers, in place of the folder's `router.md`.
+    pub(crate) router: Option<Value>,
+    /// A folder in which agents may save candidates for skills.
+    pub(crate) inbox: Option<Value>,
+    pub(crate) max_candidates: Option<Value>,
+    pub(crate) max_candidates_per_user: Option<Value>,
+    /// Tools that the proxy answers with a model.
+    pub(crate) tools: Named<Tool>,
     #[schemars(extend("examples" = ["auto", "modern", "legacy"]))]
     pub(crate) protocol: Option<Value>,
     /// Stands for its name in the names of its tools.

@@ -42,19 +42,30 @@ impl<'de> Deserialize<'de> for Fingerprint {
 impl Reader<'_> {
     /// Of the part at a JSON pointer, less one of its keys.
     pub(crate) fn fingerprint(&self, pointer: &str, less: &str) -> Fingerprint {
-        let Some(tree) = self.tree.get_or_init(|| verbatim(self.source)) else {
-            return Fingerprint::of(self.source);
-        };
+        let Some(tree) = self.tree() else { return Fingerprint::of(self.source) };
         let mut part: Value = tree.pointer(pointer).cloned().unwrap_or_default();
         part.as_object_mut().map(|members| members.remove(less));
         self.resolve("", &mut part);
         Fingerprint::of(part.to_string())
     }
 
+    /// The keys that are written in the part at a JSON pointer.
+    pub(crate) fn keys(&self, pointer: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let part = self.tree().and_then(|tree| tree.pointer(pointer)?.as_object());
+        part.into_iter().flat_map(|members| members.keys().map(String::as_str))
+    }
+
+    fn tree(&self) -> Option<&Value> {
+        self.tree.get_or_init(|| verbatim(self.source)).as_ref()
+    }
+
     fn resolve(&self, key: &str, part: &mut Value) {
         match part {
             Value::String(text) => {
-                *text = self.expand(text).map(|expanded| expanded.text).unwrap_or_default();
+                // A schema's strings are not expanded, and so need not be fit for it.
+                if let Ok(expanded) = self.expand(text) {
+                    *text = expanded.text;
+                }
                 if matches!(key, "ca_file" | "client_cert" | "client_key") {
                     *text = self.read(&self.folder.join(&*text)).unwrap_or_default();
                 }

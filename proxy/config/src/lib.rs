@@ -8,6 +8,7 @@ mod addresses;
 mod audit;
 mod auth;
 mod bounds;
+mod builtin;
 mod chain;
 mod comments;
 mod config;
@@ -20,6 +21,7 @@ mod front;
 mod identity;
 mod input;
 mod inputs;
+mod kind;
 mod limits;
 mod lock;
 mod model;
@@ -38,7 +40,7 @@ mod tls;
 mod transport;
 mod upstream;
 
-pub use access::{Access, Aim, Test, Toolset};
+pub use access::{Access, Aim, Search, Test, Toolset};
 pub use addresses::Addresses;
 pub use audit::{Audit, AuditDestination};
 pub use auth::{
@@ -46,6 +48,10 @@ pub use auth::{
     UserSource, is_private_channel,
 };
 pub use bounds::Bounds;
+pub use builtin::{
+    Action, Generation, Inbox, InputSchema, ModelTool, Pattern, Procedure, Skills, Stage, Template,
+    Work, Workflow,
+};
 pub use chain::{Chain, Step};
 pub use config::{Config, Log, LogFormat};
 pub use diagnostic::{Diagnostic, Position};

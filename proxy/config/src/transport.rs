@@ -1,4 +1,4 @@
-//! How an upstream is reached: at a URL, or as a child process.
+//! How an upstream is reached: at a URL, as a child process, or not at all.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::file::{self, Name, Named, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Auth, Disclosure, OAuth};
+use crate::{Auth, Disclosure, ModelTool, OAuth, Skills};
 
 /// Headers that frame or negotiate a hop, which only the proxy can get right.
 const OWN_HEADERS: [&str; 7] = [
@@ -32,6 +32,10 @@ pub enum Transport {
     Remote(Box<Remote>),
     /// Over a child's standard input and output.
     Program(Arc<Program>),
+    /// It is the proxy's own server of skills.
+    Skills(Arc<Skills>),
+    /// It is the proxy's own server of these tools.
+    Tools(Arc<[ModelTool]>),
 }
 
 /// An upstream at a URL.

@@ -6,11 +6,12 @@ use secrecy::SecretString;
 use wyegate_policy::ToolFilter;
 use wyegate_wire::{Era, InputKind};
 
-use crate::file::{self, Name, Value};
+use crate::file::{self, Name};
+use crate::kind::Kind;
 use crate::reader::{Checked, Reader};
 use crate::{
-    Access, Auth, Elicitation, Fallback, Fingerprint, Grant, Model, Naming, Program, Remote,
-    RemoteTransport, Resilience, Sampling, Transport,
+    Access, Auth, Elicitation, Fallback, Fingerprint, Grant, Model, ModelTool, Naming, Program,
+    Remote, RemoteTransport, Resilience, Sampling, Skills, Transport,
 };
 
 /// The settings of an enabled upstream.
@@ -72,12 +73,22 @@ pub enum Isolation {
 }
 
 impl Upstream {
-    /// How it is reached, unless it is a program.
+    /// How it is reached, if that is at a URL.
     pub fn remote(&self) -> Option<&Remote> {
         match &self.transport {
             Transport::Remote(remote) => Some(remote),
-            Transport::Program(_) => None,
+            _ => None,
         }
+    }
+
+    /// Whether it runs in the proxy.
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.transport, Transport::Skills(_) | Transport::Tools(_))
+    }
+
+    /// Whether it is the proxy's own, and calls other tools for its caller.
+    pub fn calls_tools(&self) -> bool {
+        matches!(&self.transport, Transport::Tools(tools) if tools.iter().any(ModelTool::calls_tools))
     }
 
     /// Its `oauth.grant`.
@@ -123,17 +134,22 @@ impl Upstream {
         reader: &Reader,
     ) -> Checked<Option<Self>> {
         let name = reader.name(key)?;
-        let address = address(key, file, reader)?;
+        let pointer = format!("{pointer}/upstreams/{name}");
+        let kind = Kind::of(key, file, &pointer, reader)?;
         if reader.flag(&file.enabled)? == Some(false) {
             return Ok(None);
         }
         let mut secrets = Vec::new();
-        let transport = match address {
-            Address::Url(url) => {
+        let transport = match kind {
+            Kind::Url(url) => {
                 Transport::Remote(Remote::read(url, file, auth, &mut secrets, reader)?.into())
             }
-            Address::Command(command) => {
+            Kind::Command(command) => {
                 Transport::Program(Program::read(command, file, &mut secrets, reader)?.into())
+            }
+            Kind::Skills(folder) => Transport::Skills(Skills::read(folder, file, reader)?.into()),
+            Kind::Tools => {
+                Transport::Tools(ModelTool::read_all(&file.tools, models, reader)?.into())
             }
         };
         let protocols =
@@ -144,8 +160,7 @@ impl Upstream {
             ("shared", Isolation::Shared),
         ];
         let filter = access.policy.gate(&name).map(|gate| gate.filter.clone()).unwrap_or_default();
-        let fingerprint =
-            reader.fingerprint(&format!("{pointer}/upstreams/{name}"), "access_grants");
+        let fingerprint = reader.fingerprint(&pointer, "access_grants");
         let isolation = reader.choice(&file.isolation, &isolations)?;
         let stateful = file.command.is_some() || isolation == Some(Isolation::Session);
         let mut upstream = Self {
@@ -169,17 +184,28 @@ impl Upstream {
             fingerprint,
             secrets: secrets.into_iter().map(SecretString::from).collect(),
         };
-        // An exchange takes its defaults from these.
-        if let Some([issuers, login]) = auth
-            .and_then(|auth| auth.providers)
-            .filter(|_| upstream.grant() == Some(Grant::TokenExchange))
-        {
-            upstream.fingerprint =
-                Fingerprint::of([fingerprint, issuers, login].map(Fingerprint::to_hex).concat());
-        }
+        upstream.apply_implications(auth);
         upstream.refuse_contradictions(file, reader)?;
         upstream.warn_of_published_names(key, &access.naming, reader);
         Ok(Some(upstream))
+    }
+
+    /// Sets what follows from its kind and its grant.
+    fn apply_implications(&mut self, auth: Option<&Auth>) {
+        // An exchange takes its defaults from these.
+        if let Some([issuers, login]) = auth
+            .and_then(|auth| auth.providers)
+            .filter(|_| self.grant() == Some(Grant::TokenExchange))
+        {
+            self.fingerprint = Fingerprint::of(
+                [self.fingerprint, issuers, login].map(Fingerprint::to_hex).concat(),
+            );
+        }
+        // It keeps nothing between calls, and asks clients for nothing.
+        if self.is_built_in() {
+            (self.protocol, self.isolation) = (Some(Era::Modern), Some(Isolation::Shared));
+            (self.sampling, self.elicitation) = (None, None);
+        }
     }
 
     fn warn_of_published_names(&self, Name(key): &Name, naming: &Naming, reader: &Reader) {
@@ -194,10 +220,9 @@ impl Upstream {
     }
 
     fn refuse_contradictions(&self, file: &file::Upstream, reader: &Reader) -> Checked<()> {
-        let (remote, sse) = match &self.transport {
-            Transport::Remote(remote) => (true, remote.transport == Some(RemoteTransport::Sse)),
-            Transport::Program(_) => (false, false),
-        };
+        let remote = self.remote().is_some();
+        let sse =
+            self.remote().is_some_and(|remote| remote.transport == Some(RemoteTransport::Sse));
         let modern = self.protocol == Some(Era::Modern);
         let legacy = sse || self.protocol == Some(Era::Legacy);
         let personal = self.grant().is_some_and(Grant::is_personal);
@@ -220,6 +245,11 @@ impl Upstream {
                 self.remote().is_some_and(|remote| remote.identity.is_some()),
                 &shared_cache,
                 "a result from an upstream that is told who is calling cannot be shared",
+            ),
+            (
+                self.calls_tools(),
+                &shared_cache,
+                "a result that is got with one user's rights cannot be shared",
             ),
             (sse && modern, &file.protocol, "`transport: sse` carries only the legacy protocol"),
             (
@@ -258,47 +288,4 @@ pub(crate) fn prefix(name: &str, file: &file::Upstream, reader: &Reader) -> Chec
         text.chars().all(Naming::is_safe).then(|| text.to_owned())
     })?;
     Ok(prefix.unwrap_or_else(|| name.to_owned()))
-}
-
-enum Address<'a> {
-    Url(&'a Value),
-    Command(&'a Value),
-}
-
-/// The one of `url` and `command` that the upstream has, with no key that belongs to the other.
-fn address<'a>(
-    Name(key): &Name,
-    file: &'a file::Upstream,
-    reader: &Reader,
-) -> Checked<Address<'a>> {
-    let of_url = [
-        ("headers", file.headers.keys().next().map(|Name(key)| key)),
-        ("transport", file.transport.as_ref()),
-        ("ca_file", file.ca_file.as_ref()),
-        ("client_cert", file.client_cert.as_ref()),
-        ("client_key", file.client_key.as_ref()),
-        ("oauth", file.oauth.as_ref().map(|oauth| &oauth.grant)),
-        ("identity", file.identity.as_ref().map(|_| key)),
-    ];
-    let of_command = [
-        ("args", file.args.first()),
-        ("env", file.env.keys().next().map(|Name(key)| key)),
-        ("cwd", file.cwd.as_ref()),
-        ("max_children", file.max_children.as_ref()),
-    ];
-    let refuse = |problem| {
-        Err(reader.error(key, format!("upstream `{}` has {problem}; give it one", key.value)))
-    };
-    let (address, foreign, other) = match (&file.url, &file.command) {
-        (Some(url), None) => (Address::Url(url), &of_command[..], "command"),
-        (None, Some(command)) => (Address::Command(command), &of_url[..], "url"),
-        (Some(_), Some(_)) => return refuse("both `command` and `url`"),
-        (None, None) => return refuse("neither `command` nor `url`"),
-    };
-    match foreign.iter().find_map(|&(name, value)| Some((name, value?))) {
-        Some((name, value)) => {
-            Err(reader.error(value, format!("`{name}` does nothing without `{other}`")))
-        }
-        None => Ok(address),
-    }
 }

@@ -106,6 +106,10 @@ fn word(refusal: Refusal) -> Worded {
                 json!({ "reason": reason, "upstream": upstream, "mayHaveRun": false, "url": url }),
             );
         }
+        Refusal::Loop(ref upstream) | Refusal::TooDeep(ref upstream) => {
+            let facts = json!({ "reason": reason, "upstream": upstream, "mayHaveRun": false });
+            return Worded::Explained(refusal.in_brief(), facts);
+        }
         Refusal::Internal(why) => RpcError::new(Code::INTERNAL_ERROR, why),
         Refusal::Limited { limit, excess, wait } => return limited(&limit, excess, wait, reason),
         Refusal::StoreUnavailable => return for_now("cannot reach its shared state", reason),

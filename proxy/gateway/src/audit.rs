@@ -5,12 +5,13 @@
 use std::sync::Arc;
 
 use wyegate_audit::{self as audit, Audit, Record, Trace, Verdict};
+use wyegate_builtin::finder;
 use wyegate_policy::{Arguments, Target};
 use wyegate_telemetry::Operation;
 use wyegate_upstream::{Call, Upstream};
-use wyegate_wire::{CallKind, Era, Json, ListKind, Text, method};
+use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text, method};
 
-use crate::call::{aim, judged};
+use crate::call::{Via, aim, judged};
 use crate::namespace::{unmap, without_secrets};
 use crate::route::{Route, target};
 use crate::{Event, Refusal, Relay, Visit};
@@ -75,20 +76,25 @@ impl Visit {
         audit: &Arc<Audit>,
         call: Call,
         era: Era,
-        chain: Option<&str>,
+        via: Via<'_>,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         let (kind, aimed, fresh) = (call.kind, aim(call.kind, &call.params).ok(), Trace::begin());
         let arguments = call.params.get("arguments").cloned();
-        let trail =
-            |record| Trail { audit: audit.clone(), record: Some(record), otherwise: "cancelled" };
+        let trail = |record: Record| {
+            let record = match via {
+                Via::Client => record,
+                Via::Fallback(chain) => record.text("fallback", chain),
+                Via::Workflow(tool) => record.text("workflow", tool),
+            };
+            Trail { audit: audit.clone(), record: Some(record), otherwise: "cancelled" }
+        };
         let checked = self.check(call, era).await.inspect_err(|refusal| {
             let record = self.begin_record(fresh, kind.method(), arguments.as_ref());
             trail(self.describe_aim(record, aimed.as_ref(), refusal)).refuse(refusal);
         })?;
         let trace = checked.state.as_ref().and_then(|state| state.trace()).unwrap_or(fresh);
-        let record =
-            self.begin_record(trace, kind.method(), arguments.as_ref()).text("fallback", chain);
+        let record = self.begin_record(trace, kind.method(), arguments.as_ref());
         let mut trail = Box::new(trail(self.describe_route(
             record,
             &checked.route,
@@ -109,6 +115,26 @@ impl Visit {
             _ => relay.trail = Some(trail),
         }
         Ok(relay)
+    }
+
+    /// Writes the line of a tool search, whose `result` is not to be shown if that fails.
+    pub(crate) fn record_search(
+        &self,
+        arguments: Option<&Json>,
+        result: &Object,
+    ) -> Result<(), Refusal> {
+        let Some(audit) = &self.services().state.audit else { return Ok(()) };
+        if audit.refuses_calls() {
+            return Err(Refusal::AuditUnavailable);
+        }
+        let record = self.begin_record(Trace::begin(), CallKind::Tool.method(), arguments);
+        let is_error = result.get("isError").is_some_and(Json::is_true);
+        // No limit counts searches, so a flood of them must not crowd out the lines of calls.
+        audit.write_unless_full(
+            record.text("tool", finder::SEARCH),
+            if is_error { "tool_error" } else { "ok" },
+        );
+        Ok(())
     }
 
     /// For a call whose caller a reload has shut out while it was arriving.

@@ -27,11 +27,21 @@ pub(crate) struct Checked {
     pub(crate) task: Option<Box<Task>>,
 }
 
+/// Who has made a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Via<'a> {
+    Client,
+    /// A step of the chain with this name.
+    Fallback(&'a str),
+    /// A step of the tool with this name.
+    Workflow(&'a str),
+}
+
 impl Visit {
     /// Starts a call, or takes up one that stopped for input. It may wait for a limit first.
     pub async fn call(&self, mut call: Call, era: Era) -> Result<Relay, Refusal> {
         let mut operation = self.observe(call.kind.method(), call.origin.take(), &mut call.meta);
-        match self.begin(call, era, None, operation.as_mut()).await {
+        match self.begin(call, era, Via::Client, operation.as_mut()).await {
             Ok(relay) => Ok(relay.observed_by(operation)),
             Err(refusal) => {
                 _ = operation.map(|operation| operation.end(refusal.ending()));
@@ -40,12 +50,12 @@ impl Visit {
         }
     }
 
-    /// The same for a client's request, or for a step of the `chain` of this name.
+    /// The same for a client's request, or for a step that the proxy takes for one.
     pub(crate) async fn begin(
         &self,
-        call: Call,
+        mut call: Call,
         era: Era,
-        chain: Option<&str>,
+        via: Via<'_>,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         // A request's body can take long to arrive, and must not be judged by an old policy.
@@ -54,14 +64,20 @@ impl Visit {
         let visit = renewed.as_deref().unwrap_or(self);
         let traced = visit.traced(&call).map(Box::new);
         let visit = traced.as_deref().unwrap_or(visit);
-        if let Some(named) = visit.chain_for(&call).filter(|_| chain.is_none())
+        if via == Via::Client
+            && visit.search().is_some()
+            && let Some(result) = Box::pin(visit.use_finder(&mut call)).await?
+        {
+            return Ok(Relay::ready(result));
+        }
+        if let Some(named) = visit.chain_for(&call).filter(|_| !matches!(via, Via::Fallback(_)))
             && let Some(walk) = Box::pin(visit.begin_walk(named, &call, era)).await?
         {
             operation.into_iter().for_each(|operation| operation.name_target(&named.name));
             return Ok(Relay::walking(walk));
         }
         if let Some(audit) = &visit.services().state.audit {
-            return Box::pin(visit.call_on_record(audit, call, era, chain, operation)).await;
+            return Box::pin(visit.call_on_record(audit, call, era, via, operation)).await;
         }
         let checked = visit.check(call, era).await?;
         visit.place(checked, operation).await
@@ -69,10 +85,13 @@ impl Visit {
 
     pub(crate) async fn place(
         &self,
-        checked: Checked,
+        mut checked: Checked,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         operation.into_iter().for_each(|operation| checked.route.describe(operation));
+        if checked.route.section.may_loop {
+            checked.route.note_hop(&mut checked.call)?;
+        }
         if let Some(tool) = checked.route.account_tool() {
             return Box::pin(self.use_account_tool(tool, checked)).await;
         }
@@ -134,6 +153,7 @@ impl Visit {
             (&route.section.upstream, self.authorize(&route, judged(&call).as_ref())?);
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
         withhold_answers(&mut call.params, upstream.settings());
+        call.hosting = upstream.settings().is_built_in().then(|| self.hosting(&route, &call));
         if let Some(task) = &task {
             task.address(&mut call);
             Box::pin(task.note_answers(self, &call)).await;

@@ -1,7 +1,8 @@
 //! What an endpoint says of itself, in `initialize` and in `server/discover`.
 
+use wyegate_builtin::{APPLY_TOOL, finder};
 use wyegate_policy::Target;
-use wyegate_wire::{Capabilities, Era, Json, meta};
+use wyegate_wire::{Capabilities, Era, Json, ListKind, Text, meta};
 
 use crate::Visit;
 use crate::namespace::{Section, View};
@@ -55,12 +56,13 @@ impl Visit {
             return Description {
                 info: server.info.clone().unwrap_or_else(meta::own_info),
                 capabilities: section.capabilities(era).to_json(),
-                instructions: server.instructions.as_deref().map(Json::from),
+                instructions: self.instructions(section).as_deref().map(Json::from),
             };
         }
         let sections: Vec<_> = sections.collect();
-        let chapters: Vec<String> =
-            sections.iter().filter_map(|section| self.chapter(section)).collect();
+        let preface = self.search().map(|_| finder::INSTRUCTIONS.to_owned());
+        let chapters = sections.iter().filter_map(|section| self.chapter(section));
+        let chapters: Vec<String> = preface.into_iter().chain(chapters).collect();
         let mut capabilities =
             Capabilities::declared(Json::literal(EVERYTHING).object().unwrap_or_default(), era);
         if sections.iter().any(|section| section.capabilities(era).has_tasks()) {
@@ -73,14 +75,20 @@ impl Visit {
         }
     }
 
+    /// Those of skills follow their edits, and are only for a caller who can act on them.
+    fn instructions(&self, section: &Section) -> Option<Text> {
+        let Some(skills) = section.upstream.skills() else {
+            return section.catalog.server().instructions.clone();
+        };
+        let mut tools = section.list(ListKind::Tools).iter();
+        let (published, _) = tools.find(|(_, tool)| tool.original == APPLY_TOOL)?;
+        self.may_see(section, ListKind::Tools, APPLY_TOOL)
+            .then(|| skills.instructions(published).into())
+    }
+
     /// One upstream's instructions, under a heading that tells a model what its names became.
     fn chapter(&self, section: &Section) -> Option<String> {
-        let text = section
-            .catalog
-            .server()
-            .instructions
-            .as_deref()
-            .filter(|text| !text.trim().is_empty())?;
+        let text = self.instructions(section).filter(|text| !text.trim().is_empty())?;
         let settings = section.upstream.settings();
         if !section.is_prefixed {
             return Some(format!("# {}\n\n{text}", settings.name));

@@ -48,6 +48,6 @@ impl Visit {
         self.attend_accounts().await;
         let view = self.view();
         let visible = self.visible(&view, ListKind::Tools);
-        visible.filter_map(|definition| self.tenant.stocked(&view, definition)).collect()
+        visible.filter_map(|(_, definition)| self.tenant.stocked(&view, definition)).collect()
     }
 }

@@ -1,9 +1,9 @@
 //! The four lists. They are served from the catalogs, and never ask an upstream.
 
 use wyegate_policy::Target;
-use wyegate_wire::{Era, Json, ListKind, Object, Topic};
+use wyegate_wire::{Era, Json, ListKind, Object, Text, Topic};
 
-use crate::namespace::{ListKey, View};
+use crate::namespace::{Entry, ListKey, View};
 use crate::{Refusal, Visit};
 
 impl Visit {
@@ -14,13 +14,9 @@ impl Visit {
                 "Invalid cursor: every list here is one page".into(),
             ));
         }
+        self.ensure_not_own(params)?;
         let view = self.settled_view().await;
-        let key = ListKey {
-            kind,
-            era,
-            rights: self.tenant.policy.rights(&self.identity.caller),
-            personal: view.personal(),
-        };
+        let key = self.list_key(&view, kind, era);
         let items = view.base.lists.get_with(key, || self.concatenate(&view, kind, era));
         Ok(Object::new().with(kind.member(), items))
     }
@@ -28,8 +24,7 @@ impl Visit {
     /// The topics on which this caller's lists differ from those of an earlier visit.
     pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<Topic> {
         let (now, before) = (self.view(), earlier.view());
-        let differs =
-            |kind: &ListKind| !self.visible(&now, *kind).eq(earlier.visible(&before, *kind));
+        let differs = |kind: &ListKind| self.listed(&now, *kind) != earlier.listed(&before, *kind);
         let key = [(self, &now), (earlier, &before)].map(|(visit, view)| {
             (visit.tenant.policy.rights(&visit.identity.caller), view.personal())
         });
@@ -41,33 +36,63 @@ impl Visit {
         })
     }
 
+    pub(crate) fn list_key(&self, view: &View, kind: ListKind, era: Era) -> ListKey {
+        let rights = self.tenant.policy.rights(&self.identity.caller);
+        ListKey { kind, era, rights, personal: view.personal() }
+    }
+
+    /// What the caller may use, by its published names.
     pub(crate) fn visible<'v>(
         &'v self,
         view: &'v View,
         kind: ListKind,
-    ) -> impl Iterator<Item = Json> {
-        let chains = if kind == ListKind::Tools { self.chains() } else { &[] };
-        let chains: Vec<_> = chains
-            .iter()
-            .filter_map(|chain| Some((chain.name.as_str(), self.chain_definition(view, chain)?)))
-            .collect();
-        let (names, definitions): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
+    ) -> impl Iterator<Item = (&'v str, Json)> {
+        let own = self.visible_entries(view, kind);
+        let chains = (kind == ListKind::Tools).then(|| self.visible_chains(view));
+        own.map(|(name, entry)| (name.as_str(), entry.json.clone()))
+            .chain(chains.into_iter().flatten())
+    }
+
+    /// The upstreams' part of that.
+    pub(crate) fn visible_entries<'v>(
+        &'v self,
+        view: &'v View,
+        kind: ListKind,
+    ) -> impl Iterator<Item = (&'v Text, &'v Entry)> {
+        let chains = self.visible_chains(view).take_while(|_| kind == ListKind::Tools);
+        let hidden: Vec<_> = chains.map(|(name, _)| name).collect();
         let sections =
             view.sections().filter(|section| self.sees(&section.upstream, Target::Upstream));
         let entries = sections.flat_map(move |section| {
-            section.list(kind).iter().map(move |(name, entry)| (section, name, entry))
+            section
+                .list(kind)
+                .iter()
+                .filter(move |(_, entry)| self.may_see(section, kind, &entry.original))
         });
-        let own = entries.filter(move |(section, name, entry)| {
-            self.may_see(section, kind, &entry.original) && !names.contains(&name.as_str())
-        });
-        own.map(|(_, _, entry)| entry.json.clone()).chain(definitions)
+        entries.filter(move |(name, _)| !hidden.contains(&name.as_str()))
+    }
+
+    /// The fallbacks' part.
+    pub(crate) fn visible_chains<'v>(
+        &'v self,
+        view: &'v View,
+    ) -> impl Iterator<Item = (&'v str, Json)> {
+        let chains = self.chains().iter();
+        chains.filter_map(|chain| Some((chain.name.as_str(), self.chain_definition(view, chain)?)))
+    }
+
+    fn listed(&self, view: &View, kind: ListKind) -> Vec<Json> {
+        match self.search().filter(|_| kind == ListKind::Tools) {
+            Some(search) => self.short_list(search, view),
+            None => self.visible(view, kind).map(|(_, json)| json).collect(),
+        }
     }
 
     fn concatenate(&self, view: &View, kind: ListKind, era: Era) -> Json {
         let downgrade = (kind, era) == (ListKind::Tools, Era::Legacy);
         let item =
             |json: Json| downgrade.then(|| without_modern_schema(&json)).flatten().unwrap_or(json);
-        let items: Vec<_> = self.visible(view, kind).map(item).collect();
+        let items: Vec<_> = self.listed(view, kind).into_iter().map(item).collect();
         Json::array(&items)
     }
 }

@@ -9,6 +9,7 @@ use wyegate_store::StoreError;
 use wyegate_upstream::{Failure, Upstream};
 use wyegate_wire::{ListKind, Text};
 
+use crate::loops::MOST_HOPS;
 use crate::{Denial, MOST_SUBSCRIPTIONS};
 
 /// Why a request has no result. The edge words each for its client.
@@ -60,6 +61,10 @@ pub enum Refusal {
         /// The link, which only they can complete.
         url: String,
     },
+    /// The request has been to this upstream before, and would never end.
+    Loop(String),
+    /// The call of this upstream is nested in too many others.
+    TooDeep(String),
     /// The upstream with this name gave no result.
     Failed(String, Failure),
 }
@@ -132,6 +137,8 @@ impl Refusal {
             Self::StoreUnavailable => "store_unavailable",
             Self::Denied(denial) => denial.reason(),
             Self::NotConnected { .. } => "not_connected",
+            Self::Loop(_) => "loop_detected",
+            Self::TooDeep(_) => "too_deep",
             Self::Internal(_) => "internal_error",
             Self::Failed(_, failure) => match failure.cause() {
                 Failure::Error(_) => "error",
@@ -147,6 +154,56 @@ impl Refusal {
                 | Failure::LaterRound(_) => "upstream_error",
                 Failure::NoInput(_) => "input_unavailable",
             },
+        }
+    }
+
+    /// In a sentence, where it is one part of a result.
+    pub fn in_brief(&self) -> String {
+        match self {
+            Self::Failed(_, Failure::Error(error)) => error.to_string(),
+            Self::Failed(upstream, failure) => format!("The upstream `{upstream}` {failure}."),
+            Self::NotConnected { upstream, lack, .. } => {
+                format!("The upstream `{upstream}` {lack}.")
+            }
+            Self::Limited { limit, wait, .. } => {
+                format!("The limit `{limit}` has been reached. {wait}")
+            }
+            Self::Forbidden(_) => "The gateway's policy does not allow these arguments.".into(),
+            Self::Denied(denial) => denial.to_string(),
+            Self::Unknown(ListKind::Tools, name) => format!("Unknown tool: {name:.200}"),
+            Self::Loop(upstream) => {
+                format!("The upstream `{upstream}` leads back to itself, in a loop.")
+            }
+            Self::TooDeep(upstream) => {
+                format!("The call of the upstream `{upstream}` is nested over {MOST_HOPS} deep.")
+            }
+            other => other.reason().replace('_', " "),
+        }
+    }
+
+    /// What follows that where the caller must connect an account.
+    pub(crate) fn link_sentence(&self) -> String {
+        match self {
+            Self::NotConnected { url, .. } => format!(" The link for that is {url}"),
+            _ => String::new(),
+        }
+    }
+
+    pub(crate) fn may_have_run(&self) -> bool {
+        match self {
+            Self::Denied(_) => true,
+            Self::Withdrawn { may_have_run } => *may_have_run,
+            Self::Failed(_, failure) => failure.may_have_run(),
+            _ => false,
+        }
+    }
+
+    /// After which the call may fare better.
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        match self {
+            Self::Limited { wait, .. } => Some(*wait),
+            Self::Failed(_, Failure::ForNow(_, wait)) => Some(Wait(*wait)),
+            _ => None,
         }
     }
 

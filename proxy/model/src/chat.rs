@@ -13,6 +13,8 @@ pub struct Prompt {
     pub(crate) max_tokens: Option<Json>,
     pub(crate) temperature: Option<Json>,
     pub(crate) stop: Option<Json>,
+    /// The tokens that the model is to have room for. Only Ollama can be told.
+    pub context_size: Option<u64>,
 }
 
 /// One message, with the role that both dialects give it.
@@ -40,9 +42,11 @@ pub(crate) struct ToolUse {
 /// What a model has answered.
 pub struct Completion {
     pub(crate) model: Option<Text>,
-    pub(crate) text: Text,
+    /// Its words.
+    pub text: Text,
     pub(crate) tool_uses: Vec<ToolUse>,
-    pub(crate) is_cut_short: bool,
+    /// Whether it has stopped at the token cap.
+    pub is_cut_short: bool,
     /// The tokens of prompt and answer together, if the server says.
     pub tokens: Option<u64>,
 }
@@ -79,6 +83,7 @@ impl Prompt {
             max_tokens: params.get("maxTokens").cloned(),
             temperature: params.get("temperature").cloned(),
             stop: params.get("stopSequences").filter(|stop| stop.is_longer_than(0)).cloned(),
+            context_size: None,
         })
     }
 }

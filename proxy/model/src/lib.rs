@@ -7,6 +7,7 @@ mod chat;
 mod model;
 mod ollama;
 mod openai;
+mod stream;
 
 pub use chat::{Completion, Prompt, blocks};
 pub use model::{Model, ModelError};

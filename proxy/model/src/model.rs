@@ -1,13 +1,15 @@
 //! One model's server, and the queue in front of it.
 
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Request, StatusCode};
+use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use wyegate_config::{ModelApi, Outbound};
 use wyegate_net::{FetchError, Fetcher, TlsError, Trust};
-use wyegate_wire::{Json, header};
+use wyegate_wire::{Json, Object, header};
 
+use crate::stream::Assembly;
 use crate::{Completion, Prompt, ollama, openai};
 
 const LARGEST_REPLY: usize = 16 << 20;
@@ -40,6 +42,9 @@ pub enum ModelError {
     /// The reply is not one of its API.
     #[error("sent a reply that is not a chat completion")]
     Malformed,
+    /// Its stream has an error in it, or no end.
+    #[error("broke off in the middle of its answer")]
+    BrokeOff,
 }
 
 impl ModelError {
@@ -76,35 +81,38 @@ impl Model {
 
     /// Waits for a turn, in order of arrival, and asks. Dropping the future hangs up on the server.
     pub async fn complete(&self, prompt: &Prompt) -> Result<Completion, ModelError> {
+        self.in_turn(self.ask(prompt)).await
+    }
+
+    /// The same for a prompt without tools. `hear` gets each piece of the answer as it comes.
+    pub async fn stream(
+        &self,
+        prompt: &Prompt,
+        hear: impl FnMut(&str),
+    ) -> Result<Completion, ModelError> {
+        self.in_turn(self.listen(prompt, hear)).await
+    }
+
+    async fn in_turn(
+        &self,
+        work: impl Future<Output = Result<Completion, ModelError>>,
+    ) -> Result<Completion, ModelError> {
         let _place = self.places.try_acquire().map_err(|_| ModelError::Busy)?;
         let (time, mut has_turn) = (self.settings.timeout, false);
         let in_turn = async {
             let _turn = self.turns.acquire().await;
             has_turn = true;
-            self.ask(prompt).await
+            work.await
         };
         let asked = timeout(time, in_turn).await;
-        asked.unwrap_or(Err(if has_turn {
-            FetchError::TooSlow(time).into()
-        } else {
-            ModelError::Busy
-        }))
+        let late = if has_turn { FetchError::TooSlow(time).into() } else { ModelError::Busy };
+        let mut completion = asked.unwrap_or(Err(late))?;
+        completion.model.get_or_insert_with(|| self.settings.model.as_str().into());
+        Ok(completion)
     }
 
     async fn ask(&self, prompt: &Prompt) -> Result<Completion, ModelError> {
-        let wyegate_config::Model { api, endpoint, model, headers, .. } = &self.settings;
-        let body = match api {
-            ModelApi::OpenAi => openai::request(prompt),
-            ModelApi::Ollama => ollama::request(prompt),
-        };
-        let body = body.with("model", model.as_str()).with("stream", false).to_json();
-        let request = Request::post(endpoint.as_str())
-            .header(CONTENT_TYPE, header::JSON)
-            .body(body.raw().into());
-        let mut request = request.map_err(|error| FetchError::Failed(error.to_string()))?;
-        request.headers_mut().extend(headers.clone());
-
-        let response = self.fetcher.send(request).await?;
+        let response = self.fetcher.send(self.request(prompt, false)?).await?;
         if !response.status().is_success() {
             return Err(ModelError::Status(response.status()));
         }
@@ -112,12 +120,47 @@ impl Model {
             .ok()
             .and_then(Json::parse)
             .and_then(|json| json.object());
-        let completion = reply.and_then(|reply| match api {
+        let completion = reply.and_then(|reply| match self.settings.api {
             ModelApi::OpenAi => openai::completion(&reply, prompt),
             ModelApi::Ollama => ollama::completion(&reply, prompt),
         });
-        let mut completion = completion.ok_or(ModelError::Malformed)?;
-        completion.model.get_or_insert_with(|| model.as_str().into());
-        Ok(completion)
+        completion.ok_or(ModelError::Malformed)
+    }
+
+    async fn listen(
+        &self,
+        prompt: &Prompt,
+        mut hear: impl FnMut(&str),
+    ) -> Result<Completion, ModelError> {
+        let (head, mut body) = self.fetcher.open(self.request(prompt, true)?).await?.into_parts();
+        if !head.status.is_success() {
+            return Err(ModelError::Status(head.status));
+        }
+        let is_event_stream = header::has_content_type(&head.headers, header::EVENT_STREAM);
+        let mut assembly = Assembly::new(self.settings.api, is_event_stream);
+        while let Some(frame) = body.frame().await {
+            if let Ok(chunk) = frame?.into_data() {
+                hear(assembly.push(&chunk)?);
+            }
+        }
+        assembly.finish()
+    }
+
+    fn request(&self, prompt: &Prompt, streams: bool) -> Result<Request<Vec<u8>>, FetchError> {
+        let wyegate_config::Model { api, endpoint, model, headers, .. } = &self.settings;
+        let body = match api {
+            ModelApi::OpenAi if streams => openai::request(prompt)
+                .with("stream_options", Object::new().with("include_usage", true)),
+            ModelApi::OpenAi => openai::request(prompt),
+            ModelApi::Ollama => ollama::request(prompt),
+        };
+        let body = body.with("model", model.as_str()).with("stream", streams).to_json();
+        let request = Request::post(endpoint.as_str())
+            .header(CONTENT_TYPE, header::JSON)
+            .header(ACCEPT, if streams { "*/*" } else { header::JSON })
+            .body(body.raw().into());
+        let mut request = request.map_err(|error| FetchError::Failed(error.to_string()))?;
+        request.headers_mut().extend(headers.clone());
+        Ok(request)
     }
 }

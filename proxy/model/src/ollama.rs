@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use wyegate_wire::{Json, Object, Text};
 
 use crate::chat::{Part, Turn};
+use crate::stream::Delta;
 use crate::{Completion, Prompt};
 
 pub(crate) fn request(prompt: &Prompt) -> Object {
@@ -15,6 +16,7 @@ pub(crate) fn request(prompt: &Prompt) -> Object {
     options.set_or_remove("num_predict", prompt.max_tokens.clone());
     options.set_or_remove("temperature", prompt.temperature.clone());
     options.set_or_remove("stop", prompt.stop.clone());
+    options.set_or_remove("num_ctx", prompt.context_size.map(Json::from));
     let mut body = Object::new().with("messages", Json::array(&messages)).with("options", options);
     // It has no `tool_choice`: tools can be withheld, but not insisted on.
     body.set_or_remove(
@@ -40,12 +42,24 @@ fn message(turn: &Turn, tool_names: &HashMap<&Text, &Text>) -> Json {
 }
 
 pub(crate) fn completion(reply: &Object, prompt: &Prompt) -> Option<Completion> {
-    let count = |key| reply.get(key)?.decode::<u64>();
     Some(Completion {
         is_cut_short: reply.text("done_reason").is_some_and(|reason| reason == "length"),
-        // A count of zero is left out.
-        tokens: count("eval_count")
-            .map(|output| output.saturating_add(count("prompt_eval_count").unwrap_or(0))),
+        tokens: tokens(reply),
         ..Completion::read(reply, &reply.object("message")?, prompt)?
     })
+}
+
+pub(crate) fn delta(line: &Object) -> Delta {
+    let is_done = line.get("done").is_some_and(Json::is_true);
+    Delta {
+        text: line.object("message").and_then(|part| part.text("content")).unwrap_or_default(),
+        ending: is_done.then(|| line.text("done_reason").unwrap_or_default()),
+        tokens: tokens(line),
+    }
+}
+
+fn tokens(reply: &Object) -> Option<u64> {
+    let count = |key| reply.get(key)?.decode::<u64>();
+    // A count of zero is left out.
+    Some(count("eval_count")?.saturating_add(count("prompt_eval_count").unwrap_or(0)))
 }

@@ -3,6 +3,7 @@
 use wyegate_wire::{Json, Object};
 
 use crate::chat::{Part, Turn};
+use crate::stream::Delta;
 use crate::{Completion, Prompt};
 
 pub(crate) fn request(prompt: &Prompt) -> Object {
@@ -43,14 +44,32 @@ fn message(turn: &Turn) -> Json {
 }
 
 pub(crate) fn completion(reply: &Object, prompt: &Prompt) -> Option<Completion> {
-    let choice = reply.get("choices")?.items()?.first()?.object()?;
-    let count = |key| reply.object("usage")?.get(key)?.decode::<u64>();
-    let sum = count("prompt_tokens")
-        .zip(count("completion_tokens"))
-        .map(|(input, output)| input.saturating_add(output));
+    let choice = choice(reply)?;
     Some(Completion {
         is_cut_short: choice.text("finish_reason").is_some_and(|reason| reason == "length"),
-        tokens: sum.or_else(|| count("total_tokens")),
+        tokens: tokens(reply),
         ..Completion::read(reply, &choice.object("message")?, prompt)?
     })
+}
+
+/// The chunk with the usage has no choice, and a reply that is not streamed has a whole `message`.
+pub(crate) fn delta(chunk: &Object) -> Delta {
+    let choice = choice(chunk).unwrap_or_default();
+    let part = choice.object("delta").or_else(|| choice.object("message"));
+    Delta {
+        text: part.and_then(|part| part.text("content")).unwrap_or_default(),
+        ending: choice.text("finish_reason").filter(|reason| !reason.is_empty()),
+        tokens: tokens(chunk),
+    }
+}
+
+fn choice(reply: &Object) -> Option<Object> {
+    reply.get("choices")?.items()?.first()?.object()
+}
+
+fn tokens(reply: &Object) -> Option<u64> {
+    let usage = reply.object("usage")?;
+    let count = |key| usage.get(key)?.decode::<u64>();
+    let sum = count("prompt_tokens").zip(count("completion_tokens"));
+    sum.map(|(input, output)| input.saturating_add(output)).or_else(|| count("total_tokens"))
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body;
 use wyegate_wire::Rope;
 
 use crate::{AddressGuard, HttpClient, TlsError, Trust, causes};
@@ -61,25 +62,33 @@ impl Fetcher {
     }
 
     /// Any request.
-    pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Bytes>, FetchError> {
-        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
-        request.headers_mut().insert(USER_AGENT, crate::AGENT);
+    pub async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<Bytes>, FetchError> {
         let whole = async {
-            let response = self.client.request(request.map(Rope::from)).await;
-            let (head, body) = response
-                .map_err(|error| match error.is_connect() {
-                    true => FetchError::Unreachable(causes(&error)),
-                    false => FetchError::Failed(causes(&error)),
-                })?
-                .into_parts();
-            match Limited::new(body, self.size).collect().await {
-                Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-                Err(error) if error.is::<LengthLimitError>() => {
-                    Err(FetchError::TooLarge(self.size))
-                }
-                Err(error) => Err(FetchError::Failed(causes(&*error))),
-            }
+            let (head, body) = self.open(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
         };
         tokio::time::timeout(self.time, whole).await.unwrap_or(Err(FetchError::TooSlow(self.time)))
+    }
+
+    /// The same with its body still to come, so that the time is the caller's to limit.
+    pub async fn open(
+        &self,
+        mut request: Request<Vec<u8>>,
+    ) -> Result<Response<impl Body<Data = Bytes, Error = FetchError> + Unpin + use<>>, FetchError>
+    {
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        request.headers_mut().insert(USER_AGENT, crate::AGENT);
+        let response = self.client.request(request.map(Rope::from)).await;
+        let response = response.map_err(|error| match error.is_connect() {
+            true => FetchError::Unreachable(causes(&error)),
+            false => FetchError::Failed(causes(&error)),
+        })?;
+        let size = self.size;
+        Ok(response.map(|body| {
+            Limited::new(body, size).map_err(move |error| match error.is::<LengthLimitError>() {
+                true => FetchError::TooLarge(size),
+                false => FetchError::Failed(causes(&*error)),
+            })
+        }))
     }
 }

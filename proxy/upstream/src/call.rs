@@ -3,6 +3,7 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
+use wyegate_builtin::Hosting;
 use wyegate_wire::{
     CallKind, Capabilities, InputKind, Json, Level, Mirrors, Object, Revision, meta,
 };
@@ -33,6 +34,9 @@ pub struct Call {
     /// The id and revision of its client's request, until a span has taken them.
     #[serde(skip)]
     pub origin: Option<(Json, Revision)>,
+    /// For a built-in server, its way back into the proxy.
+    #[serde(skip)]
+    pub hosting: Option<Hosting>,
     /// Who is waiting.
     pub client: Client,
 }
@@ -78,6 +82,7 @@ impl Call {
             mirrors,
             earlier_rounds,
             origin: None,
+            hosting: None,
             client,
         }
     }

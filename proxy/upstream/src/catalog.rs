@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic};
+use wyegate_wire::{Json, ListKind, Mirrors, Object, Revision, Text, Topic, meta};
 
 use crate::AccountTool;
 
@@ -26,6 +26,12 @@ impl Server {
     /// Whether it declares a capability.
     pub fn has(&self, capability: &str) -> bool {
         self.capabilities.get(capability).is_some()
+    }
+
+    /// Whether it says that it is a Wyegate, and so may be this very one.
+    pub fn is_gateway(&self) -> bool {
+        let name = self.info.as_ref().and_then(|info| info.object()?.text("name"));
+        name.is_some_and(|name| name == meta::OWN_NAME)
     }
 
     /// Whether it sets a flag of a topic, such as `listChanged` or `subscribe`.

@@ -198,13 +198,13 @@ impl Channel {
 
     /// Sends a notification or a response, and waits until it has been taken.
     pub(crate) async fn send(&self, message: &Message) -> Result<(), Failure> {
-        self.transport.send(message, HeaderMap::new()).next().await.transpose().map(drop)
+        self.transport.send(message, HeaderMap::new(), None).next().await.transpose().map(drop)
     }
 
     /// Sends one in the background, unless the upstream has left too many such untaken.
     pub(crate) fn send_later(&self, message: &Message) -> Option<JoinHandle<()>> {
         let place = self.errands.clone().try_acquire_owned().ok()?;
-        let mut sending = self.transport.send(message, HeaderMap::new());
+        let mut sending = self.transport.send(message, HeaderMap::new(), None);
         Some(self.news.site.supervisor.tasks.spawn(async move {
             _ = timeout(ERRAND_TIME, sending.next()).await;
             drop(place);

@@ -4,9 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use wyegate_builtin::{Builtin, Skills};
 use wyegate_config::{Program, RemoteTransport};
 use wyegate_net::TlsError;
 use wyegate_wire::Era;
@@ -33,6 +35,7 @@ enum Way {
     Remote(Box<Remote>),
     /// With the places for this upstream's children.
     Program(Arc<Program>, Slots),
+    Builtin(Builtin),
 }
 
 /// `None` stands for "find out".
@@ -57,6 +60,13 @@ impl Dialer {
                 );
                 (Way::Program(program.clone(), slots), None)
             }
+            wyegate_config::Transport::Skills(skills) => {
+                let skills = Skills::new(&site.tenant, &site.settings.name, skills.clone());
+                (Way::Builtin(Builtin::Skills(skills)), None)
+            }
+            wyegate_config::Transport::Tools(tools) => {
+                (Way::Builtin(Builtin::Tools(tools.clone())), None)
+            }
         };
         let configured = match transport {
             Some(RemoteTransport::Sse) => OVER_SSE,
@@ -67,6 +77,14 @@ impl Dialer {
 
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self.way, Way::Remote(_))
+    }
+
+    pub(crate) fn is_program(&self) -> bool {
+        matches!(self.way, Way::Program(..))
+    }
+
+    pub(crate) fn skills(&self) -> Option<&Skills> {
+        if let Way::Builtin(Builtin::Skills(skills)) = &self.way { Some(skills) } else { None }
     }
 
     /// Resolves when a child could start if one of this upstream's ended.
@@ -116,7 +134,7 @@ impl Dialer {
                     .ok_or(failure)
             }
             // Some legacy programs exit on a first request that is not `initialize`.
-            Failure::Unanswered(_) | Failure::NotSent(_) if !self.is_remote() && era.is_none() => {
+            Failure::Unanswered(_) | Failure::NotSent(_) if self.is_program() && era.is_none() => {
                 self.connect(news, Dialect { transport, era: Some(Era::Legacy) }).await
             }
             _ => Err(failure),
@@ -139,6 +157,12 @@ impl Dialer {
                 let (stdio, inbound) =
                     Stdio::start(program, slots, &news.site, closed.clone()).await?;
                 (Transport::Stdio(stdio), Some(inbound))
+            }
+            Way::Builtin(builtin) => {
+                let (port, messages) =
+                    builtin.start(closed.clone()).await.map_err(Failure::NotSent)?;
+                let end = stream::iter([Err(Failure::Unanswered("it has stopped".into()))]);
+                (Transport::Builtin(port), Some(messages.map(Ok).chain(end).boxed()))
             }
         };
         let channel = Channel::open(news.clone(), transport, inbound, closed);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
-use wyegate_wire::{Code, Json, ListKind, Object, Text, Topic};
+use wyegate_wire::{Code, Json, ListKind, Object, Text, Topic, meta};
 
 use crate::connection::Connection;
 use crate::{Catalog, Failure, Item, List, item};
@@ -73,6 +73,9 @@ async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure>
         return Ok(pages);
     }
     let mut params = Object::new();
+    if connection.server.is_gateway() {
+        params.set(meta::VIA, connection.site().mark.as_str());
+    }
     loop {
         // An empty cursor is a valid one, yet some servers end a list with it.
         let past_the_end = params.text("cursor").is_some_and(|cursor| cursor.is_empty());

@@ -43,6 +43,7 @@ impl Upstream {
             Transport::Streamable(_) => "Streamable HTTP",
             Transport::Sse(_) => "HTTP+SSE",
             Transport::Stdio(_) => "stdio",
+            Transport::Builtin(_) => "built in",
         };
         self.first_try.lock().greeting =
             Some(Greeting { took: began.elapsed(), transport, server: connection.server.clone() });

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use http::HeaderMap;
 use tokio::time::timeout;
+use wyegate_builtin::Hosting;
 use wyegate_wire::{
     Era, InputKind, Json, Message, Object, Outcome, Payload, Request, Response, method,
 };
@@ -40,6 +41,7 @@ pub(crate) struct Outgoing {
     pub(crate) method: &'static str,
     pub(crate) params: Object,
     pub(crate) headers: HeaderMap,
+    pub(crate) hosting: Option<Hosting>,
     pub(crate) era: Era,
     pub(crate) role: Role,
 }
@@ -66,12 +68,13 @@ enum State {
 
 impl Flight {
     pub(crate) fn new(channel: &Arc<Channel>, request: Outgoing) -> Self {
-        let Outgoing { id, method, params, headers, era, role } = request;
+        let Outgoing { id, method, params, headers, hosting, era, role } = request;
         let has_slot = era == Era::Legacy || channel.transport.streamable().is_none();
         if has_slot {
             channel.inbox.open(id, role);
         }
-        let replies = channel.transport.send(&Message::request(id, method, params), headers);
+        let replies =
+            channel.transport.send(&Message::request(id, method, params), headers, hosting);
         let is_greeting = matches!(method, method::INITIALIZE | method::DISCOVER);
         let state = if is_greeting { State::Greeting } else { State::Waiting };
         Self {

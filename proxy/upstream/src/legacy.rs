@@ -55,7 +55,15 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
     let (id, headers) = (channel.mint_id(), HeaderMap::new());
     Flight::new(
         channel,
-        Outgoing { id, method, params, headers, era: Era::Legacy, role: Role::Errand },
+        Outgoing {
+            id,
+            method,
+            params,
+            headers,
+            hosting: None,
+            era: Era::Legacy,
+            role: Role::Errand,
+        },
     )
 }
 
@@ -78,7 +86,15 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call, mut headers: HeaderMap) 
     call.write_trace(&mut headers);
     let mut flight = Flight::new(
         channel,
-        Outgoing { id, method: call.kind.method(), params, headers, era: Era::Legacy, role },
+        Outgoing {
+            id,
+            method: call.kind.method(),
+            params,
+            headers,
+            hosting: None,
+            era: Era::Legacy,
+            role,
+        },
     );
     if brings_roots {
         flight.delay(invite_roots_request(channel.clone()));

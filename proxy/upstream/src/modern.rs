@@ -57,6 +57,7 @@ pub(crate) fn errand(channel: &Arc<Channel>, method: &'static str, params: Objec
         method,
         params,
         headers: HeaderMap::new(),
+        hosting: None,
         era: Era::Modern,
         role,
     };
@@ -77,6 +78,7 @@ pub(crate) fn call(channel: &Arc<Channel>, call: &Call, mut headers: HeaderMap) 
         method: call.kind.method(),
         params: call.params.clone(),
         headers,
+        hosting: call.hosting.clone(),
         era: Era::Modern,
         // A modern server asks for input in its result, never by a request.
         role: Role::Call { offered: None, gone: None },

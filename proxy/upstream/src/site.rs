@@ -20,6 +20,8 @@ pub(crate) struct Site {
     pub(crate) id: UpstreamId,
     pub(crate) tenant: String,
     pub(crate) settings: wyegate_config::Upstream,
+    /// The same on every replica, and no other proxy's. By it the proxy knows its own requests.
+    pub(crate) mark: String,
     pub(crate) redactor: Redactor,
     pub(crate) broker: Option<Arc<Broker>>,
     /// Unless each user has a token of their own.

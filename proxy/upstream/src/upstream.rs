@@ -9,6 +9,7 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use wyegate_auth::Context;
+use wyegate_builtin::Skills;
 use wyegate_config::{Grant, Isolation};
 use wyegate_credential::{Broker, Purse, Teller};
 use wyegate_net::TlsError;
@@ -129,6 +130,7 @@ impl Upstream {
             teller,
             id: tenant.hub.id_of(&settings.name),
             tenant: tenant.name.to_owned(),
+            mark: mark(tenant, &settings.name),
             redactor: Redactor::new(&settings.secrets),
             settings,
             hub: tenant.hub.clone(),
@@ -170,6 +172,16 @@ impl Upstream {
     /// How it is configured.
     pub fn settings(&self) -> &wyegate_config::Upstream {
         &self.site.settings
+    }
+
+    /// What stands for it in a request's `wyegate/via`.
+    pub fn mark(&self) -> &str {
+        &self.site.mark
+    }
+
+    /// Its skills, if it is the proxy's own server of those.
+    pub fn skills(&self) -> Option<&Skills> {
+        self.dialer.skills()
     }
 
     /// The base catalog, once one has been fetched.
@@ -365,6 +377,12 @@ impl Upstream {
             Health::Starting | Health::Down(_) => {}
         }
     }
+}
+
+fn mark(tenant: &Tenancy, upstream: &str) -> String {
+    let usage = format!("mark {} {upstream}", tenant.name);
+    let secret = tenant.context.sealer.derive(&usage).next();
+    secret.map(|secret| hex::encode(&secret.as_ref()[..16])).unwrap_or_default()
 }
 
 fn owner(isolation: Option<Isolation>, user: &UserId, session: Option<Nonce>) -> Option<Owner> {

@@ -12,6 +12,8 @@ pub const META: &str = "_meta";
 pub const CACHED: &str = "wyegate/cached";
 /// What a fallback has tried.
 pub const ATTEMPTS: &str = "wyegate/attempts";
+/// The hops that a request has come by, of those that could lead back to themselves.
+pub const VIA: &str = "wyegate/via";
 /// W3C trace context, under the same names as in HTTP.
 pub const TRACE: [&str; 2] = ["traceparent", "tracestate"];
 /// The revision of a modern request.
@@ -33,10 +35,13 @@ pub const REFUSAL: &str = "wyegate/refusal";
 /// Asks for progress, and names the request in each report of it.
 pub const PROGRESS_TOKEN: &str = "progressToken";
 
+/// The proxy's name.
+pub const OWN_NAME: &str = "wyegate";
+
 /// The proxy's name and version, as a client and as a server.
 pub fn own_info() -> Json {
     static INFO: LazyLock<Json> = LazyLock::new(|| {
-        serde_json::json!(Implementation::new("wyegate", env!("CARGO_PKG_VERSION"))).into()
+        serde_json::json!(Implementation::new(OWN_NAME, env!("CARGO_PKG_VERSION"))).into()
     });
     INFO.clone()
 }

@@ -36,7 +36,7 @@ fn read(path: &Path) -> Vec<Value> {
 }
 
 /// The lines of all that a replica has done so far. It causes one more, and waits for that.
-async fn settled(proxy: &Proxy) -> Vec<Value> {
+pub async fn settled(proxy: &Proxy) -> Vec<Value> {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let marker = format!("marker-{}", NEXT.fetch_add(1, Ordering::Relaxed));
     status(&proxy.client(Era::Modern).key("wrong").path(&format!("/mcp/{marker}"))).await;
@@ -60,7 +60,7 @@ async fn lines(rig: &Rig, event: &str) -> Vec<Value> {
 
 /// Asserts that there is a line for each of `expected`, with its members. A null must be absent.
 #[track_caller]
-fn assert_lines(lines: &[Value], expected: &[Value]) {
+pub fn assert_lines(lines: &[Value], expected: &[Value]) {
     assert_eq!(lines.len(), expected.len(), "{lines:#?}");
     for (line, expected) in lines.iter().zip(expected) {
         for (key, value) in expected.as_object().unwrap() {

@@ -17,7 +17,8 @@ pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
 /// Gives each variable that `config` names a value of its own.
 fn with_references(config: &str) -> Setup {
     let names = config.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0);
-    names.fold(with_files(Setup::new(config), config), |setup, name| {
+    let names = names.filter(|name| !name.contains(":-"));
+    names.fold(with_files(Setup::new(config).with_example_skills(), config), |setup, name| {
         match name.strip_prefix("file:") {
             Some("seal.key") => setup.file("seal.key", "A".repeat(43) + "="),
             Some(file) => setup.file(file, "ab".repeat(32)),

@@ -16,7 +16,7 @@ use crate::support::Setup;
 const MARK: char = '§';
 
 /// What `check --json` prints. Its exit status must agree with it.
-async fn report(setup: &Setup) -> Value {
+pub async fn report(setup: &Setup) -> Value {
     let run = setup.run(&["check", "--json"]).await;
     let report: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:?}"));
     assert_eq!(report["valid"], run.status.success(), "{run:?}");

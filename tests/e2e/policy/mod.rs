@@ -57,7 +57,7 @@ async fn serve(mock: &Mock, policy: impl Display) -> Proxy {
     setup.file("team.yaml", policy.to_string()).start().await
 }
 
-fn user(proxy: &Proxy, name: &str) -> Client {
+pub fn user(proxy: &Proxy, name: &str) -> Client {
     proxy.client(Era::Modern).key(name)
 }
 

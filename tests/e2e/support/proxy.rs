@@ -123,6 +123,13 @@ impl Setup {
         self
     }
 
+    /// Links the repository's example skills in, as `skills`.
+    pub fn with_example_skills(self) -> Self {
+        let examples = super::peers::repository().join("policies/skills");
+        std::os::unix::fs::symlink(examples, self.folder().join("skills")).unwrap();
+        self
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.to_owned(), value.as_ref().to_owned()));
         self

@@ -108,6 +108,7 @@ pub(super) fn of_failure(failure: &Failure, settings: &Upstream) -> Diagnosis {
                 format!("Run `wyegate login {}`.", settings.name),
             );
         }
+        _ if settings.is_built_in() => "Run `wyegate check`, which names the file and the cause.",
         (Failure::NoCredential(_), _) => "Check the client and the issuer under `oauth`.",
         (Failure::Status(status, _), Some(remote)) if matches!(status.as_u16(), 401 | 403) => {
             return diagnosis(cause, of_refusal(remote, &settings.name));

@@ -14,7 +14,7 @@ use wyegate_policy::{Audience, Covers, Effect, Gate, Limit, Place, Policy, Rule}
 
 use self::policies::Sections;
 pub use self::test::{Aim, Test};
-pub use self::toolset::Toolset;
+pub use self::toolset::{Search, Toolset};
 use crate::file::{self, Name};
 use crate::reader::{Checked, Reader};
 use crate::{Chain, Diagnostic, Inputs, Naming, Pins, Position, chain};

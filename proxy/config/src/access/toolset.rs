@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wyegate_policy::{Covers, Effect, Target};
+use wyegate_policy::{Covers, Effect, Globs, Target};
 
 use super::Reach;
 use super::rule::{self, List};
@@ -21,6 +21,11 @@ pub(crate) struct ToolsetFile {
     #[serde(deserialize_with = "rule::list")]
     resources: List,
     read_only: Option<Value>,
+    /// Whether to list a tool that searches and one that calls, in place of the tools.
+    search: Option<Value>,
+    /// The published names of the tools to list beside those two.
+    #[serde(deserialize_with = "rule::list")]
+    listed: List,
 }
 
 /// A part of a tenant's namespace, at `/mcp/{name}`.
@@ -34,6 +39,15 @@ pub struct Toolset {
     pub covers: Covers,
     /// Whether it has only the tools that say of themselves that they change nothing.
     pub read_only: bool,
+    /// With `search`.
+    pub search: Option<Search>,
+}
+
+/// A toolset's mode in which its tools are searched for.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// The published names that are listed all the same.
+    pub listed: Option<Globs>,
 }
 
 impl Toolset {
@@ -55,8 +69,16 @@ pub(super) fn read(
         if reach.upstreams.contains(&name) {
             return Err(reader.error(&key.0, "an upstream has this name, and so this URL"));
         }
+        let search = match (reader.flag(&file.search)?, &file.listed) {
+            (Some(true), listed) => Some(Search { listed: rule::globs(listed, reader)? }),
+            (_, Some(listed)) => {
+                return Err(reader.error(listed, "`listed` does nothing without `search: true`"));
+            }
+            (_, None) => None,
+        };
         Ok(Toolset {
             name,
+            search,
             upstreams: rule::upstreams(&file.upstreams, reach, reader)?
                 .map_or_else(|| reach.upstreams.to_vec(), Vec::from_iter),
             covers: rule::covers([&file.tools, &file.prompts, &file.resources], reader)?,

@@ -80,7 +80,7 @@ fn sorted(value: &Json, depth: usize) -> Json {
 /// Or a caller could steer, by what is no part of the name, a result that others then get.
 pub(super) fn drop_what_it_ignores(call: &mut Call) {
     call.params.retain(|key| matches!(key, "name" | "arguments"));
-    call.meta.retain(|key| key == meta::TRACE[0]);
+    call.meta.retain(|key| key == meta::TRACE[0] || key == meta::VIA);
     call.headers.clear();
     call.mirrors.write(&call.params, &mut call.headers);
     call.client.info = None;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use wyegate_upstream::Failure;
 use wyegate_wire::{Json, Object, Text, meta};
 
 use super::walk::Leg;
@@ -33,26 +32,15 @@ impl Attempt {
         time: Duration,
         outcome: Result<Object, Refusal>,
     ) -> Self {
-        let may_have_run = match &outcome {
-            Ok(_) | Err(Refusal::Denied(_)) => true,
-            Err(Refusal::Withdrawn { may_have_run }) => *may_have_run,
-            Err(Refusal::Failed(_, failure)) => failure.may_have_run(),
-            Err(_) => false,
-        };
-        let (wait, link) = match &outcome {
-            Err(Refusal::Limited { wait, .. }) => (Some(*wait), None),
-            Err(Refusal::Failed(_, Failure::ForNow(_, wait))) => (Some(Wait(*wait)), None),
-            Err(Refusal::NotConnected { url, .. }) => {
-                (None, Some(format!(" The link for that is {url}")))
-            }
-            _ => (None, None),
-        };
+        let refusal = outcome.as_ref().err();
+        let may_have_run = refusal.is_none_or(Refusal::may_have_run);
+        let (wait, link) = (refusal.and_then(Refusal::wait), refusal.map(Refusal::link_sentence));
         let (outcome, result, error) = match outcome {
             Ok(result) if result.get("isError").is_some_and(Json::is_true) => {
                 ("tool_error", None, Some(texts(&result).join(" ")))
             }
             Ok(result) => ("ok", Some(result), None),
-            Err(refusal) => (refusal.reason(), None, Some(words(&refusal))),
+            Err(refusal) => (refusal.reason(), None, Some(refusal.in_brief())),
         };
         let (count, error) = (
             result.as_ref().map(count),
@@ -124,22 +112,6 @@ fn block(text: &str) -> Json {
 fn texts(result: &Object) -> Vec<String> {
     let blocks = result.get("content").and_then(Json::items).unwrap_or_default();
     blocks.iter().filter_map(|block| Some(block.object()?.text("text")?.to_string())).collect()
-}
-
-fn words(refusal: &Refusal) -> String {
-    match refusal {
-        Refusal::Failed(_, Failure::Error(error)) => error.to_string(),
-        Refusal::Failed(upstream, failure) => format!("The upstream `{upstream}` {failure}."),
-        Refusal::NotConnected { upstream, lack, .. } => {
-            format!("The upstream `{upstream}` {lack}.")
-        }
-        Refusal::Limited { limit, wait, .. } => {
-            format!("The limit `{limit}` has been reached. {wait}")
-        }
-        Refusal::Forbidden(_) => "The gateway's policy does not allow these arguments.".into(),
-        Refusal::Denied(denial) => denial.to_string(),
-        other => other.reason().replace('_', " "),
-    }
 }
 
 /// The items of its structured content, or of its only text if that is JSON. Else its blocks.

@@ -89,7 +89,7 @@ impl Visit {
 }
 
 /// Where a key is renamed to one that the object also has, the renamed one stays.
-fn renamed<'a>(object: &'a Object, rename: impl Fn(&'a str) -> &'a str) -> Json {
+pub(crate) fn renamed<'a>(object: &'a Object, rename: impl Fn(&'a str) -> &'a str) -> Json {
     let taken: Vec<_> = object
         .iter()
         .map(|(key, _)| (key, rename(key)))

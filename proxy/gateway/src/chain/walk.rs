@@ -13,6 +13,7 @@ use wyegate_wire::{Era, Json, ListKind, Object, Text};
 
 use super::attempt::{Attempt, conclude};
 use super::renamed;
+use crate::call::Via;
 use crate::namespace::View;
 use crate::{Event, Refusal, Relay, Visit};
 
@@ -195,7 +196,7 @@ impl Walk {
                 if let Ok(route) = self.visit.route(ListKind::Tools, &leg.tool).await {
                     route.mirrors.write(&call.params, &mut call.headers);
                 }
-                self.visit.begin(call, self.era, Some(&self.name), None).await
+                self.visit.begin(call, self.era, Via::Fallback(&self.name), None).await
             }
             None => Err(Refusal::Failed(leg.upstream.clone(), Failure::not_yet())),
         };

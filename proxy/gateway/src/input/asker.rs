@@ -149,19 +149,13 @@ impl Asker {
     ) -> Result<Object, Denial> {
         let (answerer, model) = (Answerer::Model(model), &self.visit.tenant.models[model]);
         let completed = async { model.complete(&Prompt::read(params)?).await }.await;
-        let completed = completed.map(|completion| (completion.to_result(), completion.tokens));
         if let Some(reservation) = reservation {
-            let used = match &completed {
-                Ok((result, tokens)) => tokens.unwrap_or_else(|| reservation.used_by(result)),
-                Err(error) if error.may_have_run() => reservation.total(),
-                Err(_) => 0,
-            };
-            self.settle(reservation, used, answerer).await;
+            self.settle(reservation, reservation.used_in(&completed), answerer).await;
         }
         let failed =
             |error| Why::Unavailable(format!("the fallback model `{}` {error}", model.name()));
         completed
-            .map(|(result, _)| result)
+            .map(|completion| completion.to_result())
             .map_err(|error| self.deny(InputKind::Sampling, failed(error)))
     }
 

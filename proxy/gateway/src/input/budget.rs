@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use wyegate_model::blocks;
+use wyegate_model::{Completion, ModelError, blocks};
 use wyegate_policy::{Limit, Measure, Rate};
 use wyegate_store::{Amount, Charge, Name, NotAdmitted};
 use wyegate_telemetry::count_tokens;
@@ -42,6 +42,17 @@ impl Reservation {
 
     pub(super) fn total(self) -> u64 {
         self.input.saturating_add(self.output)
+    }
+
+    /// What a model has used, by its server's count if there is one.
+    pub(super) fn used_in(self, completed: &Result<Completion, ModelError>) -> u64 {
+        match completed {
+            Ok(completion) => {
+                completion.tokens.unwrap_or_else(|| self.used_by(&completion.to_result()))
+            }
+            Err(error) if error.may_have_run() => self.total(),
+            Err(_) => 0,
+        }
     }
 
     /// What a request is taken to have used, by the size of its answer.

@@ -6,6 +6,7 @@
 mod asker;
 mod budget;
 mod denial;
+mod generate;
 mod terms;
 
 use std::sync::Arc;

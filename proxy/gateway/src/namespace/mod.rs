@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::sync::Cache;
+use wyegate_builtin::finder::Shelf;
 use wyegate_policy::Rights;
 use wyegate_upstream::Catalog;
 use wyegate_upstream::UpstreamId;
@@ -35,6 +36,8 @@ pub(crate) struct Namespace {
     /// By the id of the user's own catalog that each was made from.
     personal: Cache<u64, Arc<Section>>,
     pub(crate) lists: Cache<ListKey, Json>,
+    /// What tool search ranks.
+    pub(crate) shelves: Cache<ListKey, Arc<Shelf>>,
     /// What a reload has changed, by a caller's outlook after it and before.
     pub(crate) changes: Cache<[Outlook; 2], Vec<Topic>>,
 }
@@ -85,6 +88,9 @@ impl Namespace {
         let weight =
             |_: &ListKey, list: &Json| list.raw().len().max(1024).try_into().unwrap_or(u32::MAX);
         let lists = Cache::builder().max_capacity(CACHED_LIST_BYTES).weigher(weight);
+        let weight =
+            |_: &ListKey, shelf: &Arc<Shelf>| shelf.size().max(1024).try_into().unwrap_or(u32::MAX);
+        let shelves = Cache::builder().max_capacity(CACHED_LIST_BYTES).weigher(weight);
         let personal = Cache::builder().max_capacity(CACHED_SECTIONS);
         Self {
             version,
@@ -92,6 +98,7 @@ impl Namespace {
             owners,
             personal: personal.time_to_idle(CACHE_TIME).build(),
             changes: Cache::new(CACHED_SECTIONS),
+            shelves: shelves.time_to_idle(CACHE_TIME).build(),
             lists: lists.time_to_idle(CACHE_TIME).build(),
         }
     }

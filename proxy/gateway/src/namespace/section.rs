@@ -1,9 +1,10 @@
 //! One upstream's part of a namespace: its catalog as ready-made fragments.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
+use wyegate_builtin::Terms;
 use wyegate_upstream::{Catalog, Item, Upstream};
 use wyegate_wire::{Json, ListKind, Mirrors, Object, Text, meta};
 
@@ -19,6 +20,8 @@ pub(crate) struct Section {
     pub(crate) catalog: Arc<Catalog>,
     /// Without a prefix, names and URIs pass unchanged.
     pub(crate) is_prefixed: bool,
+    /// Whether a call of it could come back to the proxy.
+    pub(crate) may_loop: bool,
     /// URIs that would pass unchanged, were they not another upstream's too.
     contested: HashSet<Text>,
     /// Those of them that are templates, whose expansions are contested too.
@@ -37,6 +40,8 @@ pub(crate) struct Entry {
     /// Its definition as it is published.
     pub(crate) json: Json,
     pub(crate) mirrors: Mirrors,
+    /// From the first tool search on.
+    pub(crate) terms: OnceLock<Terms>,
 }
 
 impl Section {
@@ -53,6 +58,7 @@ impl Section {
             upstream: upstream.clone(),
             catalog: catalog.clone(),
             is_prefixed: !prefix.is_empty(),
+            may_loop: settings.calls_tools() || catalog.server().is_gateway(),
             contested: HashSet::new(),
             contested_templates: Vec::new(),
             gave_way: false,
@@ -103,7 +109,12 @@ impl Section {
         };
         let json = (self.maps_uris() || original != published).then(republished).flatten();
         let json = json.unwrap_or_else(|| item.json.clone());
-        Entry { original: original.clone(), json, mirrors: item.mirrors.clone() }
+        Entry {
+            original: original.clone(),
+            json,
+            mirrors: item.mirrors.clone(),
+            terms: OnceLock::new(),
+        }
     }
 
     /// Whether building it again would give the same, so that one upstream's change does not

@@ -3,10 +3,11 @@
 use wyegate_config::{Chain, Step};
 use wyegate_policy::{Arguments, Caller, Target};
 use wyegate_store::{Revocable, Revocations};
-use wyegate_wire::{Json, Object, Text};
+use wyegate_wire::Json;
 
 use super::place::{Place, Standing};
 use super::{Admin, Cell};
+use crate::chain::renamed;
 use crate::namespace::View;
 
 /// A call that somebody has made, or might.
@@ -79,7 +80,9 @@ impl Admin<'_> {
     ) -> Explanation {
         let arguments = arguments.and_then(|text| Json::parse(text)?.object());
         let decide = |step: &Step| {
-            let own = arguments.as_ref().map(|arguments| arguments_for(step, arguments));
+            let own = arguments
+                .as_ref()
+                .map(|arguments| renamed(arguments, |name| step.inner_name(name)));
             let place = self.locate(view, &step.tool);
             (step.tool.clone(), self.decide(place, caller, own.as_ref().map(Json::raw)))
         };
@@ -111,15 +114,4 @@ impl Admin<'_> {
         let rule = rule.map(|rule| (rule.to_string(), rule.terms()));
         Decision { refusal, rule, is_unlisted: standing == Standing::Unlisted }
     }
-}
-
-/// As in a real call, a renamed argument takes the place of one that has its new name.
-fn arguments_for(step: &Step, arguments: &Object) -> Json {
-    let is_taken = |name: &str| {
-        arguments.iter().any(|(key, _)| key.as_str() != name && step.inner_name(key) == name)
-    };
-    let members =
-        arguments.iter().filter(|(key, _)| step.inner_name(key) != key.as_str() || !is_taken(key));
-    let renamed = members.map(|(key, value)| (Text::from(step.inner_name(key)), value.clone()));
-    renamed.collect::<Object>().into()
 }

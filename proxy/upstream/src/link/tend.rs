@@ -80,7 +80,7 @@ impl Tender<'_> {
                 return;
             }
             // Or a tool that crashes its child would let callers start processes without pause.
-            if retry.is_some() && !self.upstream.dialer.is_remote() {
+            if retry.is_some() && self.upstream.dialer.is_program() {
                 sleep_until(began + super::RETRY_FLOOR).await;
             }
         }
@@ -232,8 +232,8 @@ impl Tender<'_> {
 }
 
 async fn close_when_idle(upstream: &Upstream, link: &Link, is_own: bool, connection: &Connection) {
-    // The proxy's own link to a URL costs little, and is how it hears of changes.
-    if is_own && upstream.dialer.is_remote() {
+    // The proxy's own link costs little unless it is a child, and is how it hears of changes.
+    if is_own && !upstream.dialer.is_program() {
         return pending().await;
     }
     let only_for_catalog = is_own && !upstream.own_link_takes_calls();

@@ -1,4 +1,4 @@
-//! The three ways in which bytes reach an upstream.
+//! The ways in which bytes reach an upstream.
 
 mod events;
 mod remote;
@@ -12,7 +12,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 use http::HeaderMap;
-use wyegate_wire::{CallKind, Message};
+use wyegate_builtin::{Hosting, Port};
+use wyegate_wire::{CallKind, Message, RpcError};
 
 pub(crate) use self::events::Events;
 pub(crate) use self::remote::Remote;
@@ -26,12 +27,13 @@ pub(crate) enum Transport {
     Streamable(Arc<Streamable>),
     Sse(Arc<Sse>),
     Stdio(Stdio),
+    Builtin(Port),
 }
 
 /// Sends a message when first polled, and yields whatever comes back on its own stream.
 pub(crate) type Replies = BoxStream<'static, Result<Reply, Failure>>;
 
-/// The one stream on which stdio and HTTP+SSE receive everything. It ends with an error.
+/// The one stream on which all but Streamable HTTP receive everything. It ends with an error.
 pub(crate) type Inbound = BoxStream<'static, Result<Bytes, Failure>>;
 
 pub(crate) enum Reply {
@@ -47,8 +49,13 @@ fn is_call(message: &Message) -> bool {
 }
 
 impl Transport {
-    /// `headers` are for HTTP alone.
-    pub(crate) fn send(&self, message: &Message, headers: HeaderMap) -> Replies {
+    /// `headers` are for HTTP alone, and `hosting` for a built-in server.
+    pub(crate) fn send(
+        &self,
+        message: &Message,
+        headers: HeaderMap,
+        hosting: Option<Hosting>,
+    ) -> Replies {
         let nothing = |()| stream::empty();
         match self {
             Self::Streamable(http) => http.clone().send(message, headers),
@@ -61,6 +68,12 @@ impl Transport {
             Self::Stdio(stdio) => {
                 stdio.clone().send(message.to_line()).map_ok(nothing).try_flatten_stream().boxed()
             }
+            Self::Builtin(port) => port
+                .send(message, hosting)
+                .map_err(|why| Failure::Error(RpcError::invalid_params(why)))
+                .map_ok(nothing)
+                .try_flatten_stream()
+                .boxed(),
         }
     }
 
@@ -72,7 +85,7 @@ impl Transport {
     pub(crate) fn streamable(&self) -> Option<&Arc<Streamable>> {
         match self {
             Self::Streamable(http) => Some(http),
-            Self::Sse(_) | Self::Stdio(_) => None,
+            Self::Sse(_) | Self::Stdio(_) | Self::Builtin(_) => None,
         }
     }
 }

@@ -1,0 +1,139 @@
+//! The two tools of a toolset with `search`.
+//!
+//! They are no server, since they stand for their caller's whole namespace. The gateway gives them
+//! that, and sends a call on as if it had named the real tool.
+
+use std::collections::HashMap;
+
+use rmcp::model::JsonObject;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use wyegate_wire::{Json, Object, Text};
+
+use crate::rank::{Index, LONGEST_QUERY};
+use crate::{Setback, Terms, reply};
+
+/// The tool that searches.
+pub const SEARCH: &str = "search_tools";
+/// The tool that calls what was found.
+pub const CALL: &str = "call_tool";
+/// What goes into the endpoint's instructions.
+pub const INSTRUCTIONS: &str = "Most tools here are not listed. Find them with `search_tools`, and \
+    run them with `call_tool`. That goes for any tool that is named below, too.";
+
+const MOST_FOUND: usize = 50;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SearchArguments {
+    /// What the tool should do, in a few words, or its exact name.
+    #[schemars(length(max = LONGEST_QUERY))]
+    query: String,
+    /// How many tools to return; 5 by default.
+    #[schemars(range(min = 1, max = MOST_FOUND))]
+    limit: Option<usize>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[expect(dead_code, reason = "a call's arguments are passed on as the bytes that they came in")]
+struct CallArguments {
+    /// The tool's name, as `search_tools` gave it.
+    name: String,
+    /// Its arguments, as its `inputSchema` describes them.
+    #[schemars(default)]
+    arguments: JsonObject,
+}
+
+/// The definitions of both. Calling changes nothing if the toolset `is_read_only`.
+pub fn definitions(is_read_only: bool) -> [Json; 2] {
+    let search = "Finds tools by what they do, and returns their full definitions, best first. \
+        Most of this server's tools are found only in this way. Run one with `call_tool`.";
+    let call = "Runs a tool that `search_tools` has found, and returns its result.";
+    [
+        reply::tool::<SearchArguments>(SEARCH, search, true),
+        reply::tool::<CallArguments>(CALL, call, is_read_only),
+    ]
+    .map(|tool| json!(tool).into())
+}
+
+/// What a tool is found by: its name, title and description, and those of its arguments.
+pub fn terms_of(definition: &Json) -> Terms {
+    let tool = definition.object().unwrap_or_default();
+    let mut texts: Vec<Text> =
+        ["title", "description"].into_iter().filter_map(|key| tool.text(key)).collect();
+    let properties = tool.object("inputSchema").and_then(|schema| schema.object("properties"));
+    for (name, property) in properties.iter().flat_map(Object::iter) {
+        texts.push(name.clone());
+        texts.extend(property.object().and_then(|property| property.text("description")));
+    }
+    let texts: Vec<&str> = texts.iter().map(Text::as_str).collect();
+    Terms::of(&tool.text("name").unwrap_or_default(), &texts.join(" "))
+}
+
+/// The tools that one caller may use. No other has a part in their ranking.
+pub struct Shelf {
+    definitions: Vec<Json>,
+    places: HashMap<Text, usize>,
+    index: Index,
+}
+
+impl Shelf {
+    /// Takes each tool's published name, definition and [terms](terms_of).
+    pub fn new(tools: &[(Text, &Json, &Terms)]) -> Self {
+        Self {
+            definitions: tools.iter().map(|&(_, definition, _)| definition.clone()).collect(),
+            places: tools.iter().map(|(name, ..)| name.clone()).zip(0..).collect(),
+            index: Index::new(tools.iter().map(|&(.., terms)| terms)),
+        }
+    }
+
+    /// About how many bytes it takes, beside the definitions that it shares.
+    pub fn size(&self) -> usize {
+        self.index.size() + 96 * self.definitions.len()
+    }
+
+    /// The result of `search_tools`.
+    pub fn search(&self, arguments: Option<&Json>) -> Object {
+        self.find(arguments).map_or_else(failure, |found| {
+            let found = Object::new().with("tools", Json::array(found)).to_json();
+            let text = Object::new().with("type", "text").with("text", found.raw()).to_json();
+            Object::new().with("content", Json::array([&text])).with("structuredContent", found)
+        })
+    }
+
+    fn find(&self, arguments: Option<&Json>) -> Result<Vec<&Json>, Setback> {
+        let SearchArguments { query, limit } =
+            reply::arguments(arguments.and_then(Json::decode).unwrap_or_default())?;
+        reply::ensure_within("query", &query, LONGEST_QUERY)?;
+        let limit = limit.unwrap_or(5).clamp(1, MOST_FOUND);
+        let named = self.places.get(query.trim()).copied();
+        let ranked = self.index.search(&query, limit).into_iter().map(|hit| hit.place);
+        let places = named.into_iter().chain(ranked.filter(|&place| Some(place) != named));
+        Ok(places.take(limit).map(|place| &self.definitions[place]).collect())
+    }
+}
+
+/// Turns the parameters of `call_tool` into those of the tool that it names. The error is the result
+/// that says why not.
+pub fn unwrap_call(params: &mut Object) -> Result<(), Object> {
+    let invalid = |why: &str| failure(reply::invalid(why));
+    let mut outer = params.object("arguments").unwrap_or_default();
+    outer.ensure_unambiguous(&["name", "arguments"]).map_err(|key| invalid(&key.to_string()))?;
+    let name = outer.take("name").filter(|name| name.text().is_some());
+    let name = name.ok_or_else(|| invalid("`name` must be the name of a tool"))?;
+    let arguments = outer.take("arguments").unwrap_or(Json::EMPTY_OBJECT);
+    if !arguments.is_object() || !outer.is_empty() {
+        return Err(invalid("the tool's own go into `arguments`, as an object"));
+    }
+    params.set("name", name);
+    params.set("arguments", arguments);
+    Ok(())
+}
+
+fn failure(setback: Setback) -> Object {
+    let mut result = Json::from(json!(reply::conclude(Err(setback)))).object().unwrap_or_default();
+    result.take("resultType");
+    result
+}

@@ -1,0 +1,196 @@
+//! Candidates for skills: Markdown files that wait for a person. Nothing reads one as a skill.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use rmcp::model::{CallToolResult, JsonObject, Tool};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wyegate_policy::UserId;
+use wyegate_store::Name;
+
+use super::{folder, skill};
+use crate::Setback;
+use crate::reply::{self, Answer};
+
+const SUBMIT: &str = "governance_submit_candidate";
+const LIST: &str = "governance_list_candidates";
+
+/// Of a candidate's front matter.
+const VERSION: u32 = 1;
+const LONGEST_TITLE: usize = 200;
+const LONGEST_CONTENT: usize = 32_000;
+const LONGEST_EXCERPT: usize = 500;
+const MOST_LISTED: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SubmitArguments {
+    /// The finding, in a line.
+    #[schemars(length(min = 1, max = LONGEST_TITLE))]
+    title: String,
+    /// What was learned, when it applies and how it was verified, in Markdown.
+    #[schemars(length(min = 1, max = LONGEST_CONTENT))]
+    content: String,
+    /// The skill that it would change, if there is one.
+    #[schemars(length(max = LONGEST_TITLE))]
+    skill: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ListArguments {
+    /// How many candidates to return; 20 by default.
+    #[schemars(range(min = 1, max = MOST_LISTED))]
+    limit: Option<usize>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct FrontMatter {
+    title: Option<String>,
+    author: Option<String>,
+    submitted: Option<String>,
+    skill: Option<String>,
+}
+
+pub(super) struct Inbox {
+    settings: wyegate_config::Inbox,
+    /// So that no two submissions take the last place.
+    writing: Mutex<()>,
+}
+
+impl Inbox {
+    pub(super) fn new(settings: wyegate_config::Inbox) -> Self {
+        Self { settings, writing: Mutex::default() }
+    }
+
+    pub(super) fn definitions() -> [Tool; 2] {
+        let submit = "Saves a finding that could become a skill, or improve one, for a person to \
+            review. It changes no skill.";
+        let list = "Lists the findings that wait for review, the newest first.";
+        [
+            reply::tool::<SubmitArguments>(SUBMIT, submit, false),
+            reply::tool::<ListArguments>(LIST, list, true),
+        ]
+    }
+
+    pub(super) fn has(tool: &str) -> bool {
+        [SUBMIT, LIST].contains(&tool)
+    }
+
+    /// It waits for the disk.
+    pub(super) fn call(&self, tool: &str, arguments: JsonObject, user: &UserId) -> Answer {
+        match tool {
+            SUBMIT => self.submit(reply::arguments(arguments)?, user),
+            _ => self.list(reply::arguments(arguments)?),
+        }
+    }
+
+    fn submit(&self, arguments: SubmitArguments, user: &UserId) -> Answer {
+        let SubmitArguments { title, content, skill } = arguments;
+        reply::ensure_within("title", &title, LONGEST_TITLE)?;
+        reply::ensure_within("content", &content, LONGEST_CONTENT)?;
+        reply::ensure_within("skill", skill.as_deref().unwrap_or_default(), LONGEST_TITLE)?;
+        if title.trim().is_empty() || content.trim().is_empty() {
+            return Err(reply::invalid("`title` and `content` cannot be blank"));
+        }
+        let _one_writer = self.writing.lock();
+        // In the name, so that counting a user's takes no reading.
+        let ending = format!("-{:.12}.md", Name::of(user.parts()).to_string());
+        self.ensure_room(&ending)?;
+
+        let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        let name = format!("{}-{}{ending}", time.replace(['-', ':', '.'], ""), slug(&title));
+        let [_, issuer, author] = user.parts();
+        let members = [
+            ("title", Some(title.trim())),
+            ("author", Some(author)),
+            ("issuer", Some(issuer)),
+            ("submitted", Some(&time)),
+            ("skill", skill.as_deref()),
+        ];
+        let lines = members.into_iter().filter_map(|(key, value)| {
+            // A JSON string is a YAML one, if it has no control character.
+            let value = value.filter(|value| !value.is_empty())?.replace(is_control, " ");
+            Some(format!("{key}: {}\n", json!(value)))
+        });
+        let text = format!(
+            "---\nversion: {VERSION}\n{}---\n\n{}\n",
+            String::from_iter(lines),
+            content.trim_end()
+        );
+        self.write(&name, &text)
+            .map_err(|error| format!("The candidate was not saved: {error}."))?;
+        Ok(CallToolResult::structured(json!({ "file": name, "author": author, "submitted": time })))
+    }
+
+    fn ensure_room(&self, ending: &str) -> Result<(), Setback> {
+        let (names, wyegate_config::Inbox { most, most_per_user, .. }) =
+            (self.names()?, &self.settings);
+        let full = if names.len() >= *most {
+            format!("The inbox is full, with {most} candidates")
+        } else if names.iter().filter(|name| name.ends_with(ending)).count() >= *most_per_user {
+            format!("You have {most_per_user} candidates waiting, which is all that one user may")
+        } else {
+            return Ok(());
+        };
+        Err(format!("{full}. This one was not saved; there is room once some are reviewed.").into())
+    }
+
+    fn write(&self, name: &str, text: &str) -> io::Result<()> {
+        fs::create_dir_all(&self.settings.folder)?;
+        let mut file = File::create_new(self.path(name))?;
+        let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
+        written.inspect_err(|_| _ = fs::remove_file(self.path(name)))
+    }
+
+    fn list(&self, ListArguments { limit }: ListArguments) -> Answer {
+        let mut names = self.names()?;
+        names.sort_unstable_by(|a, b| b.cmp(a));
+        let candidates = names.iter().take(limit.unwrap_or(20).clamp(1, MOST_LISTED)).map(|name| {
+            let text = folder::read_named(&self.path(name)).and_then(|bytes| folder::text(&bytes));
+            let text = text.unwrap_or_default();
+            let (yaml, body) = skill::split(&text).unwrap_or(("", &text));
+            let mut candidate =
+                json!(serde_saphyr::from_str::<FrontMatter>(yaml).unwrap_or_default());
+            candidate["file"] = name.as_str().into();
+            candidate["excerpt"] = format!("{:.LONGEST_EXCERPT$}", body.trim()).into();
+            candidate
+        });
+        let candidates: Value = candidates.collect();
+        Ok(CallToolResult::structured(json!({ "candidates": candidates, "total": names.len() })))
+    }
+
+    /// Of the plain files that are named as candidates are.
+    fn names(&self) -> Result<Vec<String>, Setback> {
+        let entries = match fs::read_dir(&self.settings.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(|error| format!("The inbox cannot be read: {error}."))?,
+        };
+        let files =
+            entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        let names = files.filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(names
+            .filter(|name| name.starts_with(|c: char| c.is_ascii_digit()) && name.ends_with(".md"))
+            .collect())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.settings.folder.join(name)
+    }
+}
+
+/// With the characters that YAML takes for line ends, or refuses.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn slug(title: &str) -> String {
+    let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    format!("{:.40}", words.collect::<Vec<_>>().join("-").to_lowercase())
+}

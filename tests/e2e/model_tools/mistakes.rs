@@ -1,0 +1,45 @@
+//! Mistakes in `tools`.
+
+use crate::config::assert_diagnosed;
+
+#[tokio::test]
+async fn mistakes_are_pointed_at() {
+    let file = |keys: &str| {
+        format!(
+            "models: {{ m: {{ url: 'http://h', model: x }} }}\nupstreams:\n  up:\n    tools:\n      {keys}"
+        )
+    };
+    let tool = |keys: &str| file(&format!("t: {{ description: d, {keys} }}"));
+    let cases = [
+        (file("§t: { description: d }"), "just one of `prompt`, `steps` and `workflows`"),
+        (file("§t: { description: d, steps: [] }"), "1 to 32 `steps`"),
+        (tool("prompt: §x"), "a prompt needs a `model`"),
+        (tool("prompt: x, model: §other"), "one of this tenant's `models`"),
+        (tool("model: m, prompt: §'{% if'"), "in line 1 of this template"),
+        (tool("model: m, prompt: §'{{ cod }}'"), "`cod` is not among the `properties`"),
+        (tool("model: m, prompt: x, temperature: §3"), "a number from 0 to 2"),
+        (tool("model: m, prompt: x, context_size: §1024"), "more than `max_tokens`"),
+        (tool("model: m, prompt: x, input_schema: §{ type: array }"), "is `object`"),
+        (tool("model: m, prompt: x, input_schema: §{ required: x }"), "not a usable JSON Schema"),
+        (
+            tool("model: m, prompt: x, input_schema: §{ $ref: 'file:///etc/passwd' }"),
+            "not a usable JSON Schema",
+        ),
+        (
+            tool("model: m, steps: [{ prompt: §'{{ steps.b.text }}' }, { name: b, prompt: x }]"),
+            "no earlier step is named `b`",
+        ),
+        (
+            tool("steps: [{ name: a, tool: x }, { name: §a, tool: x }]"),
+            "an earlier step has this name",
+        ),
+        (tool("steps: [{ tool: x, prompt: §y }]"), "does nothing in a step that calls"),
+        (tool("steps: [{ tool: x, arguments: §{ a: '{{ b }}' } }]"), "`b` is not among"),
+        (tool("steps: [{ name: §a }]"), "a step needs `prompt` or `tool`"),
+        (
+            tool("steps: [{ tool: x }]") + "\n    cache: [{ tools: [t], ttl: 5, shared: §true }]",
+            "one user's rights",
+        ),
+    ];
+    assert_diagnosed("errors", &cases).await;
+}

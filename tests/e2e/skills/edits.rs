@@ -1,0 +1,67 @@
+//! A folder that changes under a running proxy.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{apply, listed, setup, skill, start};
+use crate::reload::rig::{put, relink};
+use crate::supervision::common::alone;
+use crate::support::rpc::names;
+use crate::support::{Era, Setup, eventually};
+
+#[tokio::test]
+async fn edits_show_in_tools_lists_and_instructions() {
+    let (proxy, client) = start(setup(json!({}))).await;
+    let mut news = client.listen(json!({ "promptsListChanged": true })).await;
+    let skills = proxy.folder().join("skills");
+
+    fs::create_dir(skills.join("fresh")).unwrap();
+    put(&skills.join("fresh"), "SKILL.md", skill("fresh", "Brand new."));
+    put(&skills.join("old-code"), "SKILL.md", skill("old-code", "Carve punched cards."));
+    put(&skills, "router.md", "- novel → fresh");
+    fs::remove_dir_all(skills.join("quality")).unwrap();
+
+    assert_eq!(news.next().await["method"], "notifications/prompts/list_changed");
+    eventually("the new prompts", async || {
+        let prompts = names(&client.result("prompts/list", json!({})).await["prompts"]);
+        prompts == ["up__deploy", "up__fresh", "up__old-code"]
+    })
+    .await;
+    assert_eq!(apply(&client, "something novel").await["name"], "fresh");
+    assert_eq!(apply(&client, "punched cards").await["name"], "old-code");
+    let instructions = proxy.connect(Era::Legacy).await.handshake["instructions"].to_string();
+    assert!(instructions.contains("novel → fresh") && !instructions.contains("by hand"));
+}
+
+#[tokio::test]
+async fn swap_of_a_config_maps_link_is_followed() {
+    let setup = Setup::new(alone(json!({ "skills": "skills" })))
+        .file("skills/..1/one/SKILL.md", skill("one", "Before."))
+        .file("skills/..2/one/SKILL.md", skill("one", "Afterwards."));
+    let skills = setup.folder().join("skills");
+    relink(&skills.join("..data"), "..1");
+    relink(&skills.join("one"), "..data/one");
+    let (_proxy, client) = start(setup).await;
+    assert_eq!(apply(&client, "one").await["description"], "Before.");
+
+    relink(&skills.join("..data"), "..2");
+
+    eventually("the swap", async || apply(&client, "one").await["description"] == "Afterwards.")
+        .await;
+}
+
+#[tokio::test]
+async fn folder_may_come_late_and_go_again() {
+    let setup = Setup::new(alone(json!({ "skills": "skills" })))
+        .file("staged/one/SKILL.md", skill("one", "x"));
+    let (proxy, client) = start(setup).await;
+    proxy.wait_for_log("its folder of skills cannot be read").await;
+
+    relink(&proxy.folder().join("skills"), "staged");
+    eventually("the tools", async || !client.tool_names().await.is_empty()).await;
+    assert_eq!(listed(&client, json!({})).await, ["one"]);
+
+    fs::remove_file(proxy.folder().join("skills")).unwrap();
+    eventually("no skill", async || listed(&client, json!({})).await.is_empty()).await;
+}
