@@ -63,7 +63,7 @@ impl Port {
         message: &Message,
         hosting: Option<Hosting>,
     ) -> impl Future<Output = Result<(), String>> + use<> {
-        let bytes: Vec<u8> = message.to_body().into_iter().flatten().collect();
+        let bytes: Vec<u8> = message.to_body().flatten().collect();
         let mut port = self.0.clone();
         async move {
             let mut message: ClientJsonRpcMessage = serde_json::from_slice(&bytes)
