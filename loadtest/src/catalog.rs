@@ -2,38 +2,26 @@
 
 use serde_json::{Value, json};
 
+use crate::scene::Scene;
 use crate::tool::Tool;
+use crate::topic::Topic;
 
-/// How many tools the upstream lists.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Catalog {
-    One,
-    Thousand,
-    TenThousand,
-}
-
-impl Catalog {
-    pub(crate) const ALL: [Self; 3] = [Self::One, Self::Thousand, Self::TenThousand];
-
-    /// Where the upstream serves this catalog.
-    pub(crate) fn path(self) -> &'static str {
-        match self {
-            Self::One => "/one",
-            Self::Thousand => "/thousand",
-            Self::TenThousand => "/ten-thousand",
-        }
+/// Those of one upstream, with `prefix` before each name.
+pub(crate) fn tools(scene: &Scene, prefix: &str) -> Vec<Value> {
+    if scene.has_varied_tools {
+        let topics = (0..scene.tools).map(Topic::new);
+        return topics
+            .map(|topic| definition(prefix, &topic.name("_"), &topic.description()))
+            .collect();
     }
-
-    /// The definitions in order of name, with `prefix` before each name.
-    pub(crate) fn tools(self, prefix: &str) -> Vec<Value> {
-        match self {
-            Self::One => vec![definition(prefix, Tool::Small.name())],
-            Self::Thousand => names(1000).iter().map(|name| definition(prefix, name)).collect(),
-            Self::TenThousand => {
-                names(10_000).iter().map(|name| definition(prefix, name)).collect()
-            }
-        }
-    }
+    let plain = |name: &String| {
+        let description = format!(
+            "Runs {name} on one project. Narrow the outcome with a query, and use the limit to \
+             keep the answer short. Fails if the project is archived or unknown."
+        );
+        definition(prefix, name, &description)
+    };
+    names(scene.tools).iter().map(plain).collect()
 }
 
 /// Sorted, which puts the callable tools in the middle, where a linear search would show.
@@ -46,13 +34,10 @@ fn names(count: usize) -> Vec<String> {
     names
 }
 
-fn definition(prefix: &str, name: &str) -> Value {
+fn definition(prefix: &str, name: &str, description: &str) -> Value {
     json!({
         "name": format!("{prefix}{name}"),
-        "description": format!(
-            "Runs {name} on one project. Narrow the outcome with a query, and use the limit to \
-             keep the answer short. Fails if the project is archived or unknown."
-        ),
+        "description": description,
         "inputSchema": {
             "type": "object",
             "properties": {

@@ -18,7 +18,7 @@ impl Cores {
         let allowed = sched_getaffinity(None)?;
         let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         let (Some(load), Some(contender)) = (cores.next(), cores.next()) else {
-            bail!("the load test needs two cores");
+            bail!("the load test needs two cores, or --unpinned");
         };
         pin_this_thread(load)?;
         Ok(Self { load, contender })

@@ -19,6 +19,21 @@ pub(crate) struct Message {
     pub(crate) body: BytesMut,
 }
 
+/// The first line and the headers of a message whose body has not been read.
+pub(crate) struct Head {
+    pub(crate) path_or_status: String,
+    framing: Framing,
+    bytes: BytesMut,
+}
+
+impl Head {
+    pub(crate) fn header(&self, wanted: &str) -> Option<&str> {
+        let mut headers =
+            str::from_utf8(&self.bytes).ok()?.lines().filter_map(|line| line.split_once(':'));
+        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim())
+    }
+}
+
 /// How the end of a body is found.
 enum Framing {
     Length(usize),
@@ -55,24 +70,41 @@ impl Connection {
     }
 
     pub(crate) async fn receive(&mut self) -> Result<Message> {
-        let (path_or_status, framing) = parse_head(&self.take_through(b"\r\n\r\n").await?)?;
-        let body = match framing {
-            Framing::Length(length) => self.take(length).await?,
-            Framing::Chunked => self.take_chunks().await?,
-        };
-        Ok(Message { path_or_status, body })
+        let head = self.receive_head().await?;
+        let body = self.receive_body(&head).await?;
+        Ok(Message { path_or_status: head.path_or_status, body })
+    }
+
+    pub(crate) async fn receive_head(&mut self) -> Result<Head> {
+        let bytes = self.take_through(b"\r\n\r\n").await?;
+        let (path_or_status, framing) = parse_head(&bytes)?;
+        Ok(Head { path_or_status, framing, bytes })
+    }
+
+    pub(crate) async fn receive_body(&mut self, head: &Head) -> Result<BytesMut> {
+        match head.framing {
+            Framing::Length(length) => self.take(length).await,
+            Framing::Chunked => self.take_chunks().await,
+        }
+    }
+
+    /// The next piece of a chunked body, which is empty at the body's end.
+    pub(crate) async fn receive_chunk(&mut self) -> Result<BytesMut> {
+        let line = self.take_through(b"\r\n").await?;
+        let size = usize::from_str_radix(str::from_utf8(&line)?.trim(), 16)?;
+        let chunk = self.take(size).await?;
+        ensure!(self.take(2).await? == "\r\n", "a chunk does not end where it should");
+        Ok(chunk)
     }
 
     async fn take_chunks(&mut self) -> Result<BytesMut> {
         let mut body = BytesMut::new();
         loop {
-            let line = self.take_through(b"\r\n").await?;
-            let size = usize::from_str_radix(str::from_utf8(&line)?.trim(), 16)?;
-            body.extend_from_slice(&self.take(size).await?);
-            ensure!(self.take(2).await? == "\r\n", "a chunk does not end where it should");
-            if size == 0 {
+            let chunk = self.receive_chunk().await?;
+            if chunk.is_empty() {
                 return Ok(body);
             }
+            body.extend_from_slice(&chunk);
         }
     }
 

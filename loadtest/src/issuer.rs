@@ -1,6 +1,8 @@
-//! An identity provider that publishes one key and has issued one token.
+//! An identity provider that publishes one key and issues tokens.
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
@@ -10,6 +12,7 @@ use aws_lc_rs::signature::{KeyPair as _, RSA_PKCS1_SHA256};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
 
 use crate::http::Connection;
 
@@ -21,8 +24,9 @@ const LIFETIME_SECONDS: u64 = 30 * 24 * 3600;
 /// Serves on a free loopback port until the load test ends.
 pub(crate) struct Issuer {
     pub(crate) url: String,
-    /// An RS256 JWT.
-    pub(crate) token: String,
+    key: KeyPair,
+    /// By tenant and user. Signing 10,000 takes seconds, so it is done once.
+    issued: Mutex<HashMap<(usize, usize), Arc<str>>>,
 }
 
 impl Issuer {
@@ -37,8 +41,23 @@ impl Issuer {
                 tokio::spawn(serve(stream, keys.clone()));
             }
         });
-        Ok(Self { token: sign(&claims(&url)?, &key)?, url })
+        Ok(Self { url, key, issued: Mutex::default() })
     }
+
+    /// An RS256 JWT.
+    pub(crate) async fn token(&self, tenant: usize, user: usize) -> Result<Arc<str>> {
+        let mut issued = self.issued.lock().await;
+        if let Some(token) = issued.get(&(tenant, user)) {
+            return Ok(Arc::clone(token));
+        }
+        let token = Arc::from(sign(&claims(&self.url, tenant, user)?, &self.key)?);
+        issued.insert((tenant, user), Arc::clone(&token));
+        Ok(token)
+    }
+}
+
+pub(crate) fn audience(tenant: usize) -> String {
+    format!("wyegate-{tenant}")
 }
 
 /// Answers every path with the keys.
@@ -61,12 +80,12 @@ fn key_set(key: &KeyPair) -> Value {
 }
 
 /// As many as a company's provider sends: a token's size is part of the cost of every call.
-fn claims(issuer: &str) -> Result<Value> {
+fn claims(issuer: &str, tenant: usize, user: usize) -> Result<Value> {
     let now = UNIX_EPOCH.elapsed()?.as_secs();
     Ok(json!({
         "iss": issuer,
-        "aud": ["wyegate", "account"],
-        "sub": "7c1f4a52-93be-4d07-a6e8-2b5d90c3f1e4",
+        "aud": [audience(tenant), "account"],
+        "sub": format!("7c1f4a52-93be-4d07-a6e8-{user:012x}"),
         "iat": now,
         "nbf": now,
         "exp": now + LIFETIME_SECONDS,

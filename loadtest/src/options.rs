@@ -1,54 +1,166 @@
 //! The command line.
 
-use std::num::NonZeroU32;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use crate::contender::Contender;
+use crate::gateway::GatewayOptions;
+use crate::peer::{Peer, repository};
 use crate::workload::Workload;
 
-/// Measures the proxy's CPU time per request beside nginx's, and fails on a missed target.
+/// A group of measurements.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Part {
+    /// CPU time and memory in the workloads that have a target beside nginx, and in the crowd.
+    Cpu,
+    /// What a JWT, limits, Redis, rules, an audit log, metrics and the cache change.
+    Comparisons,
+    /// Percentiles at a fixed arrival rate.
+    Latency,
+    /// Memory for each open stream.
+    Streams,
+    /// Memory for each abandoned session.
+    Sessions,
+    /// Memory for each parked call.
+    Parked,
+    /// Start to ready, with 100 upstreams.
+    Start,
+    /// How the costs grow with ten times as much of each thing.
+    Growth,
+    /// Skills, tool search, the pages and `wyegate stdio`.
+    Features,
+}
+
+impl Part {
+    fn is_only_for_the_proxy(self) -> bool {
+        !matches!(self, Self::Cpu | Self::Latency)
+    }
+}
+
+/// Measures the proxy beside nginx and FastMCP, and fails on a wrong reply or a missed target.
 #[derive(Parser)]
 #[command(bin_name = "loadtest/run")]
-pub(crate) struct Options {
+pub struct Options {
     /// Measure this wyegate binary instead of building one.
     #[arg(long, value_name = "PATH")]
     pub(crate) proxy: Option<PathBuf>,
 
-    /// What to send, separated by commas.
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "call-1,call-1000,call-jwt,call-tls,call-limits,call-redis,list,text,rows"
-    )]
-    pub(crate) workloads: Vec<Workload>,
+    /// What to measure, separated by commas. The default is all, or with --workloads nothing else.
+    #[arg(long, value_delimiter = ',')]
+    parts: Vec<Part>,
 
-    /// What to measure, separated by commas.
-    #[arg(long, value_delimiter = ',', default_value = "nginx,proxy")]
-    pub(crate) contenders: Vec<Contender>,
+    /// Single workloads of cpu and comparisons, separated by commas.
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
 
-    /// How many times each contender runs each workload.
-    #[arg(long, default_value = "12")]
-    pub(crate) rounds: NonZeroU32,
+    /// Who runs the workloads and latency, separated by commas.
+    #[arg(long, value_delimiter = ',', default_value = "nginx,proxy,fastmcp")]
+    contenders: Vec<Contender>,
+
+    /// How many times each measurement is taken. FastMCP takes part in the first two rounds.
+    #[arg(long, default_value = "7")]
+    pub(crate) rounds: NonZeroUsize,
 
     /// The length of one measurement.
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.5", value_parser = seconds)]
     pub(crate) duration: Duration,
 
-    /// How many calls to park at once, to measure their memory. 0 leaves that out.
-    #[arg(long, default_value = "2000", value_parser = clap::value_parser!(u32).range(..=4000))]
-    pub(crate) parked: u32,
+    /// How many calls to park at once, instead of 2,000. 0 leaves that part out, and more adds it.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=4000))]
+    pub(crate) parked: Option<u16>,
+
+    /// Where to draw the workloads, instead of target/performance.svg.
+    #[arg(long, value_name = "PATH")]
+    plot: Option<PathBuf>,
+
+    /// Divide every size by this, to see that the load test works. No target then applies.
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(crate) shrink: NonZeroUsize,
+
+    /// Leave the choice of cores to the system.
+    #[arg(long)]
+    pub(crate) unpinned: bool,
+
+    /// Only print the programs that these options need, for `loadtest/run` to provide.
+    #[arg(long, hide = true)]
+    pub(crate) needs: bool,
 
     /// Cargo's sign that a bench is to be measured.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
+
+    #[command(flatten)]
+    pub(crate) gateway: GatewayOptions,
+}
+
+impl Options {
+    /// Reads what would follow `loadtest/run` on a command line.
+    pub fn from_arguments<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        Ok(Self::try_parse_from(["loadtest"].into_iter().chain(arguments))?)
+    }
+
+    pub(crate) fn has(&self, part: Part) -> bool {
+        if part == Part::Parked
+            && let Some(calls) = self.parked
+        {
+            return calls > 0;
+        }
+        if !self.parts.is_empty() || !self.workloads.is_empty() {
+            return self.parts.contains(&part);
+        }
+        !part.is_only_for_the_proxy() || self.contenders.contains(&Contender::Proxy)
+    }
+
+    pub(crate) fn contenders(&self) -> Vec<Contender> {
+        let named = Contender::value_variants().iter().filter(|one| self.contenders.contains(one));
+        named.copied().chain(self.gateway.url.as_ref().map(|_| Contender::Gateway)).collect()
+    }
+
+    /// Each workload that is asked for, with each contender that runs it.
+    pub(crate) fn turns(&self) -> Vec<(Workload, Contender)> {
+        let mut turns = Vec::new();
+        for &workload in Workload::value_variants() {
+            let is_named = self.workloads.contains(&workload);
+            if is_named || self.has(if workload.is_bare() { Part::Comparisons } else { Part::Cpu })
+            {
+                let runs =
+                    |one: &Contender| one.runs(workload) || is_named && *one == Contender::Nginx;
+                turns.extend(self.contenders().into_iter().filter(runs).map(|one| (workload, one)));
+            }
+        }
+        turns
+    }
+
+    pub(crate) fn plot(&self) -> PathBuf {
+        self.plot.clone().unwrap_or_else(|| repository().join("target/performance.svg"))
+    }
+
+    /// The installer's parts, and `wyegate` if it must be built.
+    pub(crate) fn needed_programs(&self) -> impl Iterator<Item = &'static str> {
+        let turns = self.turns();
+        let uses = |contender| {
+            turns.iter().any(|turn| turn.1 == contender)
+                || self.has(Part::Latency) && self.contenders.contains(&contender)
+        };
+        let needs_proxy = |&part: &Part| part.is_only_for_the_proxy() && self.has(part);
+        let uses_proxy = uses(Contender::Proxy) || Part::value_variants().iter().any(needs_proxy);
+        [
+            (Peer::Nginx.part(), uses(Contender::Nginx)),
+            (Peer::Fastmcp.part(), uses(Contender::Fastmcp)),
+            (Peer::Redis.part(), turns.iter().any(|turn| turn.0 == Workload::CallRedis)),
+            ("wyegate", uses_proxy && self.proxy.is_none()),
+        ]
+        .into_iter()
+        .filter_map(|(program, is_needed)| is_needed.then_some(program))
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration> {
     let seconds = text.parse()?;
-    ensure!((0.1..=3600.0).contains(&seconds), "must be between 0.1 and 3600");
+    ensure!((0.01..=3600.0).contains(&seconds), "must be between 0.01 and 3600");
     Ok(Duration::from_secs_f64(seconds))
 }

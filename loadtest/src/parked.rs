@@ -10,67 +10,70 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::contender::Endpoint;
+use crate::client::Client;
+use crate::contender::{Contender, Running};
+use crate::figure::Target;
 use crate::http::Connection;
-use crate::process::Process;
-use crate::procfs;
-use crate::proxy::API_KEY;
-use crate::upstream::PROTOCOL_VERSION;
+use crate::lab::Lab;
+use crate::report::Report;
+use crate::request::CAPABILITIES;
+use crate::scene::Scene;
+
+const CALLS: usize = 2000;
 
 /// The calls that wait for a completion, by the id under which they asked.
 type Waiting = Arc<Mutex<HashMap<String, oneshot::Sender<Value>>>>;
 
-/// Parks so many calls, then finishes each, and returns the kilobytes that one took.
-pub(crate) async fn measure(count: u32, proxy: &Process, endpoint: &Endpoint) -> Result<f64> {
-    let mut client = Connection::open(endpoint.address, None).await?;
-    // One whole call first, for the session and whatever else is made only once.
-    let first = call(&mut client, endpoint, json!({})).await?;
-    finish(&mut client, endpoint, &first).await?;
-
-    let (before, mut parked) = (procfs::resident_bytes(proxy.id())?, Vec::new());
-    for _ in 0..count {
-        parked.push(call(&mut client, endpoint, json!({})).await?);
-    }
-    let grown = procfs::resident_bytes(proxy.id())?.saturating_sub(before);
-    for result in &parked {
-        finish(&mut client, endpoint, result).await?;
-    }
-    Ok(grown as f64 / f64::from(count) / 1000.0)
+pub(crate) async fn measure(lab: &Lab, report: &mut Report) -> Result<()> {
+    let count = lab.size(lab.options.parked.map_or(CALLS, usize::from));
+    let mut stage = lab.stage(Scene::USUAL).await?;
+    stage.config["bounds"] = json!({ "parked_calls_per_user": count + 1 });
+    stage.tenant()["upstreams"]["fast0"]["url"] =
+        json!(format!("http://{}/mcp", start_upstream().await?));
+    let grown = stage.run(Contender::Proxy, async |proxy| park(count, proxy).await).await?;
+    report.count("Parked calls", count);
+    report.figure("A parked call, KB", [grown / count as f64 / 1e3], Some(Target::Under(64.0)));
+    Ok(())
 }
 
-async fn finish(client: &mut Connection, endpoint: &Endpoint, asked: &Value) -> Result<()> {
+/// Parks so many calls, then finishes each, and returns the bytes that they took.
+async fn park(count: usize, proxy: &Running) -> Result<f64> {
+    let mut client = Client::modern(&proxy.endpoints[0]).await?;
+    // One whole call first, for the session and whatever else is made only once.
+    let first = call(&mut client, json!({})).await?;
+    finish(&mut client, &first).await?;
+
+    let (before, mut parked) = (proxy.resident_bytes()?, Vec::new());
+    for _ in 0..count {
+        parked.push(call(&mut client, json!({})).await?);
+    }
+    let grown = proxy.resident_bytes()? - before;
+    for result in &parked {
+        finish(&mut client, result).await?;
+    }
+    Ok(grown)
+}
+
+async fn finish(client: &mut Client, asked: &Value) -> Result<()> {
     let requests =
         asked["inputRequests"].as_object().with_context(|| format!("not parked: {asked}"))?;
     let (key, request) = requests.iter().next().context("no request")?;
     let content = json!({ "type": "text", "text": request["params"]["systemPrompt"] });
     let answer = json!({ "role": "assistant", "model": "m", "content": content });
     let retry = json!({ "requestState": asked["requestState"], "inputResponses": { key: answer } });
-    let result = call(client, endpoint, retry).await?;
+    let result = call(client, retry).await?;
     ensure!(result["content"] == json!([content]), "a wrong result: {result}");
     Ok(())
 }
 
-async fn call(client: &mut Connection, endpoint: &Endpoint, mut params: Value) -> Result<Value> {
-    let (Endpoint { address, path, .. }, name) = (endpoint, format!("{}ask", endpoint.tool_prefix));
-    params["name"] = json!(name);
-    params["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": PROTOCOL_VERSION,
-        "io.modelcontextprotocol/clientCapabilities": { "sampling": {} },
-    });
-    let body =
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
-    let request = format!(
-        "POST {path} HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {API_KEY}\r\n\
-         MCP-Protocol-Version: {PROTOCOL_VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: {name}\r\n\
-         Accept: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    client.send(request.as_bytes()).await?;
-    Ok(serde_json::from_slice::<Value>(&client.receive().await?.body)?["result"].take())
+async fn call(client: &mut Client, mut params: Value) -> Result<Value> {
+    params["name"] = json!("fast0__ask");
+    params["_meta"] = json!({ CAPABILITIES: { "sampling": {} } });
+    client.ask("tools/call", params).await
 }
 
 /// Serves one tool, which asks for a completion of a 1 KB prompt and returns it.
-pub(crate) async fn start_upstream() -> Result<SocketAddr> {
+async fn start_upstream() -> Result<SocketAddr> {
     let (listener, waiting) =
         (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, Waiting::default());
     let address = listener.local_addr()?;

@@ -3,14 +3,13 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::process::ChildStdout;
+use tokio::process::{ChildStdin, ChildStdout};
 
-use crate::contender::Setup;
 use crate::procfs;
+use crate::stage::Stage;
 
 const LOG_FILE: &str = "stderr.log";
 
@@ -20,10 +19,13 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn spawn(command: &mut Command, setup: &Setup) -> Result<Self> {
-        let log = File::create(setup.directory.join(LOG_FILE))?;
-        command.stdin(Stdio::null()).stderr(log);
-        let child = setup.cores.spawn(command);
+    pub(crate) fn spawn(command: &mut Command, stage: &Stage) -> Result<Self> {
+        let log = File::create(stage.directory().join(LOG_FILE))?;
+        command.stdin(Stdio::piped()).stderr(log);
+        let child = match stage.lab.cores {
+            Some(cores) => cores.spawn(command),
+            None => command.spawn().map_err(Into::into),
+        };
         Ok(Self {
             child: child.with_context(|| format!("cannot run {:?}", command.get_program()))?,
         })
@@ -33,19 +35,19 @@ impl Process {
         Pid::from_child(&self.child)
     }
 
+    pub(crate) fn take_stdin(&mut self) -> Result<ChildStdin> {
+        Ok(ChildStdin::from_std(self.child.stdin.take().context("stdin is taken")?)?)
+    }
+
     pub(crate) fn take_stdout(&mut self) -> Result<ChildStdout> {
         Ok(ChildStdout::from_std(self.child.stdout.take().context("stdout is not piped")?)?)
     }
 
-    /// Polls `is_ready` until it holds or the process ends.
-    pub(crate) async fn wait_until(&mut self, is_ready: impl AsyncFn() -> bool) -> Result<()> {
-        while !is_ready().await {
-            if let Some(status) = self.child.try_wait()? {
-                bail!("it ended before it was ready, with {status}");
-            }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+    pub(crate) fn ensure_alive(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("it ended before it was ready, with {status}"),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 

@@ -1,28 +1,48 @@
 //! Reads what a process and its descendants cost from `/proc`.
 
+use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::Pid;
 
-/// The time that all living threads of `root` and its descendants have spent on a CPU.
-pub(crate) fn cpu_time(root: Pid) -> Result<Duration> {
-    let mut total = Duration::ZERO;
-    for member in family(root)? {
-        for thread in fs::read_dir(format!("/proc/{member}/task"))? {
-            let path = thread?.path().join("schedstat");
-            let schedstat =
-                fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))?;
-            total += Duration::from_nanos(first_number(&schedstat).context("bad schedstat")?);
-        }
+/// The nanoseconds that each thread of a process and its descendants has spent on a CPU.
+pub(crate) struct CpuTimes(HashMap<PathBuf, u64>);
+
+impl CpuTimes {
+    pub(crate) fn of(root: Pid) -> Result<Self> {
+        let folders = family(root)?.into_iter().map(|member| format!("/proc/{member}/task"));
+        // Any of them may end while it is being read.
+        let threads = folders.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        let time = |thread: PathBuf| {
+            let nanos = first_number(&fs::read_to_string(thread.join("schedstat")).ok()?)?;
+            Some((thread, nanos))
+        };
+        Ok(Self(threads.filter_map(|thread| time(thread.path())).collect()))
     }
-    Ok(total)
+
+    /// Thread by thread, so that an idle one that ends does not take its past out of the sum.
+    pub(crate) fn since(&self, earlier: &Self) -> Duration {
+        let spent =
+            |(thread, nanos): (_, &u64)| nanos.saturating_sub(*earlier.0.get(thread).unwrap_or(&0));
+        Duration::from_nanos(self.0.iter().map(spent).sum())
+    }
 }
 
 /// The resident memory of `root` and its descendants. Shared pages count once for each process.
 pub(crate) fn resident_bytes(root: Pid) -> Result<u64> {
-    let kibibytes = family(root)?.into_iter().filter_map(|member| status(member, "VmRSS:"));
+    bytes(root, "VmRSS:")
+}
+
+/// The most that [`resident_bytes`] has been, with each process at its own peak.
+pub(crate) fn peak_bytes(root: Pid) -> Result<u64> {
+    bytes(root, "VmHWM:")
+}
+
+fn bytes(root: Pid, field: &str) -> Result<u64> {
+    let kibibytes = family(root)?.into_iter().filter_map(|member| status(member, field));
     Ok(1024 * kibibytes.reduce(|a, b| a + b).context("the process has ended")?)
 }
 

@@ -1,17 +1,18 @@
 //! Starts Redis, on the load's core.
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use tokio::io::{self, AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::peer::Peer;
+use crate::port::Port;
+
 /// Returns its process, which is killed on drop, and its URL.
 pub(crate) async fn start() -> Result<(Child, String)> {
-    // Redis cannot pick a free port itself.
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    let mut command = Command::new("redis-server");
+    let port = Port::reserve()?;
+    let (address, mut command) = (port.address, Command::from(Peer::Redis.command()));
     command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().context("cannot run redis-server")?;

@@ -1,63 +1,112 @@
-//! The request that the generator sends.
+//! Writes MCP requests as HTTP.
 
-use std::ops::Range;
+use std::fmt::Write;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::contender::Endpoint;
-use crate::upstream::PROTOCOL_VERSION;
-use crate::workload::Workload;
+use crate::scene::{Era, Reply, Scene};
+use crate::tool;
 
 /// Ids count up from here, so they all have the same width and `Content-Length` never changes.
 pub(crate) const FIRST_ID: u64 = 1_000_000_000_000;
 
-/// A whole HTTP request, in which only the id changes.
+pub(crate) const PROGRESS_TOKEN: &str = "load";
+pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+
+/// What a client has to say with every request.
 #[derive(Clone)]
+pub(crate) enum Session {
+    Modern,
+    /// With its id, once a server has given one.
+    Legacy(Option<String>),
+}
+
+/// A whole HTTP request, in which only the id changes.
 pub(crate) struct Request {
-    text: String,
-    id_position: Range<usize>,
+    before_id: String,
+    after_id: String,
 }
 
 impl Request {
-    pub(crate) fn new(workload: Workload, endpoint: &Endpoint, bearer_token: &str) -> Self {
-        let Endpoint { address, path, tool_prefix } = endpoint;
-        let mut params = json!({ "_meta": {
-            "io.modelcontextprotocol/protocolVersion": PROTOCOL_VERSION,
-            "io.modelcontextprotocol/clientInfo": { "name": "loadtest", "version": "1.0.0" },
-            "io.modelcontextprotocol/clientCapabilities": {},
-        }});
-        let (method, name_header) = match workload.tool() {
-            Some(tool) => {
-                let name = format!("{tool_prefix}{}", tool.name());
-                params["name"] = json!(name);
-                params["arguments"] = json!({ "project": "acme/shop", "state": "open" });
-                ("tools/call", format!("Mcp-Name: {name}\r\n"))
+    pub(crate) fn new(
+        endpoint: &Endpoint,
+        session: &Session,
+        method: &str,
+        mut params: Value,
+    ) -> Self {
+        let mut headers = String::new();
+        if let Session::Modern = session {
+            add_modern_meta(&mut params);
+            headers = format!("Mcp-Method: {method}\r\n");
+            if let Some(name) = params["name"].as_str() {
+                let _ = write!(headers, "Mcp-Name: {name}\r\n");
             }
-            None => ("tools/list", String::new()),
-        };
-
-        let before_id = r#"{"jsonrpc":"2.0","id":"#;
-        let id = FIRST_ID.to_string();
+        }
+        let start = r#"{"jsonrpc":"2.0","id":"#;
         let after_id = format!(r#","method":"{method}","params":{params}}}"#);
-        let length = before_id.len() + id.len() + after_id.len();
-        let start = format!(
-            "POST {path} HTTP/1.1\r\n\
-             Host: {address}\r\n\
-             Authorization: Bearer {bearer_token}\r\n\
-             Accept: application/json, text/event-stream\r\n\
-             Content-Type: application/json\r\n\
-             Content-Length: {length}\r\n\
-             MCP-Protocol-Version: {PROTOCOL_VERSION}\r\n\
-             Mcp-Method: {method}\r\n\
-             {name_header}\r\n\
-             {before_id}"
-        );
-        let id_position = start.len()..start.len() + id.len();
-        Self { text: start + &id + &after_id, id_position }
+        let length = start.len() + FIRST_ID.to_string().len() + after_id.len();
+        Self { before_id: head("POST", endpoint, session, &headers, length) + start, after_id }
     }
 
-    pub(crate) fn with_id(&mut self, id: u64) -> &[u8] {
-        self.text.replace_range(self.id_position.clone(), &id.to_string());
-        self.text.as_bytes()
+    /// The one that a scene repeats.
+    pub(crate) fn of_scene(scene: &Scene, endpoint: &Endpoint, session: &Session) -> Self {
+        let Some(tool) = scene.call else {
+            return Self::new(endpoint, session, "tools/list", json!({}));
+        };
+        let mut params = json!({
+            "name": format!("{}{}", endpoint.tool_prefix, tool.name()),
+            "arguments": { "project": "acme/shop", "state": "open" },
+        });
+        if scene.argument_bytes > 0 {
+            params["arguments"]["query"] = json!(tool::text(scene.argument_bytes));
+        }
+        if scene.reply == Reply::Progress {
+            params["_meta"]["progressToken"] = json!(PROGRESS_TOKEN);
+        }
+        Self::new(endpoint, session, "tools/call", params)
     }
+
+    pub(crate) fn with_id(&self, id: u64) -> Vec<u8> {
+        [&self.before_id, &id.to_string(), &self.after_id].map(String::as_bytes).concat()
+    }
+}
+
+pub(crate) fn client_info() -> Value {
+    json!({ "name": "loadtest", "version": "1.0.0" })
+}
+
+pub(crate) fn add_modern_meta(params: &mut Value) {
+    let meta = &mut params["_meta"];
+    meta["io.modelcontextprotocol/protocolVersion"] = json!(Era::Modern.revision());
+    meta["io.modelcontextprotocol/clientInfo"] = client_info();
+    if meta[CAPABILITIES].is_null() {
+        meta[CAPABILITIES] = json!({});
+    }
+}
+
+/// All that comes before a body of `length` bytes. Each line of `more` ends in a line break.
+pub(crate) fn head(
+    verb: &str,
+    endpoint: &Endpoint,
+    session: &Session,
+    more: &str,
+    length: usize,
+) -> String {
+    let Endpoint { address, path, token, .. } = endpoint;
+    let (revision, session) = match session {
+        Session::Modern => (Era::Modern.revision(), String::new()),
+        Session::Legacy(None) => (Era::Legacy.revision(), String::new()),
+        Session::Legacy(Some(id)) => (Era::Legacy.revision(), format!("Mcp-Session-Id: {id}\r\n")),
+    };
+    format!(
+        "{verb} {path} HTTP/1.1\r\n\
+         Host: {address}\r\n\
+         Authorization: Bearer {token}\r\n\
+         Accept: application/json, text/event-stream\r\n\
+         Content-Type: application/json\r\n\
+         Content-Length: {length}\r\n\
+         MCP-Protocol-Version: {revision}\r\n\
+         {session}{more}\r\n"
+    )
 }

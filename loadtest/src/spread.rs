@@ -12,8 +12,8 @@ pub(crate) struct Spread {
 
 impl Spread {
     /// `None` if there are no values.
-    pub(crate) fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut values: Vec<_> = values.collect();
+    pub(crate) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let mut values: Vec<_> = values.into_iter().collect();
         values.sort_by(f64::total_cmp);
         let (&lowest, &highest) = (values.first()?, values.last()?);
         let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
@@ -26,6 +26,9 @@ impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { median, lowest, highest } = self;
         let digits = f.precision().unwrap_or(2);
+        if lowest.total_cmp(highest).is_eq() {
+            return write!(f, "{median:.digits$}");
+        }
         write!(f, "{median:.digits$} ({lowest:.digits$} to {highest:.digits$})")
     }
 }

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-/// The size of a large result.
-const LARGE_BYTES: usize = 100_000;
-
 /// A tool that the upstream answers, always with the same result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
     Small,
     Text,
@@ -24,27 +21,33 @@ impl Tool {
         }
     }
 
-    pub(crate) fn result(self) -> Value {
+    /// A large one has `bytes`, or a few more.
+    pub(crate) fn result(self, bytes: usize) -> Value {
         match self {
             Self::Small => text_result("All 12 checks have passed."),
-            Self::Text => text_result(&large(log_line).concat()),
+            Self::Text => text_result(&text(bytes)),
             Self::Rows => {
                 let mut result = text_result("The orders are in the structured content.");
-                result["structuredContent"] = json!({ "rows": large(order) });
+                result["structuredContent"] = json!({ "rows": large(order, bytes) });
                 result
             }
         }
     }
 }
 
+/// So many bytes of the text that [`Tool::Text`] returns.
+pub(crate) fn text(bytes: usize) -> String {
+    large(log_line, bytes).concat()
+}
+
 fn text_result(text: &str) -> Value {
-    json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }] })
+    json!({ "content": [{ "type": "text", "text": text }] })
 }
 
 /// Makes items until they add up to a large result.
-fn large<T: ToString>(make: fn(usize) -> T) -> Vec<T> {
+fn large<T: ToString>(make: fn(usize) -> T, wanted: usize) -> Vec<T> {
     let (mut items, mut bytes) = (Vec::new(), 0);
-    while bytes < LARGE_BYTES {
+    while bytes < wanted {
         let item = make(items.len());
         bytes += item.to_string().len();
         items.push(item);

@@ -1,102 +1,151 @@
-//! The kinds of request that are measured.
+//! The kinds of request whose CPU time is measured, and their targets.
 
 use clap::ValueEnum;
 
-use crate::catalog::Catalog;
+use crate::figure::Target::{self, AtMost, Under};
+use crate::scene::{Credential, Era, Limits, Reply, Scene};
 use crate::tool::Tool;
 
 /// One kind of request, sent over and over.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Workload {
-    /// A small call, with one tool in the catalog.
-    #[value(name = "call-1")]
-    CallAmongOne,
-    /// The same call, with 1,000 tools in the catalog.
-    #[value(name = "call-1000")]
-    CallAmongThousand,
-    /// The same call as call-1000, with a JWT in place of the API key.
-    CallJwt,
-    /// The same call as call-1000, over TLS.
+    // Each of these differs from `call` only in what it names.
+    Call,
+    CallLegacyClient,
+    CallLegacyUpstream,
+    CallLegacyBoth,
+    CallSse,
+    CallProgress,
     CallTls,
-    /// The same call as call-1000, under two rates and a concurrency limit.
-    CallLimits,
-    /// The same call as call-limits, with the limits in Redis.
-    CallRedis,
-    /// The same call, with 10,000 tools, 1,000 rules and a caller in 200 groups.
-    CallPolicy,
-    /// The same call as call-1000, with an audit log.
-    CallAudit,
-    /// The same call as call-1000, with metrics on.
-    CallMetrics,
-    /// The same call as call-1000, answered from the cache.
-    CallCached,
-    /// A list of 1,000 tools.
-    List,
-    /// A call that returns 100 KB of text.
     Text,
-    /// A call that returns 100 KB of JSON rows.
     Rows,
+    List,
+    CallAlone,
+    CallCrowd,
+
+    // Each of these differs from `call-1000`, which has an API key and no limit or metrics.
+    #[value(name = "call-1")]
+    BareAmongOne,
+    #[value(name = "call-1000")]
+    Bare,
+    CallJwt,
+    CallLimits,
+    CallRedis,
+    CallPolicy,
+    CallAudit,
+    CallMetrics,
+    CallCached,
+}
+
+/// The proxy's CPU time in one workload, as a multiple of that in another.
+pub(crate) struct Comparison {
+    pub(crate) label: &'static str,
+    pub(crate) measured: Workload,
+    pub(crate) baseline: Workload,
+    pub(crate) target: Option<Target>,
+}
+
+pub(crate) fn comparisons() -> [Comparison; 9] {
+    use Workload as W;
+    [
+        ("A call in the crowd, × one of each", W::CallCrowd, W::CallAlone, Some(AtMost(1.2))),
+        // A larger catalog should add nothing to a call. The tenth is an allowance for noise.
+        ("1,000 tools, × one tool", W::Bare, W::BareAmongOne, Some(AtMost(1.1))),
+        // A JWT is verified once, so a call with one should cost little more than with an API key.
+        ("A JWT, × an API key", W::CallJwt, W::Bare, Some(AtMost(1.1))),
+        ("Three limits, × none", W::CallLimits, W::Bare, None),
+        ("Limits in Redis, × in the process", W::CallRedis, W::CallLimits, Some(AtMost(1.3))),
+        ("1,000 rules, × one rule", W::CallPolicy, W::Bare, Some(AtMost(1.1))),
+        ("An audit log, × none", W::CallAudit, W::Bare, None),
+        ("Metrics, × none", W::CallMetrics, W::Bare, Some(AtMost(1.05))),
+        ("A cache hit, × a call", W::CallCached, W::Bare, Some(Under(1.0))),
+    ]
+    .map(|(label, measured, baseline, target)| Comparison {
+        label,
+        measured,
+        baseline,
+        target,
+    })
 }
 
 impl Workload {
     pub(crate) fn label(self) -> &'static str {
         match self {
-            Self::CallAmongOne => "Small call, 1 tool",
-            Self::CallAmongThousand => "Small call, 1,000 tools",
-            Self::CallJwt => "Small call with a JWT",
+            Self::Call => "Small call",
+            Self::CallLegacyClient => "Small call, legacy client",
+            Self::CallLegacyUpstream => "Small call, legacy upstream",
+            Self::CallLegacyBoth => "Small call, both legacy",
+            Self::CallSse => "Small call, SSE reply",
+            Self::CallProgress => "Small call, SSE with progress",
             Self::CallTls => "Small call over TLS",
-            Self::CallLimits => "Small call with limits",
-            Self::CallRedis => "Small call with Redis limits",
-            Self::CallPolicy => "Small call, 1,000 rules",
-            Self::CallAudit => "Small call with audit",
-            Self::CallMetrics => "Small call with metrics",
-            Self::CallCached => "Small call from the cache",
-            Self::List => "List of 1,000 tools",
             Self::Text => "100 KB of text",
             Self::Rows => "100 KB of JSON rows",
+            Self::List => "List of 1,000 tools",
+            Self::CallAlone => "Small call, one of each",
+            Self::CallCrowd => "Small call in the crowd",
+            Self::BareAmongOne => "Bare call, 1 tool",
+            Self::Bare => "Bare call",
+            Self::CallJwt => "Bare call with a JWT",
+            Self::CallLimits => "Bare call with three limits",
+            Self::CallRedis => "Bare call with limits in Redis",
+            Self::CallPolicy => "Bare call under 1,000 rules",
+            Self::CallAudit => "Bare call with an audit log",
+            Self::CallMetrics => "Bare call with metrics",
+            Self::CallCached => "Bare call from the cache",
         }
     }
 
-    pub(crate) fn catalog(self) -> Catalog {
-        match self {
-            Self::CallAmongOne => Catalog::One,
-            Self::CallPolicy => Catalog::TenThousand,
-            _ => Catalog::Thousand,
-        }
-    }
-
-    /// A configuration without the lines that are marked as not for this workload.
-    pub(crate) fn own_lines(self, config: &str) -> String {
-        let is_named = |line: &str, mark| {
-            Some(
-                line.split_once(mark)?
-                    .1
-                    .split_whitespace()
-                    .any(|name| Self::from_str(name, false) == Ok(self)),
-            )
+    pub(crate) fn scene(self) -> Scene {
+        let (usual, legacy) = (Scene::USUAL, Era::Legacy);
+        let bare = Scene {
+            credential: Credential::ApiKey,
+            limits: Limits::None,
+            has_metrics: false,
+            ..usual
         };
-        let is_own = |line: &&str| {
-            is_named(line, "# only ") != Some(false) && is_named(line, "# except ") != Some(true)
-        };
-        config.split_inclusive('\n').filter(is_own).collect()
+        match self {
+            Self::Call => usual,
+            Self::CallLegacyClient => Scene { client_era: legacy, ..usual },
+            Self::CallLegacyUpstream => Scene { upstream_era: legacy, ..usual },
+            Self::CallLegacyBoth => Scene { client_era: legacy, upstream_era: legacy, ..usual },
+            Self::CallSse => Scene { reply: Reply::Event, ..usual },
+            Self::CallProgress => Scene { reply: Reply::Progress, ..usual },
+            Self::CallTls => Scene { has_tls: true, ..usual },
+            Self::Text => Scene { call: Some(Tool::Text), ..usual },
+            Self::Rows => Scene { call: Some(Tool::Rows), ..usual },
+            Self::List => Scene { call: None, ..usual },
+            Self::CallAlone => Scene { tools: 1, ..usual },
+            Self::CallCrowd => Scene { tenants: 100, tools: 100, users: 10_000, ..usual },
+            Self::BareAmongOne => Scene { tools: 1, ..bare },
+            Self::Bare => bare,
+            Self::CallJwt => Scene { credential: Credential::Jwt, ..bare },
+            Self::CallLimits => Scene { limits: Limits::Three, ..bare },
+            Self::CallRedis => Scene { limits: Limits::ThreeInRedis, ..bare },
+            Self::CallPolicy => Scene { tools: 10_000, rules: 1000, ..bare },
+            Self::CallAudit => Scene { has_audit: true, ..bare },
+            Self::CallMetrics => Scene { has_metrics: true, ..bare },
+            Self::CallCached => Scene { has_cache: true, ..bare },
+        }
     }
 
-    /// The tool to call, or `None` to list the tools.
-    pub(crate) fn tool(self) -> Option<Tool> {
+    /// For the proxy's CPU time as a multiple of nginx's.
+    pub(crate) fn target(self) -> Option<Target> {
         match self {
-            Self::CallAmongOne
-            | Self::CallAmongThousand
-            | Self::CallJwt
-            | Self::CallTls
-            | Self::CallLimits
-            | Self::CallRedis
-            | Self::CallPolicy
-            | Self::CallAudit
-            | Self::CallMetrics
-            | Self::CallCached => Some(Tool::Small),
-            Self::List => None,
-            Self::Text => Some(Tool::Text),
-            Self::Rows => Some(Tool::Rows),
+            Self::Call | Self::Text => Some(AtMost(1.5)),
+            Self::CallLegacyClient
+            | Self::CallLegacyUpstream
+            | Self::CallLegacyBoth
+            | Self::CallSse
+            | Self::CallProgress
+            | Self::CallTls => Some(AtMost(1.75)),
+            Self::Rows => Some(AtMost(2.0)),
+            Self::List => Some(AtMost(0.6)),
+            _ => None,
         }
+    }
+
+    /// Whether it shows what one feature adds to a call that has none.
+    pub(crate) fn is_bare(self) -> bool {
+        self >= Self::BareAmongOne
     }
 }

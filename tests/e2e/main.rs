@@ -21,6 +21,7 @@ mod input;
 mod inspector;
 mod keys;
 mod limits;
+mod load;
 mod model;
 mod model_tools;
 mod namespace;
