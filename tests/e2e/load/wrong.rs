@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Run;
-use crate::support::{Answer, Era, Mock};
+use crate::support::{Era, Mock};
 
 fn text(text: &str) -> Value {
     json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }] })
@@ -15,9 +15,9 @@ const RIGHT: &str = "All 12 checks have passed.";
 /// all other answers as the upstream would give them.
 async fn error_with(result: Value) -> String {
     let (gateway, mut calls) = (Mock::start(Era::Modern), 0);
-    gateway.on("tools/call", move |_| {
+    gateway.on("tools/call", move |call| {
         calls += 1;
-        Answer::Result(if calls == 40 { result.clone() } else { text(RIGHT) })
+        call.reply(if calls == 40 { result.clone() } else { text(RIGHT) })
     });
     let (url, id) = (gateway.url(), std::process::id());
     let line = format!(
