@@ -40,7 +40,7 @@ pub(crate) fn draw(path: &Path, bars: &[Bar]) -> Result<()> {
         .margin_left(LABELS_WIDTH)
         .margin_right(30)
         .x_label_area_size(AXIS_HEIGHT)
-        .build_cartesian_2d((1.0..longest * 100.0).log_scale(), -rows..0.0)?;
+        .build_cartesian_2d((1.0..longest * 500.0).log_scale(), -rows..0.0)?;
     chart
         .configure_mesh()
         .disable_y_mesh()
