@@ -21,7 +21,7 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
             warnings.extend(own.into_iter().chain(accesses().flat_map(Access::idle_rules)));
             for upstream in config.tenants.iter().flat_map(|tenant| &tenant.upstreams) {
                 if let Transport::Skills(skills) = &upstream.transport {
-                    let findings = Skills::check(skills);
+                    let findings = Skills::check(skills, &config.bounds);
                     errors.extend(findings.errors);
                     warnings.extend(findings.warnings);
                 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{config, parrot, say};
 use crate::policy::user;
+use crate::support::rpc::text_of;
 use crate::support::sdk::Sdk;
 use crate::support::{Era, Proxy, Setup, peers};
 
@@ -66,6 +67,19 @@ async fn sdk_clients_use_each_example_tool() {
             .for_each(|(outcome, prompt)| outcome.assert_says(prompt));
         assert!(matches!(sdk, Sdk::Rust) || !report.outcomes[4].progress.is_empty(), "{report:?}");
     }
+}
+
+#[tokio::test]
+async fn call_command_starts_the_upstreams_of_a_workflows_steps() {
+    let server = parrot();
+    let setup = Setup::new(example("model-tools.yaml")).with_example_skills();
+    let setup = setup.env("MODEL_URL", &server.url().replace("/mcp", "/v1"));
+    let (tool, arguments) = &calls()[3];
+
+    let run = setup.run(&["call", tool, &arguments.to_string(), "--json"]).await;
+
+    let result: Value = run.json();
+    assert!(text_of(&result).starts_with("<# Checklist"), "{result}");
 }
 
 #[tokio::test]

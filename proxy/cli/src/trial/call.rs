@@ -72,12 +72,16 @@ fn arguments(written: &str, most: usize) -> anyhow::Result<Json> {
     arguments.context(r#"the arguments must be an object, such as '{"path": "notes.txt"}'"#)
 }
 
-/// Starts only the upstreams whose prefix is in the name, if one of them has the tool.
+/// Starts only the upstreams whose prefix is in the name, if one of them has the tool and it
+/// calls no others.
 async fn start_for(name: &str, trial: &Trial, visit: &Visit) -> Vec<Stocked> {
     let folded = |text: &str| text.replace(['-', '.'], "_");
     trial.start(|upstream| folded(name).contains(&folded(&upstream.prefix))).await;
     let tools = visit.inventory().await;
-    if tools.iter().any(|tool| tool.name == name && tool.upstream.is_some()) {
+    let owner =
+        tools.iter().find(|tool| tool.name == name).and_then(|tool| tool.upstream.as_deref());
+    let mut settings = trial.tenant.upstreams().iter().map(|upstream| upstream.settings());
+    if settings.any(|own| Some(own.name.as_str()) == owner && !own.calls_tools()) {
         return tools;
     }
     trial.start(|_| true).await;
