@@ -4,6 +4,7 @@
 //! of grants or limits, and does whatever needs its caller's rights through the [`Host`] of a call.
 
 pub mod finder;
+mod gist;
 mod host;
 mod model_tools;
 mod rank;

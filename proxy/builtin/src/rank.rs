@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use bm25::{DefaultTokenizer, Embedder, EmbedderBuilder, Tokenizer};
+use bm25::{DefaultTokenizer, Embedder, EmbedderBuilder, TokenEmbedder, Tokenizer};
+use unicode_normalization::UnicodeNormalization;
 
 /// In characters.
 pub(crate) const LONGEST_QUERY: usize = 2000;
@@ -17,6 +18,8 @@ const USUAL_TERMS: f32 = 30.0;
 
 static EMBEDDER: LazyLock<Embedder<u64, Words>> =
     LazyLock::new(|| EmbedderBuilder::with_avgdl(USUAL_TERMS).build());
+
+static WORDS: LazyLock<Words> = LazyLock::new(Words::default);
 
 /// The distinct terms of one text, with their weights.
 pub struct Terms(Box<[(u64, f32)]>);
@@ -34,8 +37,6 @@ pub(crate) struct Hit {
     /// Where it stood among the index's.
     pub(crate) place: usize,
     pub(crate) score: f32,
-    /// Whether it shares two terms, or one with a query of only one or two.
-    pub(crate) is_close: bool,
 }
 
 impl Terms {
@@ -70,22 +71,27 @@ impl Index {
         self.postings.values().map(|postings| 48 + 8 * postings.capacity()).sum()
     }
 
+    /// The texts that have one of the [`words`], in order.
+    pub(crate) fn postings(&self, word: &str) -> &[(u32, f32)] {
+        self.postings.get(&u64::embed(word)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Of a term that so many texts have.
+    pub(crate) fn rarity(&self, with: usize) -> f32 {
+        ((self.texts.saturating_sub(with) as f32 + 0.5) / (with as f32 + 0.5)).ln_1p()
+    }
+
     /// The best, in order. Of equals, the earlier comes first.
     pub(crate) fn search(&self, query: &str, most: usize) -> Vec<Hit> {
-        let (Terms(terms), mut sums) = (Terms::in_text(query), vec![(0.0, 0); self.texts]);
+        let (Terms(terms), mut scores) = (Terms::in_text(query), vec![0.0; self.texts]);
         for postings in terms.iter().filter_map(|(term, _)| self.postings.get(term)) {
-            let (with, without) = (postings.len() as f32, (self.texts - postings.len()) as f32);
-            let rarity = ((without + 0.5) / (with + 0.5)).ln_1p();
+            let rarity = self.rarity(postings.len());
             for &(place, weight) in postings {
-                let (score, shared) = &mut sums[place as usize];
-                (*score, *shared) = (*score + rarity * weight, *shared + 1);
+                scores[place as usize] += rarity * weight;
             }
         }
-        let enough = terms.len().div_ceil(2).min(2);
-        let matching = sums.into_iter().enumerate().filter(|(_, (_, shared))| *shared > 0);
-        let mut hits: Vec<_> = matching
-            .map(|(place, (score, shared))| Hit { place, score, is_close: shared >= enough })
-            .collect();
+        let matching = scores.into_iter().enumerate().filter(|&(_, score)| score > 0.0);
+        let mut hits: Vec<_> = matching.map(|(place, score)| Hit { place, score }).collect();
         let order = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(a.place.cmp(&b.place));
         if hits.len() > most {
             hits.select_nth_unstable_by(most, order);
@@ -94,6 +100,11 @@ impl Index {
         hits.sort_unstable_by(order);
         hits
     }
+}
+
+/// The terms of a text, with its pairs of characters in their order.
+pub(crate) fn words(text: &str) -> Vec<String> {
+    WORDS.tokenize(text)
 }
 
 /// Whether a character is of a script in which nothing marks the end of a word: Thai to Myanmar,
@@ -109,7 +120,8 @@ struct Words(DefaultTokenizer);
 impl Tokenizer for Words {
     fn tokenize(&self, text: &str) -> Vec<String> {
         let (mut spaced, mut terms) = (String::with_capacity(text.len()), Vec::new());
-        let characters: Vec<char> = text.chars().collect();
+        let characters: Vec<char> =
+            if text.is_ascii() { text.chars().collect() } else { text.nfkc().collect() };
         for run in characters.chunk_by(|&a, &b| is_unspaced(a) == is_unspaced(b)) {
             if is_unspaced(run[0]) {
                 terms.extend(run.windows(run.len().min(2)).map(String::from_iter));

@@ -95,7 +95,12 @@ impl Resilience {
 
     /// The first entry that names a tool.
     pub fn cache_for(&self, tool: &str) -> Option<&CacheRule> {
-        self.cache.iter().find(|rule| rule.tools.matches(tool))
+        self.cache.get(self.cache_place(tool)?)
+    }
+
+    /// Where that entry stands in `cache`.
+    pub(crate) fn cache_place(&self, tool: &str) -> Option<usize> {
+        self.cache.iter().position(|rule| rule.tools.matches(tool))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::builtin::Folders;
 use crate::file::{self, File, Name};
 use crate::reader::{Checked, Reader};
 use crate::upstream::Surroundings;
@@ -73,6 +74,7 @@ fn read_each<T>(
             .unwrap_or(file.tenants.len() < 2),
         has_client_ca: file.tls.as_ref().is_some_and(|tls| tls.value.client_ca.is_some()),
         hosts: HashSet::new(),
+        folders: Folders::default(),
         lock: Lock::read(&lock::path(file, reader)?, &mut reader.inputs.borrow_mut())?,
     };
     let Some((first, _)) = file.tenants.first() else {
@@ -134,6 +136,7 @@ struct Shared {
     /// At the top level.
     has_client_ca: bool,
     hosts: HashSet<String>,
+    folders: Folders,
     lock: Lock,
 }
 
@@ -211,6 +214,11 @@ impl Tenant {
                 let rule = "a `command` runs as the proxy's own user, beside every tenant's children; \
                     set `allow_tenant_commands: true` to accept that";
                 return Err(reader.error(entry.command.as_ref().unwrap_or(&key.0), rule));
+            }
+            if let Transport::Skills(skills) = &upstream.transport {
+                let at = entry.inbox.as_ref().or(entry.skills.as_ref()).unwrap_or(&key.0);
+                let claimed = shared.folders.claim(name, &upstream.name, skills);
+                claimed.map_err(|clash| reader.error(at, clash))?;
             }
             let prefix = upstream.prefix.replace(['-', '.'], "_");
             if let Some(earlier) = prefixes.insert(prefix, &key.0.value) {

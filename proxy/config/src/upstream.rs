@@ -186,6 +186,7 @@ impl Upstream {
         };
         upstream.apply_implications(auth);
         upstream.refuse_contradictions(file, reader)?;
+        upstream.refuse_cached_workflows(file, reader)?;
         upstream.warn_of_published_names(key, &access.naming, reader);
         Ok(Some(upstream))
     }
@@ -219,6 +220,21 @@ impl Upstream {
         }
     }
 
+    /// A hit would skip the steps, and with them the policy that may since have changed.
+    fn refuse_cached_workflows(&self, file: &file::Upstream, reader: &Reader) -> Checked<()> {
+        let Transport::Tools(tools) = &self.transport else { return Ok(()) };
+        for ModelTool { name, .. } in tools.iter().filter(|tool| tool.calls_tools()) {
+            if let Some(place) = self.resilience.cache_place(name) {
+                let rule = format!(
+                    "`{name}` calls tools, so it cannot be cached: its result would outlive the \
+                    caller's right to them; cache those tools instead"
+                );
+                return Err(reader.error(&file.cache[place], rule));
+            }
+        }
+        Ok(())
+    }
+
     fn refuse_contradictions(&self, file: &file::Upstream, reader: &Reader) -> Checked<()> {
         let remote = self.remote().is_some();
         let sse =
@@ -245,11 +261,6 @@ impl Upstream {
                 self.remote().is_some_and(|remote| remote.identity.is_some()),
                 &shared_cache,
                 "a result from an upstream that is told who is calling cannot be shared",
-            ),
-            (
-                self.calls_tools(),
-                &shared_cache,
-                "a result that is got with one user's rights cannot be shared",
             ),
             (sse && modern, &file.protocol, "`transport: sse` carries only the legacy protocol"),
             (

@@ -47,6 +47,7 @@ pub struct Completion {
     pub(crate) tool_uses: Vec<ToolUse>,
     /// Whether it has stopped at the token cap.
     pub is_cut_short: bool,
+    pub(crate) is_filtered: bool,
     /// The tokens of prompt and answer together, if the server says.
     pub tokens: Option<u64>,
 }
@@ -210,8 +211,23 @@ impl Completion {
             text: message.text("content").unwrap_or_default(),
             tool_uses: calls.iter().flatten().enumerate().map(tool_use).collect::<Option<_>>()?,
             is_cut_short: false,
+            is_filtered: false,
             tokens: None,
         })
+    }
+
+    /// Refuses what the server's content filter has stopped. Its tokens are spent all the same.
+    pub fn unfiltered(self) -> Result<Self, ModelError> {
+        if self.is_filtered { Err(ModelError::Filtered) } else { Ok(self) }
+    }
+
+    /// Refuses an answer without words, too.
+    pub fn spoken(self) -> Result<Self, ModelError> {
+        match self.unfiltered()? {
+            own if !own.text.trim().is_empty() => Ok(own),
+            own if own.is_cut_short => Err(ModelError::CapBeforeAnswer),
+            _ => Err(ModelError::Empty),
+        }
     }
 
     /// The result of the request.

@@ -45,6 +45,15 @@ pub enum ModelError {
     /// Its stream has an error in it, or no end.
     #[error("broke off in the middle of its answer")]
     BrokeOff,
+    /// The server has withheld the answer, or its end.
+    #[error("was stopped by its server's content filter")]
+    Filtered,
+    /// It has said nothing.
+    #[error("gave an empty answer")]
+    Empty,
+    /// As a model that thinks first may.
+    #[error("used up `max_tokens` before it began its answer")]
+    CapBeforeAnswer,
 }
 
 impl ModelError {
@@ -79,22 +88,29 @@ impl Model {
         self.settings.fingerprint
     }
 
-    /// Waits for a turn, in order of arrival, and asks. Dropping the future hangs up on the server.
-    pub async fn complete(&self, prompt: &Prompt) -> Result<Completion, ModelError> {
-        self.in_turn(self.ask(prompt)).await
+    /// Waits for a turn, in order of arrival, calls `on_turn` and asks. Dropping the future hangs up
+    /// on the server.
+    pub async fn complete(
+        &self,
+        prompt: &Prompt,
+        on_turn: impl FnOnce(),
+    ) -> Result<Completion, ModelError> {
+        self.in_turn(on_turn, self.ask(prompt)).await
     }
 
     /// The same for a prompt without tools. `hear` gets each piece of the answer as it comes.
     pub async fn stream(
         &self,
         prompt: &Prompt,
+        on_turn: impl FnOnce(),
         hear: impl FnMut(&str),
     ) -> Result<Completion, ModelError> {
-        self.in_turn(self.listen(prompt, hear)).await
+        self.in_turn(on_turn, self.listen(prompt, hear)).await
     }
 
     async fn in_turn(
         &self,
+        on_turn: impl FnOnce(),
         work: impl Future<Output = Result<Completion, ModelError>>,
     ) -> Result<Completion, ModelError> {
         let _place = self.places.try_acquire().map_err(|_| ModelError::Busy)?;
@@ -102,6 +118,7 @@ impl Model {
         let in_turn = async {
             let _turn = self.turns.acquire().await;
             has_turn = true;
+            on_turn();
             work.await
         };
         let asked = timeout(time, in_turn).await;
@@ -138,7 +155,9 @@ impl Model {
         }
         let is_event_stream = header::has_content_type(&head.headers, header::EVENT_STREAM);
         let mut assembly = Assembly::new(self.settings.api, is_event_stream);
-        while let Some(frame) = body.frame().await {
+        while !assembly.is_over
+            && let Some(frame) = body.frame().await
+        {
             if let Ok(chunk) = frame?.into_data() {
                 hear(assembly.push(&chunk)?);
             }

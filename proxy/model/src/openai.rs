@@ -45,8 +45,10 @@ fn message(turn: &Turn) -> Json {
 
 pub(crate) fn completion(reply: &Object, prompt: &Prompt) -> Option<Completion> {
     let choice = choice(reply)?;
+    let reason = choice.text("finish_reason").unwrap_or_default();
     Some(Completion {
-        is_cut_short: choice.text("finish_reason").is_some_and(|reason| reason == "length"),
+        is_cut_short: reason == "length",
+        is_filtered: reason == "content_filter",
         tokens: tokens(reply),
         ..Completion::read(reply, &choice.object("message")?, prompt)?
     })

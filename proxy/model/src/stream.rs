@@ -22,6 +22,8 @@ pub(crate) struct Assembly {
     text: String,
     ending: Option<Text>,
     tokens: Option<u64>,
+    /// Whether the last message has come. The server may still hold the connection open.
+    pub(crate) is_over: bool,
 }
 
 enum Framing {
@@ -40,7 +42,7 @@ impl Assembly {
             (ModelApi::Ollama, false) => Framing::Lines(BytesMut::new()),
             (ModelApi::OpenAi, false) => Framing::Whole(BytesMut::new()),
         };
-        Self { api, framing, text: String::new(), ending: None, tokens: None }
+        Self { api, framing, text: String::new(), ending: None, tokens: None, is_over: false }
     }
 
     /// Returns the text that `chunk` adds.
@@ -71,9 +73,11 @@ impl Assembly {
             let rest = rest.split();
             self.add(&rest)?;
         }
+        let ending = self.ending.ok_or(ModelError::BrokeOff)?;
         Ok(Completion {
             model: None,
-            is_cut_short: self.ending.ok_or(ModelError::BrokeOff)? == "length",
+            is_cut_short: ending == "length",
+            is_filtered: ending == "content_filter",
             text: self.text.into(),
             tool_uses: Vec::new(),
             tokens: self.tokens,
@@ -82,9 +86,11 @@ impl Assembly {
 
     fn add(&mut self, message: &[u8]) -> Result<(), ModelError> {
         let message = match str::from_utf8(message.trim_ascii()) {
+            _ if self.is_over => return Ok(()),
             Ok("") => return Ok(()),
             Ok("[DONE]") => {
                 self.ending.get_or_insert_default();
+                self.is_over = true;
                 return Ok(());
             }
             text => text.ok().and_then(|text| Json::parse(text)?.object()),
@@ -98,6 +104,8 @@ impl Assembly {
             ModelApi::Ollama => ollama::delta(&message),
         };
         self.text.push_str(&delta.text);
+        // OpenAI's usage follows its reason to stop.
+        self.is_over = matches!(self.api, ModelApi::Ollama) && delta.ending.is_some();
         self.ending = delta.ending.or(self.ending.take());
         self.tokens = delta.tokens.or(self.tokens);
         Ok(())

@@ -61,7 +61,8 @@ impl Dialer {
                 (Way::Program(program.clone(), slots), None)
             }
             wyegate_config::Transport::Skills(skills) => {
-                let skills = Skills::new(&site.tenant, &site.settings.name, skills.clone());
+                let skills =
+                    Skills::new(&site.tenant, &site.settings.name, skills.clone(), site.bounds());
                 (Way::Builtin(Builtin::Skills(skills)), None)
             }
             wyegate_config::Transport::Tools(tools) => {

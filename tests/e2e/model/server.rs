@@ -118,3 +118,13 @@ async fn server_with_a_private_authority_is_trusted_only_with_ca_file() {
         }
     }
 }
+
+#[tokio::test]
+async fn answer_that_a_content_filter_has_stopped_is_refused() {
+    let rig = Rig::speaking(Api::OpenAi).await;
+    let (play, asked) = rig.asking().await;
+
+    respond(&asked, &Api::OpenAi.reply(json!({ "content": "half" }), "content_filter")).await;
+
+    play.refused("input_unavailable", "content filter").await;
+}

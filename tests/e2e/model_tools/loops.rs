@@ -27,9 +27,7 @@ async fn assert_stopped(proxy: &Proxy, up: &Mock, reason: &str, rounds: usize) {
 async fn workflow_that_calls_itself_is_stopped_at_once_or_at_the_depth_cap() {
     for (rise, reason, rounds) in [(0, "loop_detected", 1), (1, "too_deep", 8)] {
         let up = Mock::start(Era::Modern);
-        let mut config = config(&up, "own__again", rise);
-        // It must not wait for its own result.
-        config["upstreams"]["own"]["cache"] = json!([{ "tools": ["*"], "ttl": 60 }]);
+        let config = config(&up, "own__again", rise);
         assert_stopped(&Proxy::start(config).await, &up, reason, rounds).await;
     }
 }

@@ -37,9 +37,43 @@ async fn mistakes_are_pointed_at() {
         (tool("steps: [{ tool: x, arguments: §{ a: '{{ b }}' } }]"), "`b` is not among"),
         (tool("steps: [{ name: §a }]"), "a step needs `prompt` or `tool`"),
         (
-            tool("steps: [{ tool: x }]") + "\n    cache: [{ tools: [t], ttl: 5, shared: §true }]",
-            "one user's rights",
+            tool("steps: [{ tool: x }]") + "\n    cache: [§{ tools: ['*'], ttl: 5 }]",
+            "`t` calls tools, so it cannot be cached",
+        ),
+        (tool("steps: [{ tool: x, arguments: §{ a: ['k ${PATH}'] } }]"), "take no `${...}`"),
+        (tool("steps: [{ tool: x, arguments: §{ a: '${UNSET:-x}' } }]"), "take no `${...}`"),
+        (tool("steps: [{ tool: x, arguments: §{ a: '${file:key}' } }]"), "take no `${...}`"),
+        (tool("steps: [{ tool: x, arguments: §{ a: '{{ 1 | nope }}' } }]"), "no filter `nope`"),
+        (tool("model: m, prompt: x, input_schema: §{ properties: { steps: {} } }"), "own `steps`"),
+        (
+            tool("model: m, prompt: x, input_schema: §{ properties: { params: {} } }"),
+            "own `params`",
         ),
     ];
     assert_diagnosed("errors", &cases).await;
+}
+
+#[tokio::test]
+async fn unknown_names_in_a_template_are_found_before_any_call() {
+    let file = |template: &str| {
+        format!(
+            "models: {{ m: {{ url: 'http://h', model: x }} }}\nupstreams:\n  up:\n    tools:\n      \
+            t: {{ description: d, model: m, input_schema: {{ properties: {{ text: {{}}, dict: {{}} }} }}, \
+            steps: [{{ name: a, prompt: x }}, {{ prompt: §'{template}' }}] }}"
+        )
+    };
+    let cases = [
+        ("{% if text %}{{ text | shout }}{% endif %}", "no filter `shout`"),
+        ("{{ text is loud }}", "no test `loud`"),
+        ("{{ text.strip() }}", "no method `strip`"),
+        ("{{ len(text) }}", "no function `len`"),
+        ("{{ dict(a=1) }}", "no function `dict`"),
+        ("{{ namespace }}", "`namespace` is not among"),
+        ("{{ txt[:9] }}", "`txt` is not among"),
+        ("{% for x in text %}{% endfor %}{{ x }}", "`x` is not among"),
+        ("{{ steps.a.txt }}", "but no `txt`"),
+        (r#"{{ steps["a"]["text"].more }}"#, "but no `text.more`"),
+        (r#"{{ steps["b"].text }}"#, "no earlier step is named `b`"),
+    ];
+    assert_diagnosed("errors", &cases.map(|(template, words)| (file(template), words))).await;
 }

@@ -74,3 +74,34 @@ async fn arguments_that_do_not_fit_reach_no_model() {
     }
     assert!(server.requests().is_empty());
 }
+
+#[tokio::test]
+async fn what_is_absent_or_null_is_empty_and_other_values_are_json() {
+    let server = parrot();
+    let schema = json!({ "properties": { "namespace": {}, "dict": {} } });
+    let prompt = "{{ namespace }}|{{ dict or 'no' }}|{% for n in range(2) %}{{ loop.cycle('a', 'b') }}{% endfor %}";
+    let tools = say(json!({ "input_schema": schema, "prompt": prompt }));
+    let proxy = Proxy::start(config(&server, json!({}), tools)).await;
+
+    for (arguments, text) in [
+        (json!({}), "<|no|ab>"),
+        (json!({ "namespace": null, "dict": true }), "<|true|ab>"),
+        (json!({ "namespace": "n", "dict": { "k": [null, "v"] } }), r#"<n|{"k":[null,"v"]}|ab>"#),
+    ] {
+        assert_eq!(text_of(&user(&proxy, "ann").call("own__say", arguments).await), text);
+    }
+}
+
+#[tokio::test]
+async fn tool_that_only_asks_a_model_may_be_cached_beside_a_workflow() {
+    let (server, mut tools) = (parrot(), say(json!({})));
+    tools["relay"] = json!({ "description": "Relays.", "steps": [{ "tool": "own__say" }] });
+    let mut config = config(&server, json!({}), tools);
+    config["upstreams"]["own"]["cache"] = json!([{ "tools": ["say"], "ttl": "1h" }]);
+    let proxy = Proxy::start(config).await;
+
+    for tool in ["own__say", "own__relay"] {
+        assert_eq!(text_of(&user(&proxy, "ann").call(tool, json!({})).await), "<>");
+    }
+    assert_eq!(server.received("POST").len(), 1);
+}

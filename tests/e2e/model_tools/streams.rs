@@ -9,7 +9,7 @@ use crate::policy::user;
 use crate::skills::assert_fails;
 use crate::supervision::common::with;
 use crate::support::rpc::text_of;
-use crate::support::{Answer, Era, Mock, Proxy};
+use crate::support::{Answer, Era, Mock, Proxy, eventually};
 
 fn held() -> Mock {
     let server = Mock::start(Era::Modern);
@@ -114,6 +114,10 @@ async fn answer_that_breaks_off_is_an_error_without_the_servers_words() {
         (Answer::events([piece("half")]), Err("broke off")),
         (Answer::events([piece("half"), error(), ending("stop")]), Err("broke off")),
         (Answer::events([piece("half")]).then(Answer::Disconnect), Err("`house` failed")),
+        (Answer::events([piece("half"), ending("content_filter")]), Err("content filter")),
+        (Answer::events([piece(" \n"), ending("stop")]), Err("an empty answer")),
+        (Answer::events(["[DONE]"]), Err("an empty answer")),
+        (Answer::events([ending("length")]), Err("used up `max_tokens`")),
         (Answer::events(["<html>"]), Err("not a chat completion")),
         (Answer::json(error()).status(500), Err("answered HTTP 500")),
         (Answer::events([piece("done").to_string(), "[DONE]".into()]), Ok("done")),
@@ -191,4 +195,56 @@ async fn calls_spend_each_users_token_budget_by_the_servers_count() {
     );
     assert_eq!(server.received("POST").len(), 6);
     assert_eq!(text_of(&call("bob").await), "<hi>");
+}
+
+#[tokio::test]
+async fn stream_is_not_read_past_its_last_message() {
+    let line = |text, done| json!({ "message": { "content": text }, "done": done }).to_string();
+    for (api, messages) in [
+        ("openai", [piece("all").to_string(), "[DONE]".into(), piece(" more").to_string()]),
+        ("ollama", [line("all", false), line("", true), line(" more", false)]),
+    ] {
+        let server = held();
+        let proxy = Proxy::start(config(&server, json!({ "api": api }), say(json!({})))).await;
+        let ann = user(&proxy, "ann");
+        let call = tokio::spawn(async move { ann.call("own__say", json!({})).await });
+        let stream = server.held().await;
+
+        stream.send_bytes(messages.map(|message| format!("data: {message}\n\n")).concat()).await;
+
+        assert_eq!(text_of(&call.await.unwrap()), "all");
+        stream.closed().await;
+    }
+}
+
+#[tokio::test]
+async fn call_that_is_cancelled_before_its_turn_gets_its_tokens_back() {
+    let (busy, idle) = (held(), parrot());
+    let mut tools = say(json!({ "max_tokens": 600 }));
+    tools["probe"] = with(tools["say"].clone(), json!({ "model": "idle" }));
+    let mut config = config(&busy, json!({ "concurrency": 1 }), tools);
+    config["models"]["idle"] = json!({ "url": idle.url().replace("/mcp", "/v1"), "model": "tiny" });
+    config["limits"] = json!([{ "per": "user", "sampling_tokens": "1000/year" }]);
+    let proxy = Proxy::start(config).await;
+    let call = |name| {
+        let client = user(&proxy, name);
+        tokio::spawn(async move { client.call("own__say", json!({})).await })
+    };
+    let is_refused =
+        async |name| user(&proxy, name).call("own__probe", json!({})).await["isError"] == true;
+    let running = call("bob");
+    let stream = busy.held().await;
+
+    // The budget holds one of the two, so the other's refusal shows that the first is queued.
+    let (refused, _, queued) = select_all([call("ann"), call("ann")]).await;
+    let refused = refused.unwrap();
+    assert_fails(&refused, "The model was not asked: the sampling budget");
+    assert_eq!(refusal(&refused)["mayHaveRun"], false);
+    queued[0].abort();
+
+    eventually("the refund", async || !is_refused("ann").await).await;
+    running.abort();
+    stream.closed().await;
+    assert!(is_refused("bob").await, "a call that has had its turn keeps its reservation");
+    assert_eq!(busy.received("POST").len(), 1);
 }

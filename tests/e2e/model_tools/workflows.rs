@@ -13,8 +13,8 @@ use crate::support::{Client, Era, Mock, Proxy};
 /// The workflow `fetch` asks the model, calls `up__echo` and asks again. Only `ann` may call that tool.
 async fn serve(more: Value) -> (Mock, Mock, Proxy) {
     let (server, up) = (parrot(), Mock::start(Era::Modern));
-    let properties = json!({ "n": { "type": "integer" }, "absent": {}, "steps": {} });
-    let arguments = json!({ "n": "{{ n + 1 }}", "absent": "{{ absent }}", "list": ["is {{ steps.draft.text }}", 2] });
+    let properties = json!({ "n": { "type": "integer" }, "range": {} });
+    let arguments = json!({ "n": "{{- n + 1 -}}", "absent": "{{ range }}", "list": ["is {{ steps.draft.text }}", 2, "$${HOME}"] });
     let steps = json!([
         { "name": "draft", "prompt": "{{ params.n }}" },
         { "name": "found", "tool": "up__echo", "arguments": arguments },
@@ -42,7 +42,7 @@ async fn steps_run_in_turn_and_pass_their_results_on() {
 
     assert_eq!(
         up.wait_for("tools/call").await.params()["arguments"],
-        json!({ "n": 2, "list": ["is <1>", 2] })
+        json!({ "n": 2, "list": ["is <1>", 2, "${HOME}"] })
     );
     let caps: Vec<_> =
         server.received("POST").iter().map(|asked| asked.json["max_tokens"].clone()).collect();

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{apply, listed, setup, skill, start};
+use super::{apply, assert_fails, listed, setup, skill, start};
 use crate::reload::rig::{put, relink};
 use crate::supervision::common::alone;
 use crate::support::rpc::names;
@@ -63,5 +63,14 @@ async fn folder_may_come_late_and_go_again() {
     assert_eq!(listed(&client, json!({})).await, ["one"]);
 
     fs::remove_file(proxy.folder().join("skills")).unwrap();
-    eventually("no skill", async || listed(&client, json!({})).await.is_empty()).await;
+    let list = async || client.call("up__skill_list", json!({})).await;
+    eventually("the error", async || list().await["isError"] == true).await;
+    let unreadable = "folder of skills cannot be read";
+    assert_fails(&client.call("up__skill_apply", json!({ "query": "one" })).await, unreadable);
+    let error = client.error("prompts/get", json!({ "name": "up__one" })).await;
+    assert!(error["message"].as_str().unwrap().contains(unreadable), "{error}");
+    proxy.wait_for_log("upstream is degraded").await;
+
+    relink(&proxy.folder().join("skills"), "staged");
+    eventually("its return", async || list().await["structuredContent"]["total"] == 1).await;
 }

@@ -4,8 +4,11 @@ mod access;
 mod edits;
 mod files;
 mod finding;
+mod fitting;
 mod inbox;
 mod mistakes;
+mod router;
+mod writing;
 
 use serde_json::{Value, json};
 
@@ -58,6 +61,28 @@ async fn apply(client: &Client, query: &str) -> Value {
 
 async fn listed(client: &Client, filters: Value) -> Vec<String> {
     crate::support::rpc::names(&data(client, "skill_list", filters).await["skills"])
+}
+
+/// The warnings of `check`, which must find no error: each one's file in the folder, line and message.
+async fn warnings(setup: &Setup) -> Vec<String> {
+    let report = crate::config::report(setup).await;
+    assert_eq!(report["errors"], json!([]));
+    let home = setup.folder().join("skills");
+    let brief = |warning: &Value| {
+        let file = warning["file"].as_str().unwrap().strip_prefix(home.to_str().unwrap()).unwrap();
+        format!(
+            "{file}:{}: {}",
+            warning["line"].as_u64().unwrap_or(0),
+            warning["message"].as_str().unwrap()
+        )
+    };
+    report["warnings"].as_array().unwrap().iter().map(brief).collect()
+}
+
+#[track_caller]
+fn assert_start_with(lines: &[String], starts: &[&str]) {
+    let all_do = lines.iter().zip(starts).all(|(line, start)| line.starts_with(start));
+    assert!(lines.len() == starts.len() && all_do, "{lines:#?}");
 }
 
 /// Asserts that a result is a tool's error, with these words.

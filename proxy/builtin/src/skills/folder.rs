@@ -9,8 +9,10 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-/// The specification has the first, and its own tools take the second too.
+/// The specification has the first, and its own tools take the second too. Any other case is found
+/// later, when its folder is listed.
 const SKILL_FILES: [&str; 2] = ["SKILL.md", "skill.md"];
+const DANGLING: &str = "it is a link to nothing";
 const LARGEST_FILE: u64 = 1 << 20;
 /// For categories, and again for the folders within a skill.
 const DEEPEST: usize = 8;
@@ -27,6 +29,14 @@ pub(super) struct Stamp(Identity, u64, [i64; 4]);
 
 /// The path of a skill's file with its stamp, or a path with what is wrong there.
 pub(super) type Found = (PathBuf, Result<Stamp, String>);
+
+/// What one look at the folder has found.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Survey {
+    pub(super) skills: Vec<Found>,
+    /// The files that belong to no skill.
+    pub(super) strays: Vec<Found>,
+}
 
 pub(super) struct Folder {
     root: Dir,
@@ -45,13 +55,16 @@ struct Walk {
 impl Folder {
     pub(super) fn open(settings: &wyegate_config::Skills) -> io::Result<Self> {
         let root = Dir::open_ambient_dir(&settings.folder, ambient_authority())?;
+        // One that opens but cannot be listed would look empty.
+        root.entries()?;
         let inbox = settings.inbox.as_ref().map(|inbox| inbox.folder.clone());
         Ok(Self { identity: identity(&root.dir_metadata()?), root, inbox })
     }
 
     /// Every skill, the shallowest first. The folders within a skill are its own.
-    pub(super) fn survey(&self) -> Vec<Found> {
-        let (mut found, mut walk, mut left) = (Vec::new(), self.walk(Path::new("")), MOST_ENTRIES);
+    pub(super) fn survey(&self) -> Survey {
+        let (mut survey, mut walk, mut left) =
+            (Survey::default(), self.walk(Path::new("")), MOST_ENTRIES);
         while let Some((folder, depth)) = walk.ahead.pop_front() {
             let entries = self.entries(&folder, left).and_then(|entries| {
                 let too_many =
@@ -60,42 +73,51 @@ impl Folder {
                 Ok(entries)
             });
             let entries = entries.unwrap_or_else(|error| {
-                found.push((folder, Err(describe(&error))));
+                survey.skills.push((folder, Err(describe(&error))));
                 Vec::new()
             });
+            let mut in_any_case = entries.iter().filter(|path| depth > 0 && is_skill_file(path));
+            if let Some(skill) = in_any_case.find_map(|path| self.skill_at(path.clone())) {
+                survey.skills.push(skill);
+                continue;
+            }
             for path in entries {
-                match self.skill_in(&path) {
-                    Some(skill) => found.push(skill),
-                    None if SKILL_FILES.iter().any(|name| path == Path::new(name)) => {
-                        found.push((path, Err("each skill needs a folder of its own".into())));
+                if let Some(skill) =
+                    SKILL_FILES.iter().find_map(|name| self.skill_at(path.join(name)))
+                {
+                    survey.skills.push(skill);
+                    continue;
+                }
+                match self.root.metadata(&path) {
+                    Ok(own) if own.is_dir() && depth == DEEPEST => {
+                        survey.skills.push((path, Err(format!("folders are over {DEEPEST} deep"))));
                     }
-                    None => match self.root.metadata(&path) {
-                        Ok(own) if own.is_dir() && depth == DEEPEST => {
-                            found.push((path, Err(format!("folders are over {DEEPEST} deep"))));
-                        }
-                        Ok(own) => walk.enter(path, &own, depth),
-                        Err(_) => {}
-                    },
+                    Ok(own) if own.is_dir() => walk.enter(path, &own, depth),
+                    Ok(_) if is_skill_file(&path) => {
+                        survey
+                            .skills
+                            .push((path, Err("each skill needs a folder of its own".into())));
+                    }
+                    Ok(own) => survey.strays.push((path, Ok(stamp(&own)))),
+                    Err(_) => survey.strays.push((path, Err(DANGLING.into()))),
                 }
             }
         }
-        found
+        survey
     }
 
-    fn skill_in(&self, folder: &Path) -> Option<Found> {
-        SKILL_FILES.into_iter().find_map(|name| {
-            let path = folder.join(name);
-            let stamp = match self.root.metadata(&path) {
-                Ok(own) => Ok(stamp(&own)),
-                Err(error) if error.kind() == ErrorKind::NotADirectory => return None,
-                Err(error) if error.kind() == ErrorKind::NotFound => {
-                    self.root.symlink_metadata(&path).ok()?;
-                    Err("it is a link to nothing".into())
-                }
-                Err(error) => Err(describe(&error)),
-            };
-            Some((path, stamp))
-        })
+    /// `None` if there is no such file.
+    fn skill_at(&self, path: PathBuf) -> Option<Found> {
+        let stamp = match self.root.metadata(&path) {
+            Ok(own) => Ok(stamp(&own)),
+            Err(error) if error.kind() == ErrorKind::NotADirectory => return None,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.root.symlink_metadata(&path).ok()?;
+                Err(DANGLING.into())
+            }
+            Err(error) => Err(describe(&error)),
+        };
+        Some((path, stamp))
     }
 
     /// The other files of the skill with this `file`, relative to it.
@@ -191,6 +213,10 @@ pub(super) fn describe(error: &io::Error) -> String {
         }
         _ => error.to_string(),
     }
+}
+
+fn is_skill_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILES[0]))
 }
 
 fn identity(metadata: &Metadata) -> Identity {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use wyegate_policy::UserId;
 use wyegate_store::Name;
 
-use super::{folder, skill};
+use super::{folder, front_matter};
 use crate::Setback;
 use crate::reply::{self, Answer};
 
@@ -155,7 +155,7 @@ impl Inbox {
         let candidates = names.iter().take(limit.unwrap_or(20).clamp(1, MOST_LISTED)).map(|name| {
             let text = folder::read_named(&self.path(name)).and_then(|bytes| folder::text(&bytes));
             let text = text.unwrap_or_default();
-            let (yaml, body) = skill::split(&text).unwrap_or(("", &text));
+            let (yaml, body) = front_matter::split(&text).unwrap_or(("", &text));
             let mut candidate =
                 json!(serde_saphyr::from_str::<FrontMatter>(yaml).unwrap_or_default());
             candidate["file"] = name.as_str().into();

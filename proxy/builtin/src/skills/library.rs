@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use wyegate_config::{Diagnostic, Position};
 
-use super::Findings;
-use super::folder::{self, Folder, Found, Stamp};
+use super::folder::{self, Folder, Found, Stamp, Survey};
 use super::router::Router;
 use super::skill::{self, Fault, Skill};
+use super::{Findings, Room, front_matter};
+use crate::gist::Gist;
 use crate::rank::Index;
 
 const ROUTER_FILES: [&str; 2] = ["router.md", "skill-router.md"];
@@ -22,6 +23,8 @@ pub(super) struct Library {
     pub(super) folder: Option<Folder>,
     /// In the order of their names.
     pub(super) skills: Vec<Arc<Skill>>,
+    /// How many of those fit in the lists of prompts and resources.
+    pub(super) listed: usize,
     pub(super) router: Router,
     pub(super) findings: Findings,
     places: HashMap<String, usize>,
@@ -35,7 +38,7 @@ pub(super) struct Library {
 struct Source {
     /// Which folder it is, or why it cannot be opened.
     folder: Result<(u64, u64), String>,
-    found: Vec<Found>,
+    survey: Survey,
     router: Option<(PathBuf, Result<String, String>)>,
 }
 
@@ -55,11 +58,15 @@ pub(super) enum Way<'a> {
 
 impl Library {
     /// `None` if nothing has changed. Only the files that have are read again.
-    pub(super) fn read(settings: &wyegate_config::Skills, earlier: &Self) -> Option<Self> {
+    pub(super) fn read(
+        settings: &wyegate_config::Skills,
+        room: Room,
+        earlier: &Self,
+    ) -> Option<Self> {
         let opened = Folder::open(settings);
         let source = Source {
             folder: opened.as_ref().map(|folder| folder.identity).map_err(io::Error::to_string),
-            found: opened.iter().flat_map(Folder::survey).collect(),
+            survey: opened.as_ref().map(Folder::survey).unwrap_or_default(),
             router: opened.as_ref().ok().and_then(|folder| read_router(settings, folder)),
         };
         if earlier.source.as_ref() == Some(&source) {
@@ -69,11 +76,19 @@ impl Library {
         if let Err(why) = &source.folder {
             library.leave_out(&settings.folder, (None, format!("cannot read the folder: {why}")));
         }
-        library.shelve(&source.found, &settings.folder, earlier);
+        library.shelve(&source.survey.skills, &settings.folder, earlier);
+        library.fit(room, &settings.folder);
         match &source.router {
             Some((path, Ok(text))) => library.route(path, text.clone()),
             Some((path, Err(why))) => library.leave_out(path, (None, why.clone())),
             None => {}
+        }
+        library.warn_of_strays(&source.survey.strays, settings);
+        if source.folder.is_ok() && source.survey.skills.is_empty() {
+            library.warn(
+                &settings.folder,
+                "there is no skill here; each is a folder with a `SKILL.md`".into(),
+            );
         }
         Some(Self { source: Some(source), ..library })
     }
@@ -97,9 +112,64 @@ impl Library {
         }
         let mut named = Vec::from_iter(named);
         named.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        for (_, skill) in &named {
+            skill
+                .remarks
+                .iter()
+                .for_each(|remark| self.warn(&root.join(&skill.file), remark.clone()));
+        }
         self.skills = named.iter().map(|(_, skill)| skill.clone()).collect();
         self.places = named.into_iter().map(|(key, _)| key).zip(0..).collect();
         self.index = Index::new(self.skills.iter().map(|skill| &skill.terms));
+    }
+
+    /// A longer list would be refused as a whole.
+    fn fit(&mut self, Room { items, bytes }: Room, root: &Path) {
+        let sizes = self.skills.iter().take(items).map(|skill| skill.listed_size());
+        let fitting =
+            sizes.scan(bytes, |left, size| left.checked_sub(size).map(|rest| *left = rest));
+        self.listed = fitting.count();
+        let (listed, all) = (self.listed, self.skills.len());
+        if listed < all {
+            let bound = if listed == items { "list_items" } else { "upstream_message_size" };
+            self.warn(
+                root,
+                format!(
+                    "only the first {listed} of {all} skills are listed as prompts and resources \
+                (bounds.{bound}); the tools serve them all"
+                ),
+            );
+        }
+    }
+
+    /// Of those that look as if they were meant to be skills.
+    fn warn_of_strays(&mut self, strays: &[Found], settings: &wyegate_config::Skills) {
+        for (file, stamp) in strays {
+            let path = settings.folder.join(file);
+            let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let has_front_matter = || {
+                let text = self.content(file).and_then(|bytes| folder::text(&bytes));
+                text.is_ok_and(|text| front_matter::split(&text).is_some())
+            };
+            let is_router = ROUTER_FILES.iter().any(|own| file == Path::new(own));
+            let why = match stamp {
+                _ if is_router || settings.router.as_ref() == Some(&path) => continue,
+                Err(why) => why,
+                // Hermes describes a category in it.
+                Ok(_) if name == "description.md" => continue,
+                Ok(_) if ROUTER_FILES.contains(&&*name) => {
+                    "the router is `router.md`, at the top of the folder"
+                }
+                Ok(_)
+                    if name.starts_with("skill")
+                        || (name.ends_with(".md") && has_front_matter()) =>
+                {
+                    "a skill is a file named `SKILL.md`, in a folder of its own"
+                }
+                Ok(_) => continue,
+            };
+            self.warn(&path, format!("this is skipped: {why}"));
+        }
     }
 
     fn parse(&self, file: &Path) -> Result<Arc<Skill>, Fault> {
@@ -108,8 +178,9 @@ impl Library {
     }
 
     fn route(&mut self, path: &Path, text: String) {
-        let find = |name: &str| self.place_of(name).map(|place| (place, &*self.skills[place].name));
-        let (router, idle) = Router::new(text, find);
+        let find =
+            |name: &str| self.place_of(name).map(|place| (place, self.skills[place].name.clone()));
+        let (router, idle) = Router::new(text, &find);
         self.router = router;
         let warnings = idle.into_iter().map(|(line, why)| diagnostic(path, (Some(line), why)));
         self.findings.warnings.extend(warnings);
@@ -117,6 +188,10 @@ impl Library {
 
     fn leave_out(&mut self, path: &Path, fault: Fault) {
         self.findings.errors.push(diagnostic(path, fault));
+    }
+
+    fn warn(&mut self, path: &Path, message: String) {
+        self.findings.warnings.push(diagnostic(path, (None, message)));
     }
 
     /// It takes `category/name` too.
@@ -136,8 +211,9 @@ impl Library {
         let named = self.place_of(query).map(|place| (place, Way::Name));
         let triggered = self.router.matches(query).into_iter();
         let triggered = triggered.map(|(place, trigger)| (place, Way::Trigger(trigger)));
-        let ranked = self.index.search(query, most).into_iter();
-        let ranked = ranked.map(|hit| (hit.place, Way::Search(hit.score, hit.is_close)));
+        let (ranked, gist) =
+            (self.index.search(query, most).into_iter(), Gist::of(query, &self.index));
+        let ranked = ranked.map(|hit| (hit.place, Way::Search(hit.score, gist.is_in(hit.place))));
         let (all, mut seen) = (named.into_iter().chain(triggered).chain(ranked), HashSet::new());
         let distinct = all.filter(|&(place, _)| seen.insert(place)).take(most);
         distinct.map(|(place, by)| Match { skill: &self.skills[place], by }).collect()

@@ -1,12 +1,16 @@
 //! A folder of skills, kept as a library that follows its edits.
 
 mod folder;
+mod front_matter;
 mod inbox;
 mod library;
+mod markdown;
 mod router;
+mod routes;
 mod server;
 mod skill;
 mod tools;
+mod trigger;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +18,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use wyegate_config::Diagnostic;
+use wyegate_config::{Bounds, Diagnostic};
 
 use self::inbox::Inbox;
 use self::library::Library;
@@ -32,8 +36,16 @@ pub struct Skills {
     tenant: String,
     upstream: String,
     settings: Arc<wyegate_config::Skills>,
+    room: Room,
     library: watch::Sender<Arc<Library>>,
     inbox: Option<Inbox>,
+}
+
+/// What the proxy takes in one list of an upstream's.
+#[derive(Clone, Copy)]
+struct Room {
+    items: usize,
+    bytes: usize,
 }
 
 /// What is wrong with a folder of skills.
@@ -41,16 +53,22 @@ pub struct Skills {
 pub struct Findings {
     /// Each leaves out a skill, or the router.
     pub errors: Vec<Diagnostic>,
-    /// Each leaves out a line of the router.
+    /// Each is about something that is skipped, or not served as it is written.
     pub warnings: Vec<Diagnostic>,
 }
 
 impl Skills {
     /// It reads nothing until its server is started.
-    pub fn new(tenant: &str, upstream: &str, settings: Arc<wyegate_config::Skills>) -> Arc<Self> {
+    pub fn new(
+        tenant: &str,
+        upstream: &str,
+        settings: Arc<wyegate_config::Skills>,
+        bounds: &Bounds,
+    ) -> Arc<Self> {
         Arc::new(Self {
             tenant: tenant.to_owned(),
             upstream: upstream.to_owned(),
+            room: Room::of(bounds),
             library: watch::Sender::default(),
             inbox: settings.inbox.clone().map(Inbox::new),
             settings,
@@ -58,8 +76,8 @@ impl Skills {
     }
 
     /// Reads a folder just as its server would.
-    pub fn check(settings: &wyegate_config::Skills) -> Findings {
-        Library::read(settings, &Library::default()).unwrap_or_default().findings
+    pub fn check(settings: &wyegate_config::Skills, bounds: &Bounds) -> Findings {
+        Library::read(settings, Room::of(bounds), &Library::default()).unwrap_or_default().findings
     }
 
     /// The routing table, for a caller who knows [`APPLY_TOOL`] as `apply`.
@@ -96,7 +114,7 @@ impl Skills {
         let skills = self.clone();
         let look = move || {
             let (began, earlier) = (Instant::now(), skills.library());
-            let Some(library) = Library::read(&skills.settings, &earlier) else {
+            let Some(library) = Library::read(&skills.settings, skills.room, &earlier) else {
                 return began.elapsed();
             };
             skills.log_new_faults(&library.findings, &earlier.findings);
@@ -113,6 +131,13 @@ impl Skills {
             let of = now.errors.len() + now.warnings.len();
             tracing::warn!(tenant, upstream, cause, of, "left out a part of the skills");
         }
+    }
+}
+
+impl Room {
+    fn of(bounds: &Bounds) -> Self {
+        // Less the message around the list.
+        Self { items: bounds.list_items, bytes: bounds.upstream_message_size.saturating_sub(512) }
     }
 }
 

@@ -16,10 +16,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::inbox::Inbox;
 use super::library::Library;
-use super::skill::{self, Skill};
-use super::{Skills, folder, tools};
+use super::skill::Skill;
+use super::{Skills, folder, front_matter, tools};
 use crate::{Hosting, reply};
 
+const UNREADABLE: &str = "The folder of skills cannot be read. Tell the gateway's operator.";
 const SCHEME: &str = "skill://";
 const MARKDOWN: &str = "text/markdown";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
@@ -30,6 +31,17 @@ type Page = Option<PaginatedRequestParams>;
 pub(crate) struct Server(pub(super) Arc<Skills>);
 
 impl Server {
+    /// A folder that has gone must not pass for an empty one.
+    fn readable(&self) -> Result<Arc<Library>, ErrorData> {
+        let library = Some(self.0.library()).filter(|library| library.folder.is_some());
+        library.ok_or_else(|| ErrorData::internal_error(UNREADABLE, None))
+    }
+
+    fn listed<T>(&self, item: impl Fn(&Arc<Skill>) -> T) -> Result<Vec<T>, ErrorData> {
+        let library = self.readable()?;
+        Ok(library.skills[..library.listed].iter().map(item).collect())
+    }
+
     /// Does `work` off the threads that serve requests. `None` stands for what does not exist.
     async fn on_disk<T: Send + 'static>(
         &self,
@@ -66,6 +78,7 @@ impl ServerHandler for Server {
         let arguments = request.arguments.unwrap_or_default();
         let answer = self.on_disk(move |skills, library| match &skills.inbox {
             Some(inbox) if Inbox::has(&tool) => Some(inbox.call(&tool, arguments, &user)),
+            _ if library.folder.is_none() => Some(Err(UNREADABLE.to_owned().into())),
             _ => tools::call(library, &tool, arguments),
         });
         let answer = answer.await.ok_or_else(|| ErrorData::invalid_params("Unknown tool", None))?;
@@ -74,7 +87,7 @@ impl ServerHandler for Server {
 
     async fn list_prompts(&self, _: Page, _: Context) -> Result<ListPromptsResult, ErrorData> {
         let prompt = |skill: &Arc<Skill>| Prompt::new(&skill.name, Some(&skill.description), None);
-        Ok(ListPromptsResult::with_all_items(self.0.library().skills.iter().map(prompt).collect()))
+        Ok(ListPromptsResult::with_all_items(self.listed(prompt)?))
     }
 
     async fn get_prompt(
@@ -82,10 +95,11 @@ impl ServerHandler for Server {
         request: GetPromptRequestParams,
         _: Context,
     ) -> Result<GetPromptResponse, ErrorData> {
+        self.readable()?;
         let prompt = self.on_disk(move |_, library| {
             let skill = library.get(&request.name)?;
             let text = folder::text(&library.file(skill, "SKILL.md").ok()?).ok()?;
-            let message = PromptMessage::new_text(Role::User, skill::split(&text)?.1.trim());
+            let message = PromptMessage::new_text(Role::User, front_matter::split(&text)?.1.trim());
             Some(GetPromptResult::new(vec![message]).with_description(&skill.description))
         });
         Ok(prompt.await.ok_or_else(|| ErrorData::invalid_params("Unknown prompt", None))?.into())
@@ -97,8 +111,7 @@ impl ServerHandler for Server {
                 .with_description(&skill.description)
                 .with_mime_type(MARKDOWN)
         };
-        let resources = self.0.library().skills.iter().map(resource).collect();
-        Ok(ListResourcesResult::with_all_items(resources))
+        Ok(ListResourcesResult::with_all_items(self.listed(resource)?))
     }
 
     async fn list_resource_templates(
@@ -116,6 +129,7 @@ impl ServerHandler for Server {
         request: ReadResourceRequestParams,
         _: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
+        self.readable()?;
         let data = serde_json::json!({ "uri": request.uri });
         let found = self.on_disk(move |_, library| {
             let path = percent_decode_str(request.uri.strip_prefix(SCHEME)?).decode_utf8().ok()?;

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use unicode_normalization::UnicodeNormalization;
 
+use super::front_matter::{self, FrontMatter};
 use crate::Terms;
 
 /// As in the specification.
 const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 1024;
 const MOST_TAGS: usize = 32;
+const NAME_RULE: &str =
+    "`name` is 1 to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit";
 
 pub(super) struct Skill {
     pub(super) name: String,
@@ -21,69 +23,42 @@ pub(super) struct Skill {
     /// Its `SKILL.md`, which is read again for each use.
     pub(super) file: PathBuf,
     pub(super) terms: Terms,
+    /// What is served otherwise than it is written.
+    pub(super) remarks: Vec<String>,
 }
 
 /// Why a skill is left out, with the line of its file.
 pub(super) type Fault = (Option<u64>, String);
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FrontMatter {
-    name: Option<String>,
-    description: Option<String>,
-    category: Value,
-    tags: Value,
-    metadata: Value,
-}
-
-/// The YAML between the `---` lines at the start of a text, and what follows.
-pub(super) fn split(text: &str) -> Option<(&str, &str)> {
-    let is_fence = |line: &str| line.trim_end() == "---";
-    let mut lines = text.split_inclusive('\n');
-    let (mut end, mut closing) = (lines.next().filter(|line| is_fence(line))?.len(), None);
-    for line in lines {
-        if is_fence(line) {
-            closing = Some(line);
-            break;
-        }
-        end += line.len();
-    }
-    // With the opening line, so that the parser counts lines as the file does.
-    Some((&text[..end], &text[end + closing?.len()..]))
-}
-
 /// What two names have in common if people would take them for one.
 pub(super) fn key(name: &str) -> String {
-    name.trim().to_lowercase().replace([' ', '_'], "-")
+    let name = name.nfkc().collect::<String>().to_lowercase();
+    name.split_whitespace().collect::<Vec<_>>().join("-").replace('_', "-")
 }
 
 impl Skill {
     pub(super) fn read(file: &Path, text: &str) -> Result<Self, Fault> {
         let fault = |message: &str| (Some(1), message.to_owned());
-        let (yaml, _) = split(text).ok_or_else(|| {
+        let (yaml, _) = front_matter::split(text).ok_or_else(|| {
             fault("a skill starts with YAML front matter between two `---` lines")
         })?;
-        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-        let front: Option<FrontMatter> = serde_saphyr::from_str_with_options(yaml, options)
-            .map_err(|error| {
-                let why = UserMessageFormatter.format_message(error.original_error());
-                (
-                    error.location().map(|at| at.line()),
-                    format!("its front matter is not valid: {why}"),
-                )
-            })?;
-        let FrontMatter { name, description, category, tags, metadata } = front.unwrap_or_default();
+        let FrontMatter { name: written, description, category, tags, metadata } =
+            FrontMatter::read(yaml)?;
 
-        let home = file.parent().unwrap_or(file);
-        let name = name.or_else(|| Some(home.file_name()?.to_str()?.to_owned()));
-        let name = name.filter(|name| is_name(name)).ok_or_else(|| {
-            fault("`name` is 1 to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit")
-        })?;
-        let description = description.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let description = description.ok_or_else(|| fault("it has no `description`"))?;
-        if description.chars().count() > LONGEST_DESCRIPTION {
-            return Err(fault("its `description` is over 1,024 characters"));
+        let (home, mut remarks) = (file.parent().unwrap_or(file), Vec::new());
+        let own = written.as_deref().and_then(usable_name);
+        if written.is_some() && own.is_none() {
+            remarks.push(format!("{NAME_RULE}, so the skill has its folder's name"));
         }
+        let name = own.or_else(|| usable_name(home.file_name()?.to_str()?));
+        let name = name.ok_or_else(|| fault(NAME_RULE))?;
+        let description = description.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let description = description.ok_or_else(|| {
+            fault("it has no `description`; add one that says when to use the skill")
+        })?;
+        let end = description.char_indices().nth(LONGEST_DESCRIPTION).map(|(at, _)| at);
+        remarks.extend(end.map(|_| "its `description` is cut at 1,024 characters".into()));
+        let description = &description[..end.unwrap_or(description.len())];
         // The specification leaves both to `metadata`, and Hermes has a section of its own there.
         let first = |own: &Value, key: &str| {
             let written = [own, &metadata[key], &metadata["hermes"][key]].map(words);
@@ -101,7 +76,14 @@ impl Skill {
             name,
             category,
             tags,
+            remarks,
         })
+    }
+
+    /// No less than the bytes that it takes in the list of prompts or of resources.
+    pub(super) fn listed_size(&self) -> usize {
+        // The name is in the URI too, where a byte may take three.
+        json!(self.description).to_string().len() + 4 * self.name.len() + 100
     }
 
     /// What a list says of it.
@@ -111,10 +93,14 @@ impl Skill {
     }
 }
 
-fn is_name(name: &str) -> bool {
-    name.starts_with(char::is_alphanumeric)
+/// `Code Review` becomes `code-review`.
+fn usable_name(written: &str) -> Option<String> {
+    let name: String = written.trim().nfc().collect();
+    let name = if name.contains(' ') { key(&name) } else { name };
+    let is_usable = name.starts_with(char::is_alphanumeric)
         && name.chars().count() <= LONGEST_NAME
-        && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    is_usable.then_some(name)
 }
 
 /// The items of a list, or of a text with commas.

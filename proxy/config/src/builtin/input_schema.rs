@@ -3,6 +3,7 @@
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value, json};
 
+use super::scope::OWN_VARIABLES;
 use crate::reader::{Checked, Reader};
 use crate::spanned::Spanned;
 
@@ -37,7 +38,15 @@ impl InputSchema {
             let (at, why) = (invalid.instance_path(), invalid.masked());
             error(format!("this is not a usable JSON Schema: at `{at}`, {why}"))
         })?;
-        Ok(Self { json, validator })
+        let schema = Self { json, validator };
+        if let Some((name, _)) =
+            schema.properties().find(|(name, _)| OWN_VARIABLES.contains(&name.as_str()))
+        {
+            return Err(error(format!(
+                "templates have their own `{name}`; give this property another name"
+            )));
+        }
+        Ok(schema)
     }
 
     /// Its `properties`.

@@ -1,12 +1,15 @@
 //! Upstreams that run in the proxy: `skills` and `tools`.
 
+mod folders;
 mod input_schema;
 mod procedure;
+mod scope;
 mod template;
 mod tool;
 
 use std::path::PathBuf;
 
+pub(crate) use self::folders::Folders;
 pub use self::input_schema::InputSchema;
 pub use self::procedure::{Action, Generation, Procedure, Stage};
 pub use self::template::{Pattern, Template};
@@ -58,11 +61,8 @@ impl Skills {
     pub(crate) fn read(folder: &Value, file: &file::Upstream, reader: &Reader) -> Checked<Self> {
         let folder = reader.folder.join(reader.word(folder)?);
         let cap = file.max_candidates.as_ref().or(file.max_candidates_per_user.as_ref());
-        let inbox = match (reader.path(&file.inbox)?.zip(file.inbox.as_ref()), cap) {
-            (Some((inbox, value)), _) if folder.starts_with(&inbox) => {
-                return Err(reader.error(value, "the inbox cannot hold the skills"));
-            }
-            (Some((folder, _)), _) => Some(Inbox {
+        let inbox = match (reader.path(&file.inbox)?, cap) {
+            (Some(folder), _) => Some(Inbox {
                 folder,
                 most: reader.count_within(&file.max_candidates, 1, 100_000)?.unwrap_or(1000),
                 most_per_user: reader.count(&file.max_candidates_per_user)?.unwrap_or(50),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::template::Scope;
+use super::scope::Scope;
 use super::{InputSchema, Pattern, Template};
 use crate::Model;
 use crate::file::Value;
@@ -111,7 +111,7 @@ impl Author<'_> {
                 return Err(reader.error(at, "an earlier step has this name"));
             }
             let action =
-                self.action(owner, step, &Scope { arguments: &arguments, steps: &names, reader })?;
+                self.action(owner, step, &Scope { arguments: &arguments, steps: &names })?;
             names.push(name.clone());
             stages.push(Stage { name, action });
         }

@@ -1,15 +1,15 @@
 //! Templates, which are compiled at load. What is put into one is never evaluated.
 
-use std::collections::HashSet;
 use std::io;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
-use minijinja::{Environment, Error, ErrorKind};
+use minijinja::value::{Serde, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, Output, State, escape_formatter};
 use serde_json::Value;
 
-use crate::reader::Reader;
+use super::scope::Scope;
+use crate::substitute::expand;
 
 const NAME: &str = "template";
 /// Instructions for one rendering, so that a loop over an argument ends soon.
@@ -22,6 +22,7 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     // A line that holds only a tag leaves no blank line in the prompt.
     let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
     environment.set_syntax(syntax.unwrap_or_default());
+    environment.set_formatter(print);
     environment
 });
 
@@ -33,7 +34,7 @@ pub enum Pattern {
     /// A string with text around its expressions.
     Text(Box<Template>),
     /// A string that is one expression, and so stands for a value of any type.
-    Expression(String),
+    Expression(Box<Template>, String),
     /// A list.
     Items(Vec<Pattern>),
     /// An object.
@@ -42,45 +43,13 @@ pub enum Pattern {
     Fixed(Value),
 }
 
-/// What a template may refer to.
-pub(super) struct Scope<'a> {
-    pub(super) arguments: &'a [String],
-    /// The steps before its own.
-    pub(super) steps: &'a [String],
-    pub(super) reader: &'a Reader<'a>,
-}
-
-impl Scope<'_> {
-    /// Or a misspelt name would silently be empty.
-    fn ensure_known(&self, used: HashSet<String>) -> Result<(), String> {
-        let mut used = Vec::from_iter(used);
-        used.sort();
-        for path in &used {
-            let has = |names: &[String], name: &str| names.iter().any(|own| own == name);
-            let is_global = |name: &str| ENVIRONMENT.globals().any(|(own, _)| own == name);
-            match path.split('.').collect::<Vec<_>>()[..] {
-                ["steps", step, ..] if !has(self.steps, step) => {
-                    return Err(format!("no earlier step is named `{step}`"));
-                }
-                ["steps" | "params", ..] => {}
-                [name, ..] if !has(self.arguments, name) && !is_global(name) => {
-                    return Err(format!(
-                        "`{name}` is not among the `properties` of `input_schema`"
-                    ));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-}
-
 impl Template {
     pub(super) fn new(source: String, scope: &Scope) -> Result<Self, String> {
         let mut environment = ENVIRONMENT.clone();
+        // Or an absent argument named `range` would be Jinja's function.
+        scope.arguments.iter().for_each(|name| environment.remove_global(name));
         environment.add_template_owned(NAME, source).map_err(mistake)?;
-        let used = environment.get_template(NAME).map_err(mistake)?.undeclared_variables(true);
-        scope.ensure_known(used)?;
+        scope.check(&environment.get_template(NAME).map_err(mistake)?, &environment)?;
         Ok(Self(environment))
     }
 
@@ -97,15 +66,15 @@ impl Pattern {
     pub(super) fn new(json: &Value, scope: &Scope) -> Result<Self, String> {
         Ok(match json {
             Value::String(text) => {
-                let text = scope.reader.expand(text)?.text;
+                let text = without_references(text)?;
+                let template = Template::new(text.clone(), scope)?.into();
                 let inner = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
                 match inner.filter(|inner| !inner.contains("}}")) {
+                    // A sign beside the braces is about white space.
                     Some(inner) => {
-                        let compiled = ENVIRONMENT.compile_expression(inner).map_err(mistake)?;
-                        scope.ensure_known(compiled.undeclared_variables(true))?;
-                        Self::Expression(inner.to_owned())
+                        Self::Expression(template, inner.trim_matches(['-', '+']).into())
                     }
-                    None => Self::Text(Template::new(text, scope)?.into()),
+                    None => Self::Text(template),
                 }
             }
             Value::Array(items) => Self::Items(
@@ -125,8 +94,8 @@ impl Pattern {
     pub fn render(&self, variables: &Value) -> Result<Option<Value>, String> {
         Ok(Some(match self {
             Self::Text(template) => template.render(variables)?.into(),
-            Self::Expression(source) => {
-                let expression = ENVIRONMENT.compile_expression(source).map_err(failure)?;
+            Self::Expression(template, source) => {
+                let expression = template.0.compile_expression(source).map_err(failure)?;
                 let value = expression.eval(Serde(variables)).map_err(failure)?;
                 if value.is_undefined() {
                     return Ok(None);
@@ -145,6 +114,27 @@ impl Pattern {
             }
             Self::Fixed(value) => value.clone(),
         }))
+    }
+}
+
+/// A step's arguments show in errors and in the audit log, so nothing from outside the file may.
+fn without_references(text: &str) -> Result<String, String> {
+    let expanded = expand(text, &|_| Ok(String::new()), &|name| Some(name.to_owned()))?;
+    let rule = "a step's `arguments` can show in errors and the audit log, so they take no \
+        `${...}`; put a secret in the upstream's `headers` or `env`, or write `$${` for a literal `${`";
+    expanded.imported.is_empty().then_some(expanded.text).ok_or_else(|| rule.into())
+}
+
+/// Null as nothing and the rest as JSON, where Jinja would write Python's `None` and `True`.
+fn print(output: &mut Output, state: &mut State, value: &minijinja::Value) -> Result<(), Error> {
+    match value.kind() {
+        ValueKind::None => Ok(()),
+        ValueKind::Bool | ValueKind::Seq | ValueKind::Map | ValueKind::Iterable => {
+            let mut json = Capped(Vec::new());
+            serde_json::to_writer(&mut json, value).map_err(|_| ErrorKind::WriteFailure)?;
+            Ok(output.write_str(&String::from_utf8_lossy(&json.0))?)
+        }
+        _ => escape_formatter(output, state, value),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wyegate_model::Prompt;
+use wyegate_model::{Completion, Prompt};
 use wyegate_policy::Target;
 use wyegate_upstream::{Client, InputRequest, Upstream};
 use wyegate_wire::{InputKind, ListKind, Object, Text};
@@ -131,6 +131,8 @@ impl Asker {
     ) -> bool {
         let params = std::mem::take(&mut request.params);
         let completed = tokio::select! {
+            // Or the reservation could be dropped before anything guards it.
+            biased;
             completed = self.complete(model, &params, reservation) => completed,
             () = request.abandoned() => return false,
         };
@@ -148,13 +150,17 @@ impl Asker {
         reservation: Option<Reservation>,
     ) -> Result<Object, Denial> {
         let (answerer, model) = (Answerer::Model(model), &self.visit.tenant.models[model]);
-        let completed = async { model.complete(&Prompt::read(params)?).await }.await;
+        let mut queued = self.queue(reservation, answerer);
+        let completed =
+            async { model.complete(&Prompt::read(params)?, || queued.leave()).await }.await;
+        queued.leave();
         if let Some(reservation) = reservation {
             self.settle(reservation, reservation.used_in(&completed), answerer).await;
         }
         let failed =
             |error| Why::Unavailable(format!("the fallback model `{}` {error}", model.name()));
         completed
+            .and_then(Completion::unfiltered)
             .map(|completion| completion.to_result())
             .map_err(|error| self.deny(InputKind::Sampling, failed(error)))
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use wyegate_model::{Completion, ModelError, blocks};
 use wyegate_policy::{Limit, Measure, Rate};
 use wyegate_store::{Amount, Charge, Name, NotAdmitted};
@@ -23,6 +24,29 @@ const MOST_IN_TASK: u64 = 100;
 pub(crate) struct Reservation {
     input: u64,
     output: u64,
+}
+
+/// A reservation that waits for a model's turn. Dropped before that, it is given back.
+pub(super) struct Queued<'a> {
+    asker: &'a Asker,
+    answerer: Answerer,
+    reservation: Option<Reservation>,
+}
+
+impl Queued<'_> {
+    /// The turn has come or the request has failed, so whoever asked is to settle.
+    pub(super) fn leave(&mut self) {
+        self.reservation = None;
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        if let Some((reservation, runtime)) = self.reservation.zip(Handle::try_current().ok()) {
+            let (asker, answerer) = (self.asker.clone(), self.answerer);
+            runtime.spawn(async move { asker.settle(reservation, 0, answerer).await });
+        }
+    }
 }
 
 impl Reservation {
@@ -77,6 +101,11 @@ fn estimate(bytes: usize, outer: impl Iterator<Item = Object>) -> u64 {
 impl Asker {
     pub(crate) fn has_budget(&self) -> bool {
         !self.budgets(0).is_empty()
+    }
+
+    /// Guards a reservation against a cancellation that comes before its turn.
+    pub(super) fn queue(&self, reservation: Option<Reservation>, answerer: Answerer) -> Queued<'_> {
+        Queued { asker: self, answerer, reservation }
     }
 
     /// Takes so many requests and tokens from every limit, or from none.

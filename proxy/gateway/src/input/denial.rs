@@ -94,11 +94,17 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "The gateway refused {} from the upstream `{}`: ",
+            "The gateway refused {} from the upstream `{}`: {}",
             self.kind.method(),
-            self.upstream
-        )?;
-        match &self.why {
+            self.upstream,
+            self.why
+        )
+    }
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Why::NotOnOffer(why) | Why::Unfit(why) | Why::Unavailable(why) => write!(f, "{why}."),
             Why::TooOften(most, wait) => {
                 write!(f, "it may ask {most} times a minute (sampling.max_rpm). {wait}")

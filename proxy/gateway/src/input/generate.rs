@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 use wyegate_builtin::{Generated, Hear, Setback};
 use wyegate_config::Generation;
-use wyegate_model::{ModelError, Prompt};
+use wyegate_model::{Completion, ModelError, Prompt};
 use wyegate_wire::{InputKind, Json, Object};
 
-use super::{Answerer, Asker, Granted, Reservation};
+use super::denial::Why;
+use super::{Answerer, Asker, Denial, Reservation};
 
 impl Asker {
     pub(crate) async fn generate(
@@ -30,20 +31,32 @@ impl Asker {
         let place = models.iter().position(|model| model.name() == settings.model);
         let place = place.ok_or_else(|| format!("There is no model `{}`.", settings.model))?;
         let answerer = Answerer::Model(place);
-        self.pay(1, &[Granted { answerer, reservation: Some(reservation) }])
-            .await
-            .map_err(|denial| Setback { text: denial.to_string(), facts: Some(denial.facts()) })?;
+        self.reserve(1, reservation.total()).await.map_err(|why| self.unpaid(why))?;
         self.record_relay(InputKind::Sampling, answerer);
 
+        let mut queued = self.queue(Some(reservation), answerer);
         let completed = async {
             let mut prompt = Prompt::read(&params)?;
             prompt.context_size = settings.context_size;
-            models[place].stream(&prompt, hear).await
+            models[place].stream(&prompt, || queued.leave(), hear).await
         };
         let completed = completed.await;
+        queued.leave();
         self.settle(reservation, reservation.used_in(&completed), answerer).await;
-        let completion = completed.map_err(|error| self.setback(&settings.model, &error))?;
+        let completion = completed.and_then(Completion::spoken);
+        let completion = completion.map_err(|error| self.setback(&settings.model, &error))?;
         Ok(Generated { text: completion.text.to_string(), is_cut_short: completion.is_cut_short })
+    }
+
+    /// Unlike an upstream that asks in the middle of a call, the tool has done nothing yet.
+    fn unpaid(&self, why: Why) -> Setback {
+        let text = format!("The model was not asked: {why}");
+        let upstream = self.upstream.settings().name.clone();
+        let denial = Denial { upstream, kind: InputKind::Sampling, why };
+        self.record(denial.kind.method(), denial.reason());
+        let mut facts = denial.facts();
+        facts["mayHaveRun"] = false.into();
+        Setback { text, facts: Some(facts) }
     }
 
     fn setback(&self, model: &str, error: &ModelError) -> Setback {

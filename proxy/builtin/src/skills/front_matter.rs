@@ -1,0 +1,88 @@
+//! A skill's front matter. People write it for lenient clients, so it is often not quite YAML.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+
+use super::skill::Fault;
+
+/// Mending parses each line by itself.
+const MOST_MENDED_LINES: usize = 500;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct FrontMatter {
+    pub(super) name: Option<String>,
+    pub(super) description: Option<String>,
+    pub(super) category: Value,
+    pub(super) tags: Value,
+    pub(super) metadata: Value,
+}
+
+/// The YAML between the `---` lines at the start of a text, and what follows.
+pub(super) fn split(text: &str) -> Option<(&str, &str)> {
+    let is_fence = |line: &str| line.trim_end() == "---";
+    let mut end = text.len() - text.trim_start().len();
+    let mut lines = text[end..].split_inclusive('\n');
+    end += lines.next().filter(|line| is_fence(line))?.len();
+    for line in lines {
+        if is_fence(line) {
+            // With the lines before, so that the parser counts lines as the file does.
+            return Some((&text[..end], &text[end + line.len()..]));
+        }
+        end += line.len();
+    }
+    None
+}
+
+impl FrontMatter {
+    pub(super) fn read(yaml: &str) -> Result<Self, Fault> {
+        let lines: Vec<_> = yaml.lines().collect();
+        match parse(yaml) {
+            Err(_) if lines.len() <= MOST_MENDED_LINES => parse(&mended(&lines)),
+            parsed => parsed,
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned + Default>(yaml: &str) -> Result<T, Fault> {
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let parsed: Result<Option<T>, _> = serde_saphyr::from_str_with_options(yaml, options);
+    parsed.map(Option::unwrap_or_default).map_err(|error| {
+        let why = UserMessageFormatter.format_message(error.original_error());
+        let message =
+            format!("its front matter is not valid: {why}; write each line as `key: \"value\"`");
+        (error.location().map(|at| at.line()), message)
+    })
+}
+
+/// With quotes around each value that YAML cannot read, and every line in its place.
+fn mended(lines: &[&str]) -> String {
+    let entries = lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-']));
+    let entries = entries.map(|lines| {
+        let entry = lines.join("\n");
+        let has_members = lines[0].trim_end().ends_with(':') && !entry.starts_with("description:");
+        if parse::<FrontMatter>(&entry).is_ok() {
+            entry
+        } else if has_members {
+            let member = |line: &&str| match parse::<Value>(line) {
+                Ok(_) => (*line).to_owned(),
+                Err(_) => quoted(line),
+            };
+            lines.iter().map(member).collect::<Vec<_>>().join("\n")
+        } else {
+            quoted(&entry) + &"\n".repeat(lines.len() - 1)
+        }
+    });
+    entries.collect::<Vec<_>>().join("\n")
+}
+
+/// On one line.
+fn quoted(entry: &str) -> String {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match entry.split_once(':') {
+        Some((key, value)) => format!("{key}: {}", json!(words(value))),
+        None => words(entry),
+    }
+}

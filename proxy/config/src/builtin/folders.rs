@@ -1,0 +1,80 @@
+//! Keeps each inbox away from other tenants, and from the skills of every upstream.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::Skills;
+
+/// As in Linux.
+const MOST_LINKS: usize = 40;
+
+/// The folders of the upstreams that have been read so far.
+#[derive(Default)]
+pub(crate) struct Folders(Vec<Claim>);
+
+struct Claim {
+    tenant: String,
+    upstream: String,
+    skills: PathBuf,
+    inbox: Option<PathBuf>,
+}
+
+impl Folders {
+    /// Adds one upstream's, or says why they cannot be.
+    pub(crate) fn claim(
+        &mut self,
+        tenant: &str,
+        upstream: &str,
+        settings: &Skills,
+    ) -> Result<(), String> {
+        let new = Claim {
+            tenant: tenant.to_owned(),
+            upstream: upstream.to_owned(),
+            skills: resolved(&settings.folder, 0),
+            inbox: settings.inbox.as_ref().map(|inbox| resolved(&inbox.folder, 0)),
+        };
+        if new.inbox.as_ref().is_some_and(|inbox| new.skills.starts_with(inbox)) {
+            return Err("the inbox cannot hold the skills".into());
+        }
+        for earlier in &self.0 {
+            new.ensure_inbox_is_apart_from(earlier)?;
+            earlier.ensure_inbox_is_apart_from(&new)?;
+        }
+        self.0.push(new);
+        Ok(())
+    }
+}
+
+impl Claim {
+    fn ensure_inbox_is_apart_from(&self, other: &Self) -> Result<(), String> {
+        let Some(inbox) = &self.inbox else { return Ok(()) };
+        let clash = match other.inbox.as_ref() == Some(inbox) {
+            // An upstream passes over its own inbox, wherever that lies.
+            true if self.tenant == other.tenant => return Ok(()),
+            true => "is also the inbox",
+            false if inbox.starts_with(&other.skills) => "lies among the skills",
+            false if other.skills.starts_with(inbox) => "holds the skills",
+            false => return Ok(()),
+        };
+        let [own, others] = [self, other].map(|claim| match self.tenant == other.tenant {
+            true => format!("`{}`", claim.upstream),
+            false => format!("`{}` in tenant `{}`", claim.upstream, claim.tenant),
+        });
+        Err(format!("the inbox of {own} {clash} of {others}; give it a folder of its own"))
+    }
+}
+
+/// Where an absolute path leads, though its end may not exist yet.
+fn resolved(path: &Path, links: usize) -> PathBuf {
+    let (mut real, mut parts) = (PathBuf::new(), path.components());
+    while let Some(part) = parts.next() {
+        match part {
+            Component::ParentDir => _ = real.pop(),
+            part => real.push(part),
+        }
+        if let Some(target) = real.read_link().ok().filter(|_| links < MOST_LINKS) {
+            real.pop();
+            return resolved(&real.join(target).join(parts), links + 1);
+        }
+    }
+    real
+}
