@@ -1,5 +1,6 @@
 //! The options of every command that reports on one tenant.
 
+use anyhow::Context;
 use clap::Args;
 
 #[derive(Args)]
@@ -10,4 +11,17 @@ pub(crate) struct Common {
     /// Report as JSON
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+/// The tenant that `--tenant` names, or the only one.
+pub(crate) fn choose_tenant<'t, T>(
+    tenants: &'t [T],
+    name_of: impl Fn(&T) -> &str,
+    name: Option<&str>,
+) -> anyhow::Result<&'t T> {
+    let chosen = tenants
+        .iter()
+        .find(|tenant| name.map_or(tenants.len() == 1, |name| name == name_of(tenant)));
+    let names: Vec<_> = tenants.iter().map(name_of).collect();
+    chosen.with_context(|| format!("pass --tenant with one of: {}", names.join(", ")))
 }

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use serde_json::json;
 use wyegate_edge::{Access, setups};
 
-use crate::common::Common;
+use crate::common::{Common, choose_tenant};
 use crate::output;
 
 #[derive(Args)]
@@ -29,11 +29,8 @@ pub(crate) struct Options {
 /// The advice goes to standard error, so that the rest can be piped.
 pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     let config = crate::source(path).load()?.config;
-    let tenant = crate::policy::choose(
-        &config.tenants,
-        |tenant| &tenant.name,
-        options.common.tenant.as_deref(),
-    )?;
+    let tenant =
+        choose_tenant(&config.tenants, |tenant| &tenant.name, options.common.tenant.as_deref())?;
     let mut url = format!("{}/mcp", config.addresses(tenant).home());
     if let Some(name) = &options.endpoint {
         let mut names = tenant

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs the same command line again, passes it the signals, and returns its exit code.
 pub(crate) fn run() -> anyhow::Result<i32> {
-    crate::serve::runtime(Some(1))?.block_on(async {
+    crate::runtime::block_on(async {
         let [terminate, interrupt, hangup, exit] = [
             SignalKind::terminate(),
             SignalKind::interrupt(),
@@ -41,5 +41,5 @@ pub(crate) fn run() -> anyhow::Result<i32> {
                 }
             }
         }
-    })
+    })?
 }

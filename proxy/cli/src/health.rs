@@ -40,7 +40,7 @@ pub(crate) fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
         ensure!(status.is_success(), "it answered {status}");
         Ok(())
     };
-    let health = crate::serve::runtime(Some(1))?.block_on(ask);
+    let health = crate::runtime::block_on(ask)?;
     if options.json {
         output::json(
             &json!({ "healthy": health.is_ok(), "url": url.as_str(), "error": health.as_ref().err().map(ToString::to_string) }),

@@ -45,7 +45,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     crate::harden::refuse_inspection()?;
     let mut config = crate::source(path).load()?.config;
     options.narrow(&mut config)?;
-    crate::serve::runtime(Some(1))?.block_on(async {
+    crate::runtime::block_on(async {
         let gateway = borrow(&mut config).await?;
         let tenants = gateway.tenants();
         let broker = tenants.iter().find_map(|tenant| tenant.upstreams().first()?.broker());
@@ -64,7 +64,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
         };
         options.report(json!({ "upstream": name, "outcome": outcome }), &words);
         Ok(())
-    })
+    })?
 }
 
 /// A gateway that serves nobody, with the accounts of a proxy that may be running.

@@ -15,8 +15,9 @@ use url::Url;
 use wyegate_config::is_private_channel;
 use wyegate_net::{Fetcher, Trust};
 
+use crate::common::choose_tenant;
 use crate::credential::CREDENTIAL;
-use crate::{output, policy};
+use crate::output;
 
 const TIME: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 64 << 10;
@@ -80,7 +81,7 @@ pub(crate) fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
         .body(order.to_string().into_bytes())
         .with_context(|| format!("{CREDENTIAL} is not a token"))?;
     let fetcher = Fetcher::new(&options.trust()?, None, TIME, LARGEST_REPLY)?;
-    let response = crate::serve::runtime(Some(1))?.block_on(fetcher.send(request));
+    let response = crate::runtime::block_on(fetcher.send(request))?;
     let response = response.with_context(|| format!("cannot reach {url}"))?;
     let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     let Some(is_lasting) = reply["lasting"].as_bool().filter(|_| response.status().is_success())
@@ -108,7 +109,7 @@ impl Options {
                 let config =
                     crate::source(config).load().context("pass --url, or a configuration")?.config;
                 let tenant =
-                    policy::choose(&config.tenants, |tenant| &tenant.name, self.tenant.as_deref())?;
+                    choose_tenant(&config.tenants, |tenant| &tenant.name, self.tenant.as_deref())?;
                 config.addresses(tenant).home().parse()?
             }
         };

@@ -15,7 +15,7 @@ use wyegate_gateway::{Gateway, Tenant, Visit};
 
 use crate::credential::{self, CREDENTIAL};
 use crate::reload::Reloader;
-use crate::{gauges, serve};
+use crate::{gauges, launch};
 
 /// The longest that upstreams wait for the first answer, which may itself need them.
 const HEAD_START: Duration = Duration::from_millis(50);
@@ -31,16 +31,16 @@ pub(crate) struct Options {
 pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
     // Kept apart, so that the audit log is flushed whatever it is.
     let mut served = Ok(());
-    serve::launch(path, None, async |mut config, inputs, errors| {
+    launch::launch(path, None, async |mut config, inputs, errors| {
         ensure!(
-            !serve::audits_to_stdout(&config),
+            !launch::audits_to_stdout(&config),
             "`audit.path` is standard output, which `stdio` needs for MCP; name a file"
         );
-        let stopping = serve::stop_on_signal().context("cannot watch for signals")?;
+        let stopping = launch::stop_on_signal().context("cannot watch for signals")?;
         let hangups = signal(SignalKind::hangup()).context("cannot watch for signals")?;
         let name = choose_tenant(&config, options)?;
         // As a replica it would come to own children that other people use, and end them with itself.
-        let gateway = serve::open(Gateway::apart(&mut config, &name)?, &config, errors).await?;
+        let gateway = launch::open(Gateway::apart(&mut config, &name)?, &config, errors).await?;
         let (tenant, front) =
             (gateway.tenant(&name).context("no such tenant")?, config.front.clone());
         gauges::register(gateway.clone(), None);

@@ -10,8 +10,8 @@ use url::Url;
 use crate::file::{self, File, Value};
 use crate::reader::{Checked, Reader};
 use crate::{
-    Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Grant, Inputs, Outbound, Redis, Tenant,
-    auth, front, lock, tenant, tls,
+    Audit, Auth, Bounds, Diagnostic, Fingerprint, Front, Grant, Inputs, Log, Outbound, Redis,
+    Tenant, auth, front, lock, tenant, tls,
 };
 
 /// The keys that are read only at the start.
@@ -66,24 +66,6 @@ pub struct Config {
     pub tenants: Vec<Tenant>,
     /// The name of the tenant at `/mcp` when the host names none.
     pub default_tenant: Option<String>,
-}
-
-/// The `log` section.
-#[derive(Clone, Copy, Debug)]
-pub struct Log {
-    /// `None` for text on a terminal and JSON anywhere else.
-    pub format: Option<LogFormat>,
-    /// The least severe event that is written.
-    pub level: tracing::Level,
-}
-
-/// How a log event is written. Either way it takes one line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LogFormat {
-    /// One object.
-    Json,
-    /// A message, then `key=value` pairs.
-    Text,
 }
 
 impl Config {
@@ -269,22 +251,4 @@ fn seal_key(value: &Value, reader: &Reader) -> Checked<SecretBox<[u8; 32]>> {
         let key = BASE64_STANDARD.decode(text).ok()?.into_boxed_slice();
         key.try_into().ok().map(SecretBox::new)
     })
-}
-
-impl Log {
-    fn read(file: &file::Log, reader: &Reader) -> Checked<Self> {
-        use tracing::Level;
-        let formats =
-            [("auto", None), ("json", Some(LogFormat::Json)), ("text", Some(LogFormat::Text))];
-        let levels = [
-            ("error", Level::ERROR),
-            ("warn", Level::WARN),
-            ("info", Level::INFO),
-            ("debug", Level::DEBUG),
-        ];
-        Ok(Self {
-            format: reader.choice(&file.format, &formats)?.flatten(),
-            level: reader.choice(&file.level, &levels)?.unwrap_or(Level::INFO),
-        })
-    }
 }

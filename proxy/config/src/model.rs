@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::file::{Name, Named, Value};
 use crate::reader::{Checked, Reader};
-use crate::{Fingerprint, transport};
+use crate::{Fingerprint, pem, transport};
 
 const OLLAMA_PORT: u16 = 11434;
 
@@ -93,11 +93,7 @@ impl Model {
             endpoint: api.endpoint(url),
             model: reader.word(&file.model)?,
             headers,
-            authorities: file
-                .ca_file
-                .as_ref()
-                .map(|path| transport::authorities(path, reader))
-                .transpose()?,
+            authorities: pem::ca_file(&file.ca_file, reader)?,
             timeout: reader.duration(&file.timeout)?.unwrap_or(Duration::from_secs(120)),
             concurrency: reader.count(&file.concurrency)?.unwrap_or(4),
             queue: reader.count_within(&file.queue, 0, 100_000)?.unwrap_or(64),

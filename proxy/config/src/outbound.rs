@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use rustls_pki_types::CertificateDer;
 
 use crate::reader::{Checked, Reader};
-use crate::{file, transport};
+use crate::{file, pem};
 
 /// The `outbound` section.
 #[derive(Clone, Debug, Default)]
@@ -24,9 +24,8 @@ impl Outbound {
                 text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
             })
         };
-        let authorities = file.ca_file.as_ref().map(|path| transport::authorities(path, reader));
         Ok(Self {
-            authorities: authorities.transpose()?.unwrap_or_default(),
+            authorities: pem::ca_file(&file.ca_file, reader)?.unwrap_or_default(),
             allowed_networks: file.allowed_networks.iter().map(network).collect::<Checked<_>>()?,
         })
     }

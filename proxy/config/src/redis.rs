@@ -13,7 +13,7 @@ use url::{Host, Url};
 use crate::file::Value;
 use crate::reader::{Checked, Reader};
 use crate::spanned::Spanned;
-use crate::{Outbound, transport};
+use crate::{Outbound, pem};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -212,7 +212,7 @@ impl RedisTls {
         }
         let identity = match (&file.cert, &file.key) {
             (Some(cert), Some(key)) => {
-                transport::authorities(cert, reader)?;
+                pem::certificates(cert, reader)?;
                 Some([reader.word(cert)?, reader.word(key)?].map(|path| reader.folder.join(path)))
             }
             (Some(half), None) | (None, Some(half)) => {
@@ -220,8 +220,7 @@ impl RedisTls {
             }
             (None, None) => None,
         };
-        let own =
-            file.ca_file.as_ref().map(|path| transport::authorities(path, reader)).transpose()?;
+        let own = pem::ca_file(&file.ca_file, reader)?;
         Ok(Some(Self {
             trusts_system: own.is_none(),
             authorities: [own.unwrap_or_default(), outbound.authorities.clone()].concat(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::file::File;
 use crate::reader::{Checked, Reader};
-use crate::{Tenant, transport};
+use crate::{Tenant, pem};
 
 /// The files of one certificate. They are watched, so they are read where they are used.
 #[derive(Clone, Debug)]
@@ -65,7 +65,7 @@ pub(crate) fn read(file: &File, tenants: &[Tenant], reader: &Reader) -> Checked<
         if let Some(value) = &tls.value.client_ca {
             // By key, since an authority stays the same when its certificate is issued again.
             let authorities: Vec<_> =
-                transport::authorities(value, reader)?.iter().map(transport::public_key).collect();
+                pem::certificates(value, reader)?.iter().map(pem::public_key).collect();
             if authorities.iter().any(|authority| client_authorities.contains(authority)) {
                 return Err(reader.error(value, "another tenant trusts the same authority, so its certificates would be good here"));
             }

@@ -6,26 +6,14 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::condition::Facts;
+use crate::question::Question;
 use crate::rights::Index;
 use crate::uri::Uri;
-use crate::{Arguments, Caller, Condition, Effect, Kind, Rights, Rule, ToolFilter};
+use crate::{Arguments, Caller, Denied, Effect, Kind, Rights, Rule, Target, ToolFilter};
 
 /// With more rules than this at one upstream, those that cover a name are remembered.
 const FEW: usize = 4;
 const MOST_REMEMBERED: usize = 100_000;
-
-/// What a caller wants to see or use, under the upstream's own name for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target<'a> {
-    /// The upstream itself: its endpoint, its instructions and the news of its lists.
-    Upstream,
-    /// A tool.
-    Tool(&'a str),
-    /// A prompt, or the completion of its arguments.
-    Prompt(&'a str),
-    /// A resource or a template: reading it, subscribing to it or completing it.
-    Resource(&'a str),
-}
 
 /// What holds at one upstream for every caller.
 #[derive(Clone, Debug, Default)]
@@ -60,51 +48,6 @@ pub struct Permit<'a> {
     upstream: &'a str,
     target: Target<'a>,
     rule: &'a Rule,
-}
-
-/// Why there is no permit. Its texts say why a condition could not be evaluated, and may quote the
-/// arguments.
-#[derive(Debug)]
-pub enum Denied<'a> {
-    /// The upstream is closed, or there is none of this name.
-    Closed,
-    /// The filter list or `expose` drops it.
-    Filtered,
-    /// The endpoint is a toolset that leaves it out.
-    NotInToolset,
-    /// No grant applies. If one failed only by its condition, this is the first.
-    NoGrant(Option<(&'a Rule, Option<String>)>),
-    /// A denial applies.
-    By(&'a Rule, Option<String>),
-    /// The upstream might read the arguments otherwise than this rule would. The text quotes none.
-    Unreadable(&'a Rule, String),
-}
-
-/// One question to a policy.
-struct Question<'a, 'q> {
-    caller: &'a Caller,
-    upstream: &'a str,
-    kind: Kind,
-    name: &'a str,
-    uri: Option<Uri<'a>>,
-    arguments: Option<&'q Arguments<'q>>,
-}
-
-impl<'a> Target<'a> {
-    /// One of a kind.
-    pub fn new(kind: Kind, name: &'a str) -> Self {
-        [Self::Tool, Self::Prompt, Self::Resource][kind as usize](name)
-    }
-
-    /// Its kind and name, unless it is the upstream itself.
-    pub fn item(self) -> Option<(Kind, &'a str)> {
-        match self {
-            Self::Upstream => None,
-            Self::Tool(name) => Some((Kind::Tool, name)),
-            Self::Prompt(name) => Some((Kind::Prompt, name)),
-            Self::Resource(uri) => Some((Kind::Resource, uri)),
-        }
-    }
 }
 
 impl Policy {
@@ -251,51 +194,6 @@ impl Policy {
     }
 }
 
-impl Question<'_, '_> {
-    fn is_covered_by(&self, Rule { covers, effect, .. }: &Rule) -> bool {
-        self.uri.as_ref().map_or_else(
-            || covers.has(self.kind, self.name, *effect),
-            |uri| covers.has_uri(uri, *effect),
-        )
-    }
-
-    /// The outer error is for arguments that cannot be read, and the inner for a condition that
-    /// cannot be evaluated.
-    fn meets(&self, when: &Condition, effect: Effect) -> Result<Result<bool, String>, String> {
-        let (&Self { caller, upstream, kind, name, .. }, is_grant) =
-            (self, effect == Effect::Grant);
-        let ask = |name, arguments: Option<&Arguments>| {
-            let arguments =
-                arguments.filter(|_| when.reads.args).map(Arguments::parsed).transpose()?;
-            match arguments.and_then(|(_, shape)| when.lookalike(shape)) {
-                Some(key) => Err(format!("`{key}` is spelt in another case")),
-                None => Ok(when.holds(&Facts { caller, upstream, kind, name, arguments })),
-            }
-        };
-        if when.reads.args && self.arguments.is_none() {
-            return Ok(Ok(is_grant));
-        }
-        if when.reads.args && self.arguments.is_some_and(Arguments::are_unknown) {
-            return Ok(Err("the arguments are not known yet".into()));
-        }
-        let Some(uri) = self.uri.as_ref().filter(|_| when.reads.args || when.reads.tool) else {
-            return ask(name, self.arguments);
-        };
-        let Some(readings) = uri.readings() else {
-            return Ok(Err("the URI could lead anywhere".into()));
-        };
-        // A grant must hold for every reading, and a denial for any.
-        for reading in readings {
-            let arguments = serde_json::json!({ "uri": reading }).to_string();
-            let holds = ask(reading, Some(&Arguments::new(Some(&arguments))))?;
-            if holds != Ok(is_grant) {
-                return Ok(holds);
-            }
-        }
-        Ok(Ok(is_grant))
-    }
-}
-
 impl<'a> Permit<'a> {
     /// Who is allowed.
     pub fn caller(&self) -> &'a Caller {
@@ -315,46 +213,5 @@ impl<'a> Permit<'a> {
     /// By which grant.
     pub fn rule(&self) -> &'a Rule {
         self.rule
-    }
-}
-
-impl<'a> Denied<'a> {
-    /// The rule that decided, if one did.
-    pub fn rule(&self) -> Option<&'a Rule> {
-        match self {
-            Self::By(rule, _) | Self::Unreadable(rule, _) => Some(rule),
-            Self::Closed | Self::Filtered | Self::NotInToolset | Self::NoGrant(_) => None,
-        }
-    }
-
-    /// Why, in full. It is for operators, since it may quote the arguments and a hidden rule.
-    pub fn why(&self) -> String {
-        match self {
-            Self::Closed => "the upstream is closed, because a policy file is broken".into(),
-            Self::Filtered => "function_name_filter_list or expose drops it".into(),
-            Self::NotInToolset => "the toolset leaves it out".into(),
-            Self::NoGrant(None) => "no grant covers it".into(),
-            Self::NoGrant(Some((rule, None))) => format!("the condition of {rule} is false"),
-            Self::NoGrant(Some((rule, Some(error)))) => {
-                format!("the condition of {rule} cannot be evaluated: {error}")
-            }
-            Self::By(_, None) => "a denial covers it".into(),
-            Self::By(_, Some(error)) => {
-                format!("a denial's condition cannot be evaluated: {error}")
-            }
-            Self::Unreadable(_, why) => format!("the arguments cannot be judged: {why}"),
-        }
-    }
-
-    /// Why, in a word.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Closed => "closed",
-            Self::Filtered => "filtered",
-            Self::NotInToolset => "not_in_toolset",
-            Self::NoGrant(_) => "no_grant",
-            Self::By(..) => "denial",
-            Self::Unreadable(..) => "unreadable_arguments",
-        }
     }
 }

@@ -41,7 +41,6 @@ mod modern;
 mod news;
 mod pass;
 mod process;
-mod progress;
 mod redact;
 mod retirement;
 mod retry;

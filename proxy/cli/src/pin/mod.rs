@@ -53,8 +53,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
     let mut config = crate::source(path).load()?.config;
     let mut lock = Lock::open(&config.lock_file)?;
     options.narrow(&mut config)?;
-    let tenants = crate::serve::runtime(Some(1))?
-        .block_on(fetch::tools(&mut config, options.user.as_deref()))?;
+    let tenants = crate::runtime::block_on(fetch::tools(&mut config, options.user.as_deref()))??;
 
     let (mut changes, mut errors) = (Vec::new(), Vec::new());
     let has_several = tenants.len() > 1;

@@ -8,7 +8,7 @@ use wyegate_policy::{Caller, Kind, Rule, Target};
 
 use super::catalog::{Catalog, Tool};
 use super::judge::describe;
-use crate::common::Common;
+use crate::common::{Common, choose_tenant};
 use crate::output;
 
 #[derive(Args)]
@@ -60,7 +60,7 @@ fn object(text: &str) -> Result<String, serde_json::Error> {
 }
 
 pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
-    let access = super::choose(tenants, |access| &access.tenant, options.common.tenant.as_deref())?;
+    let access = choose_tenant(tenants, |access| &access.tenant, options.common.tenant.as_deref())?;
     let catalog = Catalog::new(access);
     let caller =
         super::caller(access, options.user.as_deref(), options.issuer.as_deref(), &options.groups);

@@ -6,10 +6,11 @@ mod diff;
 mod explain;
 mod judge;
 mod test;
+mod who;
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Subcommand;
 use wyegate_config::Access;
 use wyegate_policy::{Caller, UserId};
@@ -39,19 +40,6 @@ fn load_whole(config: &Path) -> anyhow::Result<Vec<Access>> {
         Some(error) => bail!("{error}"),
         None => Ok(tenants),
     }
-}
-
-/// The tenant that `--tenant` names, or the only one.
-pub(crate) fn choose<'t, T>(
-    tenants: &'t [T],
-    name_of: impl Fn(&T) -> &str,
-    name: Option<&str>,
-) -> anyhow::Result<&'t T> {
-    let chosen = tenants
-        .iter()
-        .find(|tenant| name.map_or(tenants.len() == 1, |name| name == name_of(tenant)));
-    let names: Vec<_> = tenants.iter().map(name_of).collect();
-    chosen.with_context(|| format!("pass --tenant with one of: {}", names.join(", ")))
 }
 
 /// Without a name it is somebody whom no rule names.

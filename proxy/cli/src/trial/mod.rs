@@ -18,7 +18,7 @@ use wyegate_gateway::{Gateway, Tenant, Visit};
 use wyegate_policy::{Caller, UserId};
 use wyegate_upstream::Upstream;
 
-use crate::common::Common;
+use crate::common::{Common, choose_tenant};
 use crate::credential::{self, CREDENTIAL};
 use crate::paint;
 
@@ -76,9 +76,8 @@ impl Common {
         work: impl AsyncFnOnce(&Trial) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let name = self.tenant.as_deref().or(config.default_tenant.as_deref());
-        let name =
-            crate::policy::choose(&config.tenants, |tenant| &tenant.name, name)?.name.clone();
-        let (done, audit) = crate::serve::runtime(Some(1))?.block_on(async {
+        let name = choose_tenant(&config.tenants, |tenant| &tenant.name, name)?.name.clone();
+        let (done, audit) = crate::runtime::block_on(async {
             let gateway = Gateway::apart(&mut config, &name)?;
             let state = gateway.services().state.clone();
             let borrowed = state.store.borrow(config.state_file.as_deref(), state.sealer.clone());
@@ -94,7 +93,7 @@ impl Common {
             };
             trial.gateway.stop().await;
             anyhow::Ok((done, state.audit.clone()))
-        })?;
+        })??;
         audit.inspect(|audit| audit.flush());
         done
     }

@@ -5,7 +5,9 @@ use wyegate_gateway::overview::{Admin, Cell, Explanation, Matrix, Question};
 use wyegate_wire::Json;
 
 use super::Asked;
-use super::render::{Frame, Paging, page};
+use super::frame::Frame;
+use super::paging::Paging;
+use super::render::page;
 use crate::door::Response;
 
 const MOST_COLUMNS: usize = 24;

@@ -8,7 +8,8 @@ use wyegate_upstream::{Tally, Upstream};
 use wyegate_wire::ListKind;
 
 use super::Asked;
-use super::render::{Frame, excerpt, page};
+use super::frame::Frame;
+use super::render::{excerpt, page};
 use crate::door::Response;
 
 /// Of the chart, in its own units. Each step is 4 wide.

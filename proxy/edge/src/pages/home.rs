@@ -3,7 +3,8 @@
 use askama::Template;
 
 use super::Asked;
-use super::render::{Frame, page};
+use super::frame::Frame;
+use super::render::page;
 use super::session::Proof;
 use crate::door::Response;
 use crate::setup::{Access, Setup, setups};

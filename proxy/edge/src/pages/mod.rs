@@ -1,11 +1,15 @@
 //! The web pages. Each asks the gateway as its caller, so it shows what policy would.
 
 mod access;
+mod audit;
+mod changes;
 mod cookie;
+mod frame;
+mod halt;
 mod health;
-mod history;
 mod home;
 mod own;
+mod paging;
 mod render;
 mod revoke;
 mod session;
@@ -19,7 +23,8 @@ use wyegate_auth::login::Params;
 use wyegate_gateway::Visit;
 use wyegate_gateway::overview::Admin;
 
-use self::render::{Frame, Halt};
+use self::frame::Frame;
+use self::halt::Halt;
 use self::session::Proof;
 pub(crate) use self::session::{ERRAND, welcome};
 use crate::door::{Peer, Response, names_loopback, read_body};
@@ -134,8 +139,8 @@ impl Asked<'_> {
             ("upstreams", false) => Ok(health::show(self, &self.admin()?)),
             ("matrix", false) => Ok(access::matrix(self, &self.admin()?)),
             ("why", false) => Ok(access::why(self, &self.admin()?)),
-            ("audit", false) => Ok(history::audit(self, &self.admin()?)),
-            ("changes", false) => history::changes(self).await,
+            ("audit", false) => Ok(audit::show(self, &self.admin()?)),
+            ("changes", false) => changes::show(self).await,
             ("revoke", _) => revoke::show(self, &self.admin()?, is_post).await,
             _ => Err(Halt::new(StatusCode::NOT_FOUND, "There is no such page.")),
         }

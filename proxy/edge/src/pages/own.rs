@@ -4,7 +4,8 @@ use askama::Template;
 use wyegate_gateway::overview::{Account, Allowance, Allowances};
 use wyegate_policy::{Measure, Rate};
 
-use super::render::{Frame, page, see_other};
+use super::frame::Frame;
+use super::render::{page, see_other};
 use super::{Asked, Shown};
 use crate::door::Response;
 

@@ -6,7 +6,9 @@ use serde_json::json;
 use wyegate_auth::Revocation;
 use wyegate_gateway::overview::Admin;
 
-use super::render::{Frame, Halt, with_status};
+use super::frame::Frame;
+use super::halt::Halt;
+use super::render::with_status;
 use super::{Asked, Shown};
 
 #[derive(Template)]

@@ -16,7 +16,9 @@ use wyegate_store::{FINAL, Key, Purpose};
 
 use super::Shown;
 use super::cookie::{self, LIFETIME, LONGEST_TOKEN};
-use super::render::{self, Frame, Halt};
+use super::frame::Frame;
+use super::halt::Halt;
+use super::render;
 use crate::door::{Peer, Response, authority};
 use crate::oauth::browser;
 use crate::oauth::discovery::Resource;

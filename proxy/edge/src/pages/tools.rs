@@ -6,7 +6,9 @@ use wyegate_gateway::{Event, Refusal};
 use wyegate_upstream::{Call, Client};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
-use super::render::{Frame, Paging, excerpt, page};
+use super::frame::Frame;
+use super::paging::Paging;
+use super::render::{excerpt, page};
 use super::tool_form::{self, Field, Kind};
 use super::{Asked, Shown};
 use crate::outcome;

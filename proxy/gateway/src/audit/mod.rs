@@ -2,6 +2,8 @@
 //!
 //! The replica that has the client writes a call's line, in the round that ends it.
 
+mod trail;
+
 use std::sync::Arc;
 
 use wyegate_audit::{self as audit, Audit, Record, Trace, Verdict};
@@ -11,64 +13,11 @@ use wyegate_telemetry::Operation;
 use wyegate_upstream::{Call, Upstream};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text, method};
 
+pub(crate) use self::trail::Trail;
 use crate::call::{Via, aim, judged};
 use crate::namespace::{unmap, without_secrets};
 use crate::route::{Route, target};
-use crate::{Event, Refusal, Relay, Visit};
-
-/// A call's line, which is written when the call ends, however it does.
-pub(crate) struct Trail {
-    audit: Arc<Audit>,
-    record: Option<Record>,
-    /// The outcome if it is dropped.
-    otherwise: &'static str,
-}
-
-impl Trail {
-    pub(crate) fn note(&mut self, event: &Event) {
-        match (event, event.ending().map(|ending| ending.outcome)) {
-            (Event::Finished(Err(refusal)), _) => self.refuse(refusal),
-            (_, Some("input_required")) => self.leave_to_next_round(),
-            (_, Some(outcome)) => self.end(outcome),
-            (_, None) => {}
-        }
-    }
-
-    pub(crate) fn leave_to_next_round(&mut self) {
-        self.record = None;
-    }
-
-    pub(crate) fn refuse(&mut self, refusal: &Refusal) {
-        match (self.record.take(), refusal) {
-            (None, _) => {}
-            (Some(record), Refusal::Limited { limit, .. }) => {
-                self.audit.write_unless_full(record.text("limit", &**limit), refusal.reason())
-            }
-            (
-                Some(record),
-                Refusal::AuditUnavailable
-                | Refusal::Unknown(..)
-                | Refusal::Forbidden(_)
-                | Refusal::InvalidParams(_),
-            ) => {
-                self.audit.write_unless_full(record, refusal.reason());
-            }
-            (Some(record), _) => self.audit.write(record, refusal.reason()),
-        }
-    }
-
-    fn end(&mut self, outcome: &str) {
-        if let Some(record) = self.record.take() {
-            self.audit.write(record, outcome);
-        }
-    }
-}
-
-impl Drop for Trail {
-    fn drop(&mut self) {
-        self.end(self.otherwise);
-    }
-}
+use crate::{Refusal, Relay, Visit};
 
 impl Visit {
     pub(crate) async fn call_on_record(

@@ -1,5 +1,7 @@
 //! A call on this replica's link: the upstream's events in the endpoint's terms.
 
+mod publish;
+
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
@@ -7,8 +9,9 @@ use wyegate_credential::Lack;
 use wyegate_store::Slots;
 use wyegate_telemetry::Operation;
 use wyegate_upstream::{self as upstream, Exchange, Failure, InputRequest, NeedsInput};
-use wyegate_wire::{CallKind, Code, Json, Object, RpcError, URL_ELICITATION_REQUIRED, meta};
+use wyegate_wire::{CallKind, Code, Json, Object, RpcError, URL_ELICITATION_REQUIRED};
 
+use self::publish::map_member;
 use crate::fleet::Held;
 use crate::input::{Asker, Inputs};
 use crate::rounds::Sequel;
@@ -120,52 +123,6 @@ impl Running {
         self.publish(result, self.method)
     }
 
-    /// Maps the URIs in a result, wherever the protocol places one.
-    pub(crate) fn publish(&self, mut result: Object, method: CallKind) -> Object {
-        if self.visit.endpoint.is_merged()
-            && let Some(meta) =
-                result.object(meta::META).filter(|meta| meta.get(meta::SERVER_INFO).is_some())
-        {
-            result.set(meta::META, meta.with(meta::SERVER_INFO, meta::own_info()));
-        }
-        if !self.route.section.maps_uris() && self.route.asked == self.route.original {
-            return result;
-        }
-        self.route.section.map_app_pointers(&mut result);
-        match method {
-            CallKind::Tool => map_items(&mut result, "content", |block| self.map_block(block)),
-            CallKind::Prompt => map_items(&mut result, "messages", |message| {
-                map_member(message, "content", |block| self.map_block(block))
-            }),
-            CallKind::Resource => {
-                map_items(&mut result, "contents", |contents| self.map_uri(contents))
-            }
-            CallKind::Completion
-            | CallKind::GetTask
-            | CallKind::UpdateTask
-            | CallKind::CancelTask => {}
-        }
-        result
-    }
-
-    fn map_block(&self, block: &mut Object) -> bool {
-        match block.text("type").as_deref() {
-            Some("resource_link") => self.map_uri(block),
-            Some("resource") => map_member(block, "resource", |contents| self.map_uri(contents)),
-            _ => false,
-        }
-    }
-
-    fn map_uri(&self, holder: &mut Object) -> bool {
-        let Route { section, asked, original, .. } = &self.route;
-        // Clients look for the resource that they read under the URI that they used.
-        if self.method == CallKind::Resource && holder.text("uri").as_ref() == Some(original) {
-            holder.set("uri", asked.as_str());
-            return true;
-        }
-        section.map_member(holder, "uri")
-    }
-
     fn explain(&self, failure: Failure) -> Result<Object, Refusal> {
         self.log(Some(&failure));
         let failure = match (failure, self.work.inputs.as_ref().and_then(|inputs| inputs.denial()))
@@ -229,22 +186,4 @@ impl Running {
             }
         }
     }
-}
-
-/// Changes the objects in the array at `key`. Most results hold no URI, and are not even opened.
-fn map_items(holder: &mut Object, key: &'static str, change: impl Fn(&mut Object) -> bool) {
-    let may_have_uris = |items: &Json| items.mentions(r#""uri""#) || items.mentions(r"\u00");
-    if holder.get(key).is_some_and(may_have_uris) {
-        holder.replace_items(key, |mut item| change(&mut item).then_some(item));
-    }
-}
-
-/// Changes the object at `key`, and says whether it did.
-fn map_member(
-    holder: &mut Object,
-    key: &'static str,
-    change: impl Fn(&mut Object) -> bool,
-) -> bool {
-    let changed = holder.object(key).and_then(|mut member| change(&mut member).then_some(member));
-    changed.map(|member| holder.set(key, member)).is_some()
 }

@@ -4,7 +4,7 @@ use wyegate_wire::{Json, Object};
 
 /// A modern upstream may count each round from zero, while its client sees a single call.
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(super) struct Progress {
     last: Option<f64>,
     /// What earlier rounds reached.
     floor: Option<f64>,
@@ -13,12 +13,12 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn next_round(&mut self) {
+    pub(super) fn next_round(&mut self) {
         (self.floor, self.offset) = (self.last, None);
     }
 
     /// The report as the client should see it, or `None` if it would not rise.
-    pub(crate) fn adjust(&mut self, mut report: Object) -> Option<Object> {
+    pub(super) fn adjust(&mut self, mut report: Object) -> Option<Object> {
         let number = |report: &Object, key| report.get(key).and_then(Json::decode::<f64>);
         let value = number(&report, "progress")?;
         let restarted_from = self.floor.filter(|&floor| value <= floor);

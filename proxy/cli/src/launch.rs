@@ -1,0 +1,78 @@
+//! What `serve` and `stdio` both do before they take a request.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use wyegate_audit::{Audit, Event, Record};
+use wyegate_config::{AuditDestination, Config, Inputs, Source};
+use wyegate_gateway::Gateway;
+use wyegate_telemetry::Telemetry;
+
+use crate::{first_process, harden, logging, reload, runtime};
+
+/// Sets the process up, and runs `serve` with what was loaded and the errors of broken policy files.
+pub(crate) fn launch(
+    path: &Path,
+    listen: Option<SocketAddr>,
+    serve: impl AsyncFnOnce(Config, Inputs, Vec<String>) -> anyhow::Result<Option<Arc<Audit>>>,
+) -> anyhow::Result<()> {
+    harden::refuse_inspection()?;
+    if std::process::id() == 1 {
+        std::process::exit(first_process::run()?);
+    }
+    harden::allow_many_files();
+    let (loaded, inputs) = Source { listen, ..crate::source(path) }.load_after(&Inputs::default());
+    let loaded = loaded?;
+    logging::start(loaded.config.log);
+    let errors = reload::report(&loaded);
+    let telemetry = Telemetry::start(&loaded.config)?;
+    let audit =
+        runtime::start(loaded.config.workers)?.block_on(serve(loaded.config, inputs, errors))?;
+    // After the runtime, with which the calls that have been cut off have ended.
+    audit.inspect(|audit| audit.flush());
+    telemetry.stop();
+    Ok(())
+}
+
+/// The gateway with its state file and audit log, not yet started.
+pub(crate) async fn open(
+    gateway: Gateway,
+    config: &Config,
+    errors: Vec<String>,
+) -> anyhow::Result<Arc<Gateway>> {
+    let gateway = Arc::new(gateway);
+    let state = gateway.services().state.clone();
+    if let Some(path) = &config.state_file {
+        state.store.keep_in(path, state.sealer.clone()).await?;
+    }
+    if let Some((audit, settings)) = state.audit.as_ref().zip(config.audit.as_ref()) {
+        let started = audit.start();
+        started.with_context(|| format!("cannot open the audit log {}", settings.destination))?;
+    }
+    gateway.note_load(Record::new(Event::Reload).text("trigger", "start"), "applied", errors);
+    Ok(gateway)
+}
+
+pub(crate) fn audits_to_stdout(config: &Config) -> bool {
+    config.audit.as_ref().is_some_and(|audit| audit.destination == AuditDestination::Stdout)
+}
+
+pub(crate) fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stopping = CancellationToken::new();
+    let stop = stopping.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        stop.cancel();
+    });
+    Ok(stopping)
+}

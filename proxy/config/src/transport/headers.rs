@@ -1,0 +1,53 @@
+//! The headers that an upstream or a model is sent.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::file::{Name, Named, Value};
+use crate::reader::{Checked, Reader};
+
+/// Headers that frame or negotiate a hop, which only the proxy can get right.
+const OWN_HEADERS: [&str; 7] = [
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "last-event-id",
+    "transfer-encoding",
+];
+
+pub(crate) fn headers(
+    file: &Named<Value>,
+    secrets: &mut Vec<String>,
+    reader: &Reader,
+) -> Checked<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (Name(key), value) in file.iter() {
+        let name = header_name(key, reader)?;
+        let text = reader.text_with_secrets(value, secrets)?;
+        let mut header = HeaderValue::from_str(text.trim()).map_err(|_| {
+            reader.error(value, "a header cannot hold a line break or a control character")
+        })?;
+        header.set_sensitive(true);
+        // An upstream may echo a token without its scheme.
+        secrets.extend(text.split_whitespace().last().map(str::to_owned));
+        secrets.push(text);
+        if !matches!(headers.try_insert(name, header), Ok(None)) {
+            return Err(reader.error(key, "this header is already set"));
+        }
+    }
+    Ok(headers)
+}
+
+pub(crate) fn header_name(value: &Value, reader: &Reader) -> Checked<HeaderName> {
+    let name: HeaderName = reader.parsed(value, "a header name", |text| text.parse().ok())?;
+    if is_own_header(name.as_str()) {
+        return Err(reader.error(value, format!("the proxy sets `{name}` itself")));
+    }
+    Ok(name)
+}
+
+/// `name` is in lower case.
+pub(crate) fn is_own_header(name: &str) -> bool {
+    OWN_HEADERS.contains(&name) || name.starts_with("mcp-")
+}

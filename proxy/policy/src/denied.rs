@@ -1,0 +1,62 @@
+//! Why policy has said no.
+
+use crate::Rule;
+
+/// Why there is no permit. Its texts say why a condition could not be evaluated, and may quote the
+/// arguments.
+#[derive(Debug)]
+pub enum Denied<'a> {
+    /// The upstream is closed, or there is none of this name.
+    Closed,
+    /// The filter list or `expose` drops it.
+    Filtered,
+    /// The endpoint is a toolset that leaves it out.
+    NotInToolset,
+    /// No grant applies. If one failed only by its condition, this is the first.
+    NoGrant(Option<(&'a Rule, Option<String>)>),
+    /// A denial applies.
+    By(&'a Rule, Option<String>),
+    /// The upstream might read the arguments otherwise than this rule would. The text quotes none.
+    Unreadable(&'a Rule, String),
+}
+
+impl<'a> Denied<'a> {
+    /// The rule that decided, if one did.
+    pub fn rule(&self) -> Option<&'a Rule> {
+        match self {
+            Self::By(rule, _) | Self::Unreadable(rule, _) => Some(rule),
+            Self::Closed | Self::Filtered | Self::NotInToolset | Self::NoGrant(_) => None,
+        }
+    }
+
+    /// Why, in full. It is for operators, since it may quote the arguments and a hidden rule.
+    pub fn why(&self) -> String {
+        match self {
+            Self::Closed => "the upstream is closed, because a policy file is broken".into(),
+            Self::Filtered => "function_name_filter_list or expose drops it".into(),
+            Self::NotInToolset => "the toolset leaves it out".into(),
+            Self::NoGrant(None) => "no grant covers it".into(),
+            Self::NoGrant(Some((rule, None))) => format!("the condition of {rule} is false"),
+            Self::NoGrant(Some((rule, Some(error)))) => {
+                format!("the condition of {rule} cannot be evaluated: {error}")
+            }
+            Self::By(_, None) => "a denial covers it".into(),
+            Self::By(_, Some(error)) => {
+                format!("a denial's condition cannot be evaluated: {error}")
+            }
+            Self::Unreadable(_, why) => format!("the arguments cannot be judged: {why}"),
+        }
+    }
+
+    /// Why, in a word.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Filtered => "filtered",
+            Self::NotInToolset => "not_in_toolset",
+            Self::NoGrant(_) => "no_grant",
+            Self::By(..) => "denial",
+            Self::Unreadable(..) => "unreadable_arguments",
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Holds one use of one item to a single rule.
+
+use crate::condition::Facts;
+use crate::uri::Uri;
+use crate::{Arguments, Caller, Condition, Effect, Kind, Rule};
+
+/// One question to a policy.
+pub(crate) struct Question<'a, 'q> {
+    pub(crate) caller: &'a Caller,
+    pub(crate) upstream: &'a str,
+    pub(crate) kind: Kind,
+    pub(crate) name: &'a str,
+    pub(crate) uri: Option<Uri<'a>>,
+    pub(crate) arguments: Option<&'q Arguments<'q>>,
+}
+
+impl Question<'_, '_> {
+    pub(crate) fn is_covered_by(&self, Rule { covers, effect, .. }: &Rule) -> bool {
+        self.uri.as_ref().map_or_else(
+            || covers.has(self.kind, self.name, *effect),
+            |uri| covers.has_uri(uri, *effect),
+        )
+    }
+
+    /// The outer error is for arguments that cannot be read, and the inner for a condition that
+    /// cannot be evaluated.
+    pub(crate) fn meets(
+        &self,
+        when: &Condition,
+        effect: Effect,
+    ) -> Result<Result<bool, String>, String> {
+        let (&Self { caller, upstream, kind, name, .. }, is_grant) =
+            (self, effect == Effect::Grant);
+        let ask = |name, arguments: Option<&Arguments>| {
+            let arguments =
+                arguments.filter(|_| when.reads.args).map(Arguments::parsed).transpose()?;
+            match arguments.and_then(|(_, shape)| when.lookalike(shape)) {
+                Some(key) => Err(format!("`{key}` is spelt in another case")),
+                None => Ok(when.holds(&Facts { caller, upstream, kind, name, arguments })),
+            }
+        };
+        if when.reads.args && self.arguments.is_none() {
+            return Ok(Ok(is_grant));
+        }
+        if when.reads.args && self.arguments.is_some_and(Arguments::are_unknown) {
+            return Ok(Err("the arguments are not known yet".into()));
+        }
+        let Some(uri) = self.uri.as_ref().filter(|_| when.reads.args || when.reads.tool) else {
+            return ask(name, self.arguments);
+        };
+        let Some(readings) = uri.readings() else {
+            return Ok(Err("the URI could lead anywhere".into()));
+        };
+        // A grant must hold for every reading, and a denial for any.
+        for reading in readings {
+            let arguments = serde_json::json!({ "uri": reading }).to_string();
+            let holds = ask(reading, Some(&Arguments::new(Some(&arguments))))?;
+            if holds != Ok(is_grant) {
+                return Ok(holds);
+            }
+        }
+        Ok(Ok(is_grant))
+    }
+}
