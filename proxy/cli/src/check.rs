@@ -46,10 +46,8 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
         output::json(&json!({ "valid": is_valid, "errors": errors, "warnings": warnings }));
         return is_valid;
     }
-    warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {}", output::visible(&warning.to_string())));
-    errors.iter().for_each(|error| eprintln!("error: {}", output::visible(&error.to_string())));
+    warnings.iter().for_each(output::warning);
+    errors.iter().for_each(output::error);
     if errors.is_empty() {
         output::line(format!("{} is valid: {contents}", path.display()));
     }

@@ -40,7 +40,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         return Ok(());
     }
     stdout().write_all(import.yaml.as_bytes())?;
-    import.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    import.warnings.iter().for_each(output::warning);
     if !names.is_empty() {
         eprintln!("These variables stand for secrets: {}", names.join(" "));
         match &options.secrets {

@@ -12,6 +12,16 @@ pub(crate) fn line(text: impl Display) {
     _ = writeln!(stdout(), "{}", visible(&text.to_string()));
 }
 
+/// One line on standard error. It may quote a team's file or an upstream.
+pub(crate) fn error(text: impl Display) {
+    eprintln!("error: {}", visible(&text.to_string()));
+}
+
+/// The same for what is allowed, but surely not meant.
+pub(crate) fn warning(text: impl Display) {
+    eprintln!("warning: {}", visible(&text.to_string()));
+}
+
 pub(crate) fn json(report: &(impl Display + ?Sized)) {
     _ = writeln!(stdout(), "{}", reviewable(&report.to_string()));
 }

@@ -130,3 +130,16 @@ async fn commands_need_no_secret_and_connect_to_nothing() {
     assert!(mock.requests().is_empty());
     assert_eq!(std::fs::read_dir(setup.folder()).unwrap().count(), 1);
 }
+
+#[tokio::test]
+async fn broken_file_cannot_steer_the_terminal_of_whoever_reviews_it() {
+    let setup = offline("", json!({ "policies": [{ "path": "teams", "upstreams": ["up"] }] }))
+        .file("teams/\u{1b}[2J.yaml", "grunts: []");
+
+    for args in [&["policy", "test"][..], &["policy", "explain"], &["check"]] {
+        let said = run(&setup, args).await.stderr;
+
+        assert!(said.contains(r"error: teams/\u{1b}[2J.yaml:1:1: unknown key"), "{said:?}");
+        assert!(!said.contains('\u{1b}'), "{said:?}");
+    }
+}

@@ -15,6 +15,8 @@ use clap::Subcommand;
 use wyegate_config::Access;
 use wyegate_policy::{Caller, UserId};
 
+use crate::output::visible;
+
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run the `tests` of the configuration and its policy files
@@ -37,7 +39,7 @@ pub(crate) fn run(config: &Path, command: &Command) -> anyhow::Result<bool> {
 fn load_whole(config: &Path) -> anyhow::Result<Vec<Access>> {
     let tenants = crate::source(config).load_access()?.config;
     match tenants.iter().flat_map(|access| &access.broken).next() {
-        Some(error) => bail!("{error}"),
+        Some(error) => bail!("{}", visible(&error.to_string())),
         None => Ok(tenants),
     }
 }

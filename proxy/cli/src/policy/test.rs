@@ -63,7 +63,7 @@ pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<bool>
             &json!({ "passed": passed, "failed": failed, "errors": output::diagnostics(errors.iter().copied()), "tests": tests }),
         );
     } else {
-        errors.iter().for_each(|error| eprintln!("error: {error}"));
+        errors.iter().for_each(output::error);
         outcomes.iter().for_each(Outcome::print);
         output::line(format!(
             "{}: {passed} passed, {failed} failed",
@@ -92,7 +92,7 @@ impl Outcome<'_> {
             }
             // A misspelt name is denied too, and proves nothing.
             Ok(Decision { refusal: Some(("unknown", why)), .. }) => {
-                eprintln!("warning: {} passes only because {why}", output::visible(&title))
+                output::warning(format!("{title} passes only because {why}"))
             }
             Ok(_) => {}
         }
