@@ -80,6 +80,11 @@ impl Authenticator {
         !caller.is_delegated && self.admins.admits(caller)
     }
 
+    /// Whether the tenant has no `auth`, so that every request is its one user's.
+    pub fn is_open(&self) -> bool {
+        self.anonymous.is_some()
+    }
+
     /// The tenant's only user, if it has no `auth`.
     pub fn anonymous(&self) -> Option<&UserId> {
         self.anonymous.as_ref().map(|identity| &identity.caller.user)
@@ -132,15 +137,14 @@ impl Authenticator {
                 }
             }
         };
-        let flaw = match () {
-            () if identity.caller.user.parts()[0] != self.tenant => {
-                "the certificate is another tenant's"
-            }
-            () if !identity.holds(&self.context.store) => {
-                "the credential has expired or been revoked"
-            }
-            () if !identity.reaches(endpoint) => "the token is for another endpoint of this tenant",
-            () => return Ok(identity),
+        let flaw = if identity.caller.user.tenant() != self.tenant {
+            "the certificate is another tenant's"
+        } else if !identity.holds(&self.context.store) {
+            "the credential has expired or been revoked"
+        } else if !identity.reaches(endpoint) {
+            "the token is for another endpoint of this tenant"
+        } else {
+            return Ok(identity);
         };
         Err(Unauthenticated::invalid(flaw))
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use wyegate_config::Fingerprint;
-use wyegate_policy::Caller;
+use wyegate_policy::{Caller, UserId};
 use wyegate_store::{Key, Nonce, Purpose, Revocable, Revocations, Store};
 
 /// How soon an open stream or a call notices a revocation.
@@ -75,9 +75,10 @@ impl Identity {
 
     /// Whether it has been revoked.
     pub fn is_revoked(&self, store: &Store) -> bool {
-        let key = |token| Key { user: &self.caller.user, purpose: Purpose::AccessToken, token };
         store.is_revoked(&self.revocations, &self.revocable)
-            || self.sign_in.is_some_and(|sign_in| store.marked(key(sign_in)).is_some())
+            || self.sign_in.is_some_and(|sign_in| {
+                store.marked(tokens_of(&self.caller.user, sign_in)).is_some()
+            })
     }
 
     /// Resolves when it is.
@@ -105,6 +106,11 @@ impl Identity {
     pub fn with_time_left(self, left: Option<Duration>) -> Self {
         Self { expires: left.map(|left| SystemTime::now() + left), ..self }
     }
+}
+
+/// Where a mark ends every token of a sign-in.
+pub(crate) fn tokens_of(user: &UserId, sign_in: Nonce) -> Key<'_> {
+    Key { user, purpose: Purpose::AccessToken, token: sign_in }
 }
 
 /// A `NumericDate`. One too far off to count to is as good as that limit.

@@ -55,39 +55,8 @@ impl Introspector {
         };
         let (claims, stale) = cell.get_or_try_init(ask).await?;
 
-        let now = SystemTime::now();
-        let is_bearer = |kind: &str| {
-            ["bearer", "access", "access_token"].iter().any(|name| kind.eq_ignore_ascii_case(name))
-        };
-        let flaws = [
-            (
-                claims.get("active") != Some(&true.into()),
-                "the provider says that the token is not active",
-            ),
-            (
-                claims
-                    .text("iss")
-                    .is_some_and(|iss| !provider.settings.names().any(|name| name == iss)),
-                "the token is from another issuer",
-            ),
-            (
-                ["token_type", "token_use"]
-                    .into_iter()
-                    .filter_map(|name| claims.text(name))
-                    .any(|kind| !is_bearer(kind)),
-                "the token is not a bearer access token",
-            ),
-            (claims.expiry().is_some_and(|expiry| expiry <= now), "the token has expired"),
-            (
-                claims
-                    .get("nbf")
-                    .and_then(|nbf| nbf.as_f64())
-                    .is_some_and(|nbf| time(nbf - CLOCK_SKEW as f64) > now),
-                "the token is not valid yet (nbf)",
-            ),
-        ];
-        match flaws.into_iter().find(|&(applies, _)| applies) {
-            Some((_, cause)) => Err(Unauthenticated::invalid(cause)),
+        match flaw(claims, provider) {
+            Some(cause) => Err(Unauthenticated::invalid(cause)),
             None => Ok((claims.clone(), *stale)),
         }
     }
@@ -134,5 +103,30 @@ impl Introspector {
         }
         serde_json::from_slice(response.body())
             .map_err(|_| unavailable(&"its answer is not a JSON object"))
+    }
+}
+
+/// Why the provider's answer does not let its token in now, if it does not.
+fn flaw(claims: &Claims, provider: &Provider) -> Option<&'static str> {
+    let now = SystemTime::now();
+    let is_foreign = |iss: &str| !provider.settings.names().any(|name| name == iss);
+    let is_bearer = |kind: &str| {
+        ["bearer", "access", "access_token"].iter().any(|name| kind.eq_ignore_ascii_case(name))
+    };
+    let mut kinds = ["token_type", "token_use"].into_iter().filter_map(|name| claims.text(name));
+    let not_before = claims.get("nbf").and_then(|nbf| nbf.as_f64());
+
+    if claims.get("active") != Some(&true.into()) {
+        Some("the provider says that the token is not active")
+    } else if claims.text("iss").is_some_and(is_foreign) {
+        Some("the token is from another issuer")
+    } else if !kinds.all(is_bearer) {
+        Some("the token is not a bearer access token")
+    } else if claims.expiry().is_some_and(|expiry| expiry <= now) {
+        Some("the token has expired")
+    } else if not_before.is_some_and(|nbf| time(nbf - CLOCK_SKEW as f64) > now) {
+        Some("the token is not valid yet (nbf)")
+    } else {
+        None
     }
 }

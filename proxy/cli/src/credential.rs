@@ -18,7 +18,7 @@ pub(crate) fn token() -> Option<String> {
 /// the tenant has `auth`, and the variable's name ends it.
 pub(crate) fn headers(authenticator: &Authenticator, advice: &str) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
-    if authenticator.anonymous().is_none() {
+    if !authenticator.is_open() {
         let token = token().with_context(|| format!("{advice} {CREDENTIAL}"))?;
         let bearer = format!("Bearer {token}").parse();
         let bearer = bearer.map_err(|_| anyhow!("{CREDENTIAL} has a control character in it"))?;

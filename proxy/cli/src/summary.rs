@@ -6,7 +6,6 @@ use std::sync::Arc;
 use wyegate_config::{Front, Grant, Remote};
 use wyegate_gateway::{Gateway, Tenant};
 use wyegate_upstream::{Health, Upstream};
-use wyegate_wire::ListKind;
 
 use crate::output::count;
 
@@ -52,12 +51,12 @@ fn table(tenant: &Tenant) -> String {
     let width =
         tenant.upstreams().iter().map(|upstream| upstream.settings().name.len()).max().unwrap_or(0);
     let row = |upstream: &Arc<Upstream>| {
-        let tools = count(
-            upstream.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len()),
-            "tool",
-        );
         let (health, state) = (upstream.health(), upstream.health().name());
-        let tools = if upstream.is_personal() { "per user".into() } else { tools };
+        let tools = if upstream.is_personal() {
+            "per user".into()
+        } else {
+            count(upstream.tool_count(), "tool")
+        };
         let cause = match &health {
             Health::Starting | Health::Ready => "",
             Health::Degraded(cause) | Health::Down(cause) => cause,

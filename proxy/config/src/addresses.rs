@@ -96,6 +96,11 @@ fn origin(scheme: &str, host: &str, port: Option<u16>) -> String {
     }
 }
 
+/// An `http` or `https` URL as its origin, and whatever follows that.
+pub fn split_origin(url: &str) -> (&str, &str) {
+    url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(path, _)| path))
+}
+
 impl Addresses {
     /// The root at which the tenant signs people in, and by which it is best known.
     pub fn home(&self) -> String {

@@ -43,7 +43,7 @@ mod transport;
 mod upstream;
 
 pub use access::{Access, Aim, Search, Test, Toolset};
-pub use addresses::Addresses;
+pub use addresses::{Addresses, split_origin};
 pub use audit::{Audit, AuditDestination};
 pub use auth::{
     ApiKey, Auth, ClaimRules, Delegate, Introspection, Issuer, KeyDigest, Login, Provider,

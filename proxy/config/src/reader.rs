@@ -43,8 +43,7 @@ impl<'a> Reader<'a> {
         variable: Option<Variables<'a>>,
         inputs: &'a RefCell<Inputs>,
     ) -> Self {
-        let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
-        let folder = absolute.parent().map(Path::to_owned).unwrap_or_default();
+        let folder = folder_of(file);
         Self {
             file,
             folder,
@@ -250,6 +249,12 @@ impl<'a> Reader<'a> {
         }
         Ok(text.clone())
     }
+}
+
+/// The absolute path of the folder that a file is in.
+pub(crate) fn folder_of(file: &Path) -> PathBuf {
+    let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    absolute.parent().map(Path::to_owned).unwrap_or_default()
 }
 
 fn time(text: &str) -> Option<Duration> {

@@ -12,6 +12,7 @@ use wyegate_net::TlsError;
 use wyegate_policy::UserId;
 
 use crate::Lack;
+use crate::lack::Trouble;
 use crate::mint::Known;
 use crate::web::Web;
 
@@ -65,13 +66,19 @@ impl Broker {
         if self.settings.grant == Grant::Shared { Lack::Login } else { lack }
     }
 
+    /// The cause may quote a server or name an address, so it goes only to the log.
+    pub(crate) fn warn_of(&self, trouble: &Trouble, owner: Option<&UserId>) {
+        let (tenant, upstream, user) = (&*self.tenant, &*self.upstream, owner.map(UserId::subject));
+        tracing::warn!(tenant, upstream, user, cause = trouble.cause(), "cannot get a token");
+    }
+
     /// Notes a change to an account.
     pub(crate) fn record(&self, owner: Option<&UserId>, outcome: &str) {
         let (tenant, upstream, user) = (&*self.tenant, &*self.upstream, owner.map(UserId::subject));
         tracing::info!(tenant, upstream, user, outcome, "an account has changed");
         self.context.record(outcome, || {
             let record = Record::new(Event::Account).text("tenant", tenant).text("user", user);
-            record.text("issuer", owner.map(|owner| owner.parts()[1])).text("upstream", upstream)
+            record.text("issuer", owner.map(UserId::issuer)).text("upstream", upstream)
         });
     }
 }

@@ -227,9 +227,17 @@ impl Tokens {
         })
     }
 
-    /// The time until the access token is to be replaced, and until it expires.
-    pub(crate) fn time_left(&self) -> [Duration; 2] {
-        let left = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
-        self.life.map_or([LONGEST_LIFE; 2], |life| life.map(left))
+    /// The time until the access token is to be replaced.
+    pub(crate) fn fresh_for(&self) -> Duration {
+        self.life.map_or(LONGEST_LIFE, |[stale, _]| time_until(stale))
     }
+
+    /// The time until it expires.
+    pub(crate) fn good_for(&self) -> Duration {
+        self.life.map_or(LONGEST_LIFE, |[_, expires]| time_until(expires))
+    }
+}
+
+fn time_until(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::now()).unwrap_or_default()
 }

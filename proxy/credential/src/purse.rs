@@ -216,8 +216,8 @@ impl Purse {
             Trouble::failed("the token endpoint gave a token that no header can hold")
         })?;
         header.set_sensitive(true);
-        let (now, secret, [fresh, life]) =
-            (Instant::now(), Arc::<str>::from(&*tokens.access), tokens.time_left());
+        let (now, fresh, life) = (Instant::now(), tokens.fresh_for(), tokens.good_for());
+        let secret = Arc::<str>::from(&*tokens.access);
         let fresh = if account.is_some() { fresh.min(REREAD) } else { fresh };
         if secret.len() >= SHORTEST_HIDDEN && !self.hidden.load().contains(&secret) {
             // JSON may have a slash either way.
@@ -240,14 +240,11 @@ impl Purse {
         Ok(token)
     }
 
-    /// The cause may quote a server or name an address, so it goes only to the log.
     fn report(&self, trouble: Trouble) -> Lack {
-        let Trouble::Lack(lack) = trouble else {
-            let (Broker { tenant, upstream, .. }, user) =
-                (&*self.broker, self.owner.as_ref().map(UserId::subject));
-            tracing::warn!(tenant, upstream, user, cause = trouble.cause(), "cannot get a token");
-            return Lack::Unavailable;
-        };
-        lack
+        if let Trouble::Lack(lack) = trouble {
+            return lack;
+        }
+        self.broker.warn_of(&trouble, self.owner.as_ref());
+        Lack::Unavailable
     }
 }

@@ -24,7 +24,7 @@ impl Account {
     fn is_due(&self, refused: Option<&str>) -> bool {
         let was_just_forced =
             self.forced.is_some_and(|at| at.elapsed().is_ok_and(|since| since < FORCED_PAUSE));
-        self.tokens.time_left()[0].is_zero()
+        self.tokens.fresh_for().is_zero()
             || (refused == Some(&self.tokens.access) && !was_just_forced)
     }
 }
@@ -40,7 +40,7 @@ impl Broker {
         loop {
             let account = self.existing(&shelf).await?;
             let has_life =
-                refused != Some(&account.tokens.access) && !account.tokens.time_left()[1].is_zero();
+                refused != Some(&account.tokens.access) && !account.tokens.good_for().is_zero();
             match &account.tokens.refresh {
                 _ if !account.is_due(refused) => return Ok(account),
                 None if has_life => return Ok(account),
@@ -51,12 +51,7 @@ impl Broker {
                     store.release(shelf.turn()).await;
                     return refreshed.or_else(|trouble| match trouble {
                         trouble @ (Trouble::Failed(_) | Trouble::Refused(_)) if has_life => {
-                            tracing::warn!(
-                                tenant = self.tenant,
-                                upstream = self.upstream,
-                                cause = trouble.cause(),
-                                "cannot get a token"
-                            );
+                            self.warn_of(&trouble, owner);
                             Ok(account)
                         }
                         trouble => Err(trouble),
@@ -107,15 +102,7 @@ impl Broker {
             }
             // Servers have other words for it too, but also for a mistake that an operator can correct.
             Err(Trouble::Refused(code)) if is_about_the_person(&code) => {
-                let (tenant, upstream, user) =
-                    (&self.tenant, &self.upstream, owner.map(UserId::subject));
-                tracing::warn!(
-                    tenant,
-                    upstream,
-                    user,
-                    cause = Trouble::Refused(code).cause(),
-                    "cannot get a token"
-                );
+                self.warn_of(&Trouble::Refused(code), owner);
                 return Err(self.ask_for(Lack::Account).into());
             }
             tokens => tokens?,

@@ -119,7 +119,7 @@ impl Teller {
             Piece::Text(text) => text.clone(),
             Piece::Tenant => escaped(&self.tenant),
             Piece::User => escaped(&name(caller?)),
-            Piece::Issuer => escaped(caller?.user.parts()[1]),
+            Piece::Issuer => escaped(caller?.user.issuer()),
             Piece::Groups => {
                 caller?.groups.iter().map(|group| escaped(group)).collect::<Vec<_>>().join(",")
             }
@@ -131,7 +131,7 @@ impl Teller {
         let mut claims = json!({ "iss": self.issuer, "aud": self.audience, "iat": now, "exp": now + LIFE.as_secs(), "tenant": self.tenant });
         if let Some(caller) = caller {
             claims["sub"] = name(caller).into();
-            claims["idp"] = caller.user.parts()[1].into();
+            claims["idp"] = caller.user.issuer().into();
             claims["groups"] = caller.groups.clone().into();
         }
         let mut header = Header::new(Algorithm::ES256);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use wyegate_policy::Arguments;
+use wyegate_policy::{Arguments, Permit};
 use wyegate_store::Slots;
 use wyegate_telemetry::Operation;
-use wyegate_upstream::{Call, withhold_answers};
+use wyegate_upstream::{Call, Exchange, withhold_answers};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
 use crate::fleet::Held;
@@ -166,33 +166,20 @@ impl Visit {
             Resumed::Parked(waiting) => (*waiting.work, waiting.requests, None),
             Resumed::Afresh(earlier) => {
                 let (sequel, inputs) = earlier.unzip();
-                let slots = match method.is_work() && !self.tenant.limits.is_empty() {
+                let slots = if !method.is_work() || self.tenant.limits.is_empty() {
+                    Ok(Slots::default())
+                } else if let Some(failure) = upstream.would_refuse(self.user()) {
                     // A call that would not be sent spends no quota.
-                    true if let Some(failure) = upstream.would_refuse(self.user()) => {
-                        Err(Refusal::failed(upstream, failure))
-                    }
-                    true => {
-                        let admitted = self.admit(
-                            &permit,
-                            upstream,
-                            if sequel.is_none() { Counting::Call } else { Counting::LaterRound },
-                        );
-                        Box::pin(self.unless_revoked(admitted)).await
-                    }
-                    false => Ok(Slots::default()),
+                    Err(Refusal::failed(upstream, failure))
+                } else {
+                    let counting =
+                        if sequel.is_none() { Counting::Call } else { Counting::LaterRound };
+                    let admitted = self.admit(&permit, upstream, counting);
+                    Box::pin(self.unless_revoked(admitted)).await
                 };
                 let work = slots.and_then(|slots| {
-                    let operation = self.observe_upstream(&route, &mut call);
-                    match upstream.call(&permit, self.session, self.visitor_for(upstream), call) {
-                        Ok(exchange) => {
-                            Ok(Work { exchange, slots, inputs, operation, _held: held })
-                        }
-                        Err(failure) => {
-                            let refusal = Refusal::failed(upstream, failure);
-                            _ = operation.map(|operation| operation.end(refusal.ending()));
-                            Err(refusal)
-                        }
-                    }
+                    let (exchange, operation) = self.begin_exchange(&route, &permit, call)?;
+                    Ok(Work { exchange, slots, inputs, operation, _held: held })
                 });
                 if let Some(sequel) = sequel.as_ref().filter(|_| work.is_err()) {
                     Box::pin(self.spare_state(sequel)).await;
@@ -200,19 +187,38 @@ impl Visit {
                 (work?, Vec::new(), sequel)
             }
         };
-        Ok(Relay::here(
-            Running {
-                visit: self.clone(),
-                route,
-                method,
-                arguments,
-                work,
-                unanswered,
-                sequel,
-                task,
-            },
-            era,
-        ))
+        let running = Running {
+            visit: self.clone(),
+            route,
+            method,
+            arguments,
+            work,
+            unanswered,
+            sequel,
+            task,
+        };
+        Ok(Relay::here(running, era))
+    }
+
+    /// Hands a call to its upstream, and begins to observe it there.
+    fn begin_exchange(
+        &self,
+        route: &Route,
+        permit: &Permit,
+        mut call: Call,
+    ) -> Result<(Exchange, Option<Operation>), Refusal> {
+        let upstream = &route.section.upstream;
+        let operation = self.observe_upstream(route, &mut call);
+        match upstream.call(permit, self.session, self.visitor_for(upstream), call) {
+            Ok(exchange) => Ok((exchange, operation)),
+            Err(failure) => {
+                let refusal = Refusal::failed(upstream, failure);
+                if let Some(operation) = operation {
+                    operation.end(refusal.ending());
+                }
+                Err(refusal)
+            }
+        }
     }
 }
 

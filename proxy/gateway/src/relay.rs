@@ -113,6 +113,15 @@ impl Relay {
         event
     }
 
+    /// Waits for the result, for a client that takes no progress and cannot be asked anything.
+    pub async fn result(mut self) -> Result<Object, Refusal> {
+        loop {
+            if let Event::Finished(result) = self.next().await {
+                return result;
+            }
+        }
+    }
+
     async fn next_event(&mut self) -> Event {
         let needs = match &mut self.place {
             Place::Here(running, era) => match running.next().await {

@@ -36,6 +36,11 @@ impl UserId {
         &self.0.tenant
     }
 
+    /// Who vouches for them. It is empty for the anonymous user.
+    pub fn issuer(&self) -> &str {
+        &self.0.issuer
+    }
+
     /// The name by which grants and logs know the user.
     pub fn subject(&self) -> &str {
         &self.0.subject

@@ -78,7 +78,7 @@ impl ToolFilter {
     }
 
     /// Whether this item exists for anybody.
-    pub fn keeps_item(&self, kind: Kind, name: &str) -> bool {
+    pub(crate) fn keeps_item(&self, kind: Kind, name: &str) -> bool {
         match kind {
             Kind::Tool => self.keeps(name),
             Kind::Prompt => !self.exposure.hides_prompts,

@@ -65,7 +65,7 @@ impl Audience {
     }
 
     /// Whether it is that.
-    pub fn is_everyone(&self) -> bool {
+    pub(crate) fn is_everyone(&self) -> bool {
         self.users.contains("*")
     }
 

@@ -97,7 +97,7 @@ impl Covers {
     }
 
     /// Whether it covers anything of a kind.
-    pub fn has_any(&self, kind: Kind) -> bool {
+    pub(crate) fn has_any(&self, kind: Kind) -> bool {
         self.globs(kind).is_none_or(|globs| !globs.patterns().is_empty())
     }
 

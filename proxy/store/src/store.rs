@@ -9,7 +9,9 @@ use wyegate_policy::UserId;
 
 use crate::local::{Mark, Marks, Records};
 use crate::shared::Mirror;
-use crate::{CryptoFailed, Fleet, Key, Limiter, Nonce, Record, Sealer, StateFileError, StoreError};
+use crate::{
+    CryptoFailed, Fleet, Key, Limiter, Nonce, Record, ReplicaId, Sealer, StateFileError, StoreError,
+};
 
 /// The mark that nothing replaces: a session's end, or a revocation.
 pub const FINAL: u8 = u8::MAX;
@@ -129,6 +131,11 @@ impl Store {
     /// The other replicas, if there is a Redis.
     pub fn fleet(&self) -> Option<&Arc<Fleet>> {
         self.shared.as_ref().map(|(fleet, _)| fleet)
+    }
+
+    /// This replica, if it is one of a fleet.
+    pub fn replica(&self) -> Option<ReplicaId> {
+        self.fleet().map(|fleet| fleet.bus().me())
     }
 
     /// The counters of the limits.

@@ -87,6 +87,12 @@ impl Catalog {
         found.map(|&(_, tool)| tool)
     }
 
+    /// The tools that the upstream itself lists, without any that the proxy has added.
+    pub fn own_tools(&self) -> impl Iterator<Item = (&Text, &Item)> {
+        let tools = self.list(ListKind::Tools).iter();
+        tools.filter(|(name, _)| self.account_tool(ListKind::Tools, name).is_none())
+    }
+
     /// Tells it from every other catalog in this process.
     pub fn id(&self) -> u64 {
         self.id

@@ -98,10 +98,12 @@ async fn walk(connection: &Connection, kind: ListKind) -> Result<Pages, Failure>
         let Some(cursor) = page.get("nextCursor") else { return Ok(pages) };
         params = Object::new().with("cursor", cursor.clone());
         let cursor = cursor.text().ok_or_else(|| malformed("its `nextCursor` is not a string"))?;
-        match pages.cursors.insert(cursor) {
-            false if pages.cursors.contains("") => return Ok(pages),
-            true if pages.cursors.len() <= bounds.list_items => {}
-            _ => return Err(malformed("its pages never end")),
+        let is_new = pages.cursors.insert(cursor);
+        if !is_new && pages.cursors.contains("") {
+            return Ok(pages);
+        }
+        if !is_new || pages.cursors.len() > bounds.list_items {
+            return Err(malformed("its pages never end"));
         }
     }
 }
@@ -116,9 +118,12 @@ impl Pages {
             items.ok_or_else(|| malformed(&format!("it has no `{}` array", kind.member())))?
         {
             match item::check(kind, json) {
-                Ok((key, item))
-                    if *self.items.entry(key.clone()).or_insert_with(|| item.clone()) == item => {}
-                Ok((key, _)) => self.skipped.push(format!("`{key}` is listed twice")),
+                Ok((key, item)) => {
+                    let first = self.items.entry(key.clone()).or_insert_with(|| item.clone());
+                    if *first != item {
+                        self.skipped.push(format!("`{key}` is listed twice"));
+                    }
+                }
                 Err(why) => self.skipped.push(why),
             }
             if self.items.len() + self.skipped.len() > most {

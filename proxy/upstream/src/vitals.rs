@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use wyegate_wire::ListKind;
 
 use crate::{Tally, Upstream};
 
@@ -44,6 +45,11 @@ impl Upstream {
     /// Its calls on this replica in each 15 s of the last 15 minutes, the oldest first.
     pub fn traffic(&self) -> Vec<Tally> {
         self.traffic.tallies(tokio::time::Instant::now())
+    }
+
+    /// How many tools its base catalog has.
+    pub fn tool_count(&self) -> usize {
+        self.catalog().map_or(0, |catalog| catalog.list(ListKind::Tools).len())
     }
 
     /// How many calls it has now.

@@ -17,7 +17,7 @@ const PAGES: &str = "pages";
 impl Login {
     /// Whether this user is one whom its provider can vouch for.
     pub fn can_confirm(&self, user: &UserId) -> bool {
-        user.parts()[1] == self.relying.provider.settings.issuer
+        user.issuer() == self.relying.provider.settings.issuer
     }
 
     /// The user whom its provider calls `subject`.

@@ -4,11 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use wyegate_policy::UserId;
-use wyegate_store::{FINAL, Key, Nonce, Purpose, Record, Revocable, Revocations, StoreError};
+use wyegate_store::{FINAL, Nonce, Purpose, Record, Revocable, Revocations, StoreError};
 
 use super::authorize::Request;
 use super::relying::{Grant, Person};
 use super::{ACCESS_PREFIX, Login, OAuthError};
+use crate::identity::tokens_of;
 use crate::{Identity, Unauthenticated};
 
 const CODE_TIME: Duration = Duration::from_secs(60);
@@ -63,7 +64,7 @@ impl Ticket {
 
 impl Login {
     pub(super) fn user(&self, ticket: &Ticket) -> UserId {
-        UserId::new(&self.tenant, &self.relying.provider.settings.issuer, &ticket.subject)
+        self.user_named(&ticket.subject)
     }
 
     /// Whose record the sign-in is. Those of the pages are counted apart, so none displaces a client's.
@@ -127,11 +128,8 @@ impl Login {
         &self,
         ticket: &Ticket,
     ) -> Result<Option<(SignIn, Record)>, StoreError> {
-        let (store, user) = (&self.context.store, self.user(ticket));
-        if store
-            .marked(Key { user: &user, purpose: Purpose::AccessToken, token: ticket.sign_in })
-            .is_some()
-        {
+        let store = &self.context.store;
+        if store.marked(tokens_of(&self.user(ticket), ticket.sign_in)).is_some() {
             return Ok(None);
         }
         let record = store.record(&self.owner(ticket), ticket.sign_in).await?;
@@ -165,10 +163,9 @@ impl Login {
     /// Ends the tokens whatever the record says: it may have been read and remembered, and a Redis
     /// that loses its last writes brings it back.
     pub(super) async fn disown_tokens(&self, ticket: &Ticket) -> Result<(), OAuthError> {
-        let key =
-            Key { user: &self.user(ticket), purpose: Purpose::AccessToken, token: ticket.sign_in };
+        let user = self.user(ticket);
         let longest_life = self.token_lifetime.max(self.sign_in_lifetime) + Duration::from_secs(60);
-        Ok(self.context.store.mark(key, FINAL, longest_life).await?)
+        Ok(self.context.store.mark(tokens_of(&user, ticket.sign_in), FINAL, longest_life).await?)
     }
 
     pub(super) fn open_access_token(&self, token: &str) -> Option<(Ticket, SystemTime)> {

@@ -35,25 +35,14 @@ impl Metadata {
         let is_safe = |url: &Url| {
             url.scheme() == "https" || (base.scheme() == "http" && is_private_channel(url))
         };
-        let Self {
-            jwks_uri,
-            authorization_endpoint,
-            token_endpoint,
-            userinfo_endpoint,
-            introspection_endpoint,
-            ..
-        } = &metadata;
-        if ![
-            jwks_uri,
-            authorization_endpoint,
-            token_endpoint,
-            userinfo_endpoint,
-            introspection_endpoint,
-        ]
-        .into_iter()
-        .flatten()
-        .all(is_safe)
-        {
+        let endpoints = [
+            &metadata.jwks_uri,
+            &metadata.authorization_endpoint,
+            &metadata.token_endpoint,
+            &metadata.userinfo_endpoint,
+            &metadata.introspection_endpoint,
+        ];
+        if !endpoints.into_iter().flatten().all(is_safe) {
             return Err("its metadata names an endpoint that is not https://".into());
         }
         Ok(metadata)
@@ -67,18 +56,12 @@ pub async fn fetch_metadata<T: DeserializeOwned>(
 ) -> Result<T, String> {
     let base = Url::parse(issuer).map_err(|error| error.to_string())?;
     let (origin, path) = (base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
-    let first = match fetch_json(
-        &format!("{origin}{path}/.well-known/openid-configuration"),
-        fetcher,
-    )
-    .await
-    {
-        Ok(document) => return Ok(document),
-        Err(first) => first,
-    };
-    fetch_json(&format!("{origin}/.well-known/oauth-authorization-server{path}"), fetcher)
-        .await
-        .map_err(|_| first)
+    let openid = format!("{origin}{path}/.well-known/openid-configuration");
+    let oauth = format!("{origin}/.well-known/oauth-authorization-server{path}");
+    match fetch_json(&openid, fetcher).await {
+        Ok(document) => Ok(document),
+        Err(first) => fetch_json(&oauth, fetcher).await.map_err(|_| first),
+    }
 }
 
 /// For public documents only: the error names the URL and may quote the answer.

@@ -80,11 +80,7 @@ async fn personal_catalog(
 }
 
 fn pins_of(catalog: &Catalog) -> Result<Tools, String> {
-    let tools = catalog
-        .list(ListKind::Tools)
-        .iter()
-        .filter(|(name, _)| catalog.account_tool(ListKind::Tools, name).is_none());
-    let pins = tools.map(|(name, tool)| {
+    let pins = catalog.own_tools().map(|(name, tool)| {
         let pin =
             tool.json.decode().filter(|pin| matches_pin(&tool.json, pin) && can_be_read_back(pin));
         Ok((

@@ -87,7 +87,7 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<bool> {
         output::json(&json!({ "changes": changes, "errors": errors, "written": !options.check }));
     } else {
         changes.iter().for_each(|change| change.print(has_several));
-        errors.iter().for_each(|error| eprintln!("error: {}", output::visible(error)));
+        errors.iter().for_each(output::error);
         let state = if options.check { "not approved in" } else { "approved in" };
         output::line(format!(
             "{} {state} {}",
@@ -109,13 +109,8 @@ impl Options {
         for tenant in &mut config.tenants {
             tenant.upstreams.retain(|upstream| named.is_empty() || named.contains(&*upstream.name));
         }
-        let exists = |name: &str| {
-            config
-                .tenants
-                .iter()
-                .flat_map(|tenant| &tenant.upstreams)
-                .any(|upstream| upstream.name == name)
-        };
+        let upstreams = || config.tenants.iter().flat_map(|tenant| &tenant.upstreams);
+        let exists = |name: &str| upstreams().any(|upstream| upstream.name == name);
         if let Some(name) = named.into_iter().find(|name| !exists(name)) {
             bail!("there is no enabled upstream `{name}`");
         }

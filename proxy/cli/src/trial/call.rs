@@ -168,7 +168,7 @@ fn suggest(typed: &str, tools: &[Stocked], trial: &Trial) {
     if let Some(tool) = nearest.filter(|tool| likeness(tool) >= ALIKE) {
         paint::aside(PLAIN, &format!("The nearest name is `{}`.", tool.name));
     }
-    if trial.tenant.authenticator().anonymous().is_none() {
+    if !trial.tenant.authenticator().is_open() {
         paint::aside(
             PLAIN,
             "A tool that the caller may not use is unknown too; `wyegate policy explain` says why.",

@@ -162,15 +162,13 @@ fn of_mismatch(failure: &Failure, settings: &Upstream, remote: Option<&Remote>) 
 }
 
 fn of_refusal(remote: &Remote, name: &str) -> String {
-    match () {
-        () if remote.oauth.is_some() => {
-            "It refuses the token. Check `oauth.scopes`, and the account's rights.".into()
-        }
-        () if !remote.headers.is_empty() => {
-            "Check the key in `headers`: it may be wrong, expired, or lack a right.".into()
-        }
-        () => format!(
+    if remote.oauth.is_some() {
+        "It refuses the token. Check `oauth.scopes`, and the account's rights.".into()
+    } else if !remote.headers.is_empty() {
+        "Check the key in `headers`: it may be wrong, expired, or lack a right.".into()
+    } else {
+        format!(
             "It needs a login. Put a key in `headers`, or add `oauth: {{ grant: shared }}` and run `wyegate login {name}`."
-        ),
+        )
     }
 }

@@ -132,7 +132,7 @@ impl Who {
     /// Lets the caller in at `/mcp`, as the front door would.
     async fn visit(&self, tenant: &Arc<Tenant>) -> anyhow::Result<Visit> {
         let authenticator = tenant.authenticator();
-        let has_auth = authenticator.anonymous().is_none();
+        let has_auth = !authenticator.is_open();
         let identity = if let Some(user) = &self.user {
             ensure!(has_auth, "--user needs `auth`: without it nobody has a name");
             let caller = Caller::new(UserId::new(tenant.name(), ISSUER, user), self.groups.clone());

@@ -165,8 +165,7 @@ pub(super) fn read_into(
 ///
 /// A folder that has vanished or cannot be read is broken, and its files have not been removed.
 fn files_of(root: &Path, earlier: &Inputs, reader: &Reader) -> (Vec<PathBuf>, Option<io::Error>) {
-    let mut before: Vec<_> = earlier.good_under(root);
-    before.sort();
+    let before = earlier.good_under(root);
     match reader.inputs.borrow_mut().list(root) {
         Ok(files) if root.exists() || before.is_empty() => (files, None),
         listed => (before, listed.err()),

@@ -26,7 +26,7 @@ pub use self::import::Import;
 pub(crate) use self::native::Native;
 use self::server::Server;
 use self::tree::Node;
-use crate::reader::{Checked, Variables};
+use crate::reader::{Checked, Variables, folder_of};
 use crate::{Diagnostic, Inputs, Position};
 
 const KNOWN_FORMATS: &str = "the known formats are Wyegate's (`upstreams`), Hermes's and Codex's \
@@ -80,8 +80,7 @@ impl<'a> Origin<'a> {
         variable: Option<Variables<'a>>,
         inputs: &'a RefCell<Inputs>,
     ) -> Self {
-        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let folder = absolute.parent().map(Path::to_owned).unwrap_or_default();
+        let folder = folder_of(path);
         Self { path, folder, variable, inputs, notes: RefCell::default() }
     }
 

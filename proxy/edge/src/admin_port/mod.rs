@@ -115,6 +115,11 @@ impl Port {
 
     async fn scrape(&self) -> Option<String> {
         let turn = self.scraping.clone().acquire_owned().await.ok()?;
-        tokio::task::spawn_blocking(move || (wyegate_telemetry::scrape(), turn).0).await.ok()?
+        let scraped = tokio::task::spawn_blocking(move || {
+            // Held here, since the work goes on if the scraper hangs up.
+            let _turn = turn;
+            wyegate_telemetry::scrape()
+        });
+        scraped.await.ok()?
     }
 }

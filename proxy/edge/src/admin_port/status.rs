@@ -5,7 +5,6 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use wyegate_gateway::Gateway;
 use wyegate_upstream::Upstream;
-use wyegate_wire::ListKind;
 
 pub(super) fn of(gateway: &Gateway, is_stopping: bool) -> Value {
     let tenants = gateway.tenants().into_iter().map(|tenant| {
@@ -24,13 +23,12 @@ pub(super) fn of(gateway: &Gateway, is_stopping: bool) -> Value {
 }
 
 fn describe(upstream: &Upstream) -> Value {
-    let catalog = upstream.catalog();
     json!({
         "name": upstream.settings().name,
         "state": upstream.health().name(),
         "breaker_open": upstream.is_tripped(),
-        "protocol": catalog.as_ref().map(|catalog| catalog.server().revision.name()),
-        "tools": catalog.map_or(0, |catalog| catalog.list(ListKind::Tools).len()),
+        "protocol": upstream.catalog().map(|catalog| catalog.server().revision.name()),
+        "tools": upstream.tool_count(),
         "calls": upstream.calls_in_progress(),
         "latency_ms": upstream.latency().map(|latency| latency.as_micros() as f64 / 1000.0),
         "last_error": upstream.last_error().map(|(when, cause)| json!({ "time": time(when), "cause": cause })),

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use wyegate_auth::Identity;
+use wyegate_config::split_origin;
 use wyegate_gateway::Visit;
 use wyegate_store::{Broken, Fleet, Pipe, Purpose, ReplicaId, Subject, Undelivered};
 use wyegate_wire::{Payload, Rope, Text, header};
@@ -57,7 +58,7 @@ pub(crate) async fn open(
     if !Accept::of(&head.headers)?.events {
         return Err(Rejection::NotAcceptable(header::EVENT_STREAM));
     }
-    let holder = serde_json::json!(visit.store().fleet().map(|fleet| fleet.bus().me())).to_string();
+    let holder = serde_json::json!(visit.store().replica()).to_string();
     let id = visit
         .seal(Purpose::Session, SEALED_AS, holder.as_bytes(), edge.bounds.session_lifetime)
         .map_err(|_| Rejection::StoreUnavailable)?;
@@ -78,7 +79,7 @@ pub(crate) async fn open(
 /// What stands before `/sse`. It has no origin, since clients refuse any but the one that they know.
 fn root_path(resource: &Resource) -> String {
     let (public, tenant) = resource.tenant.addresses().root(resource.host, resource.is_named);
-    let mount = public.match_indices('/').nth(2).map_or("", |(start, _)| &public[start..]);
+    let (_, mount) = split_origin(public);
     [mount, tenant].concat()
 }
 

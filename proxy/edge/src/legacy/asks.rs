@@ -28,7 +28,7 @@ impl Subject for Answer {
 impl Session {
     /// Keeps a request until the client answers it, and returns the id to send it under.
     pub(super) fn ask(&self, request: InputRequest) -> Option<Json> {
-        let asker = (request.kind, self.visit.store().fleet().map(|fleet| fleet.bus().me()));
+        let asker = (request.kind, self.visit.store().replica());
         let (payload, lifetime) =
             (serde_json::to_vec(&asker).ok()?, self.expires - tokio::time::Instant::now());
         let id = Json::from(

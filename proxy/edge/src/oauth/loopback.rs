@@ -34,11 +34,11 @@ async fn serve(stream: TcpStream, state: Arc<str>) -> Option<Params> {
     let answer = OnceLock::new();
     let respond = |request: Request<Incoming>| {
         let params = Params::parse(request.uri().query().unwrap_or_default().as_bytes()).ok();
-        let (status, text) = match params
-            .filter(|params| params.get("state") == Some(&*state))
-            .map(|params| answer.set(params))
-        {
-            Some(_) => (StatusCode::OK, "You can close this page. The terminal has the outcome.\n"),
+        let (status, text) = match params.filter(|params| params.get("state") == Some(&*state)) {
+            Some(params) => {
+                _ = answer.set(params);
+                (StatusCode::OK, "You can close this page. The terminal has the outcome.\n")
+            }
             None => (
                 StatusCode::NOT_FOUND,
                 "This is not the answer that `wyegate login` is waiting for.\n",

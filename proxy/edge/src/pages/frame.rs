@@ -1,6 +1,7 @@
 //! What stands around a page's own content: who is there, and the links.
 
 use url::form_urlencoded;
+use wyegate_config::split_origin;
 use wyegate_gateway::Visit;
 
 use super::session::{self, Proof};
@@ -49,13 +50,9 @@ impl Frame {
     ) -> Self {
         let (origin, prefix) = resource.tenant.addresses().root(resource.host, resource.is_named);
         // An ingress may serve the proxy under a path of its own.
-        let base = origin
-            .match_indices('/')
-            .nth(2)
-            .filter(|_| origin.contains(resource.host))
-            .map_or("", |(start, _)| &origin[start..]);
+        let base = if origin.contains(resource.host) { split_origin(origin).1 } else { "" };
         let (root, has_auth) =
-            ([base, prefix].concat(), resource.tenant.authenticator().anonymous().is_none());
+            ([base, prefix].concat(), !resource.tenant.authenticator().is_open());
         let link = |&(name, label): &(&str, &'static str)| Link {
             url: if name.is_empty() { format!("{root}/") } else { format!("{root}/ui/{name}") },
             label,

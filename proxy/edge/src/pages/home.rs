@@ -23,11 +23,8 @@ struct HomePage<'a> {
 pub(super) fn show(asked: &Asked) -> Response {
     let endpoints = asked.visit.endpoint_names();
     let endpoint = endpoints.iter().copied().find(|&name| name == asked.param("endpoint"));
-    let url = &[Some(asked.resource.url("").as_str()), endpoint]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("/");
+    let merged = asked.resource.url("");
+    let url = &endpoint.map_or_else(|| merged.clone(), |name| format!("{merged}/{name}"));
     let access = match asked.proof {
         Proof::Needless => Access::Open,
         Proof::Certificate => Access::Certificate,

@@ -60,7 +60,7 @@ pub(crate) async fn respond(
         return Err(Rejection::NoSuchPath);
     }
     // Under `allowed_hosts: ["*"]` another name may be a rebound one, whose GET has no `Origin`.
-    let is_open = resource.tenant.authenticator().anonymous().is_some();
+    let is_open = resource.tenant.authenticator().is_open();
     if is_open && !names_loopback(&head.uri, &head.headers) {
         return Err(Rejection::NoSuchPath);
     }

@@ -53,8 +53,9 @@ async fn carry_out(asked: &Asked<'_>) -> Result<Result<String, String>, Halt> {
         tokio::spawn(
             async move { visit.tenant().authenticator().revoke(visit.caller(), &order).await },
         );
-    Ok(task
-        .await
-        .map_err(|error| error.to_string())
-        .and_then(|revoked| revoked.map(|()| done).map_err(|error| format!("{error}."))))
+    Ok(match task.await {
+        Ok(Ok(())) => Ok(done),
+        Ok(Err(refused)) => Err(format!("{refused}.")),
+        Err(error) => Err(error.to_string()),
+    })
 }

@@ -11,6 +11,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use wyegate_auth::Identity;
 use wyegate_auth::login::{OAuthError, Params};
+use wyegate_config::split_origin;
 use wyegate_gateway::{Refusal, Tenant, Visit};
 use wyegate_store::{FINAL, Key, Purpose};
 
@@ -49,7 +50,7 @@ struct SignInPage<'a> {
 
 /// Whether the request has anything that could let it in. It asks nobody, and records nothing.
 pub(super) fn may_be_known(peer: &Peer, tenant: &Tenant, headers: &HeaderMap) -> bool {
-    tenant.authenticator().anonymous().is_some()
+    tenant.authenticator().is_open()
         || peer.certificate.is_some()
         || cookie::open(tenant, headers).is_some()
 }
@@ -60,8 +61,7 @@ pub(super) async fn identify(
     resource: &Resource<'_>,
     headers: &HeaderMap,
 ) -> Result<Option<(Arc<Identity>, Proof)>, Rejection> {
-    let (tenant, is_open) =
-        (resource.tenant, resource.tenant.authenticator().anonymous().is_some());
+    let (tenant, is_open) = (resource.tenant, resource.tenant.authenticator().is_open());
     if let Some(cookie) = cookie::open(tenant, headers).filter(|_| !is_open)
         && let Some(identity) = authenticate(peer, resource, Some(&cookie.payload[..])).await?
     {
@@ -163,7 +163,7 @@ pub(super) fn check_form(
 ) -> Result<(), Halt> {
     let (home, authority) =
         (resource.tenant.addresses().home(), authority(&head.uri, &head.headers));
-    let home = home.match_indices('/').nth(2).map_or(&*home, |(end, _)| &home[..end]);
+    let (home, _) = split_origin(&home);
     let origin = head.headers.get(ORIGIN).and_then(|origin| origin.to_str().ok());
     let is_own = origin.zip(authority).is_some_and(|(origin, authority)| {
         origin == home || peer.edge.guard.is_same_origin(origin, authority)

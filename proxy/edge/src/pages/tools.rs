@@ -2,7 +2,7 @@
 
 use askama::Template;
 use serde_json::Value;
-use wyegate_gateway::{Event, Refusal};
+use wyegate_gateway::Refusal;
 use wyegate_upstream::{Call, Client};
 use wyegate_wire::{CallKind, Era, Json, ListKind, Object, Text};
 
@@ -109,14 +109,7 @@ async fn call(asked: &Asked<'_>, name: &str, arguments: Object) -> Answer {
         Object::new().with("name", name).with("arguments", arguments),
         Client::default(),
     );
-    let result = async {
-        let mut relay = asked.visit.call(call, Era::Legacy).await?;
-        loop {
-            if let Event::Finished(result) = relay.next().await {
-                return result;
-            }
-        }
-    };
+    let result = async { asked.visit.call(call, Era::Legacy).await?.result().await };
     match outcome::of_call(result.await, CallKind::Tool) {
         Ok(result) => Answer {
             is_error: result.get("isError").is_some_and(Json::is_true),

@@ -36,7 +36,7 @@ impl Visit {
                 |oauth| {
                     oauth.grant == Grant::TokenExchange
                         && (!oauth.issuer_is_provider
-                            || oauth.issuer.as_deref() == Some(self.user().parts()[1]))
+                            || oauth.issuer.as_deref() == Some(self.user().issuer()))
                 },
             );
         let subject =

@@ -54,10 +54,9 @@ impl Visit {
             false => Self { trace: Some(trace), ..self.clone() }.place(checked, operation).await,
         };
         let mut relay = placed.inspect_err(|refusal| trail.refuse(refusal))?;
-        trail.record = trail
-            .record
-            .take()
-            .map(|record| if relay.is_hit { record.value("cached", true) } else { record });
+        if relay.is_hit {
+            trail.record = trail.record.take().map(|record| record.value("cached", true));
+        }
         match kind {
             // One comes with every keystroke or poll, and changes nothing.
             CallKind::Completion | CallKind::GetTask => trail.leave_to_next_round(),

@@ -143,16 +143,11 @@ impl Owners {
     }
 
     fn hold(&self, link: &Link, is_stand_in: bool) -> Arc<Held> {
-        let (new, mut held) = (
-            || {
-                Arc::new(Held {
-                    link: link.clone(),
-                    lost: CancellationToken::new(),
-                    is_stand_in: is_stand_in.into(),
-                })
-            },
-            self.held.lock(),
-        );
+        let new = || {
+            let lost = CancellationToken::new();
+            Arc::new(Held { link: link.clone(), lost, is_stand_in: is_stand_in.into() })
+        };
+        let mut held = self.held.lock();
         if self.is_draining() {
             return new();
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use wyegate_policy::Arguments;
 use wyegate_upstream::{Catalog, Upstream};
-use wyegate_wire::{Json, ListKind, Text};
+use wyegate_wire::{Json, Text};
 
 use crate::endpoint::Endpoint;
 
@@ -26,16 +26,11 @@ impl Endpoint {
     /// The upstream's own names of the tools to leave out.
     pub(super) fn screen<'c>(&self, upstream: &Upstream, catalog: &'c Catalog) -> Vec<&'c Text> {
         let upstream = &upstream.settings().name;
-        let tools = || {
-            catalog
-                .list(ListKind::Tools)
-                .iter()
-                .filter(|(name, _)| catalog.account_tool(ListKind::Tools, name).is_none())
-        };
         let mut out = Vec::new();
         if let Some(pins) = &self.pins {
             let pin = |name: &str| pins.get(upstream)?.get(name);
-            let unapproved = tools()
+            let unapproved = catalog
+                .own_tools()
                 .filter(|(name, tool)| pin(name).is_none_or(|pin| !matches_pin(&tool.json, pin)));
             out.extend(unapproved.map(|(name, _)| name));
         }
@@ -50,7 +45,12 @@ impl Endpoint {
             );
         }
         if self.toolset.as_ref().is_some_and(|toolset| toolset.read_only) {
-            out.extend(tools().filter(|(_, tool)| !is_read_only(&tool.json)).map(|(name, _)| name));
+            out.extend(
+                catalog
+                    .own_tools()
+                    .filter(|(_, tool)| !is_read_only(&tool.json))
+                    .map(|(name, _)| name),
+            );
         }
         out
     }

@@ -44,10 +44,7 @@ impl Admin<'_> {
                 after,
             };
             let pins = pins.get(upstream);
-            for (name, tool) in tools
-                .iter()
-                .filter(|(name, _)| section.catalog.account_tool(ListKind::Tools, name).is_none())
-            {
+            for (name, tool) in section.catalog.own_tools() {
                 let pin = pins.and_then(|pins| pins.get(name.as_str()));
                 if pin.is_none_or(|pin| !matches_pin(&tool.json, pin)) {
                     changes.push(change(name, pin, Some(tool.json.decode().unwrap_or_default())));

@@ -21,7 +21,7 @@ impl Visit {
     /// A tenant with no `auth` has one user, who may use everything and so may see it too.
     pub fn as_admin(&self) -> Option<Admin<'_>> {
         let authenticator = self.tenant.authenticator();
-        (authenticator.anonymous().is_some() || authenticator.is_admin(&self.identity.caller))
+        (authenticator.is_open() || authenticator.is_admin(&self.identity.caller))
             .then_some(Admin(self))
     }
 }

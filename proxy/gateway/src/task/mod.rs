@@ -71,9 +71,10 @@ impl Visit {
         };
         let upstreams = &self.endpoint.upstreams;
         let place = upstreams.iter().position(is_origin).ok_or(Refusal::UnknownTask)?;
-        let section = self.look_up(|view| view.section(place).cloned()).await.ok_or_else(|| {
-            Refusal::failed(&upstreams[place], Failure::NotSent("it has not connected yet".into()))
-        })?;
+        let section = self
+            .look_up(|view| view.section(place).cloned())
+            .await
+            .ok_or_else(|| Refusal::failed(&upstreams[place], Failure::not_yet()))?;
         let tool = origin.tool.clone();
         let route = Route {
             section,

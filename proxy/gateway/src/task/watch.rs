@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use wyegate_upstream::{Call, Client, Failure};
 use wyegate_wire::{CallKind, Code, Era, Json, Object, Text};
 
-use crate::{Event, Refusal, Visit};
+use crate::{Refusal, Visit};
 
 /// The least, the usual and the most time between polls.
 const POLL_TIMES: [Duration; 3] =
@@ -65,11 +65,6 @@ impl Watch {
     }
 
     async fn poll(&self) -> Result<Object, Refusal> {
-        let mut relay = self.visit.call(self.poll.clone(), Era::Modern).await?;
-        loop {
-            if let Event::Finished(result) = relay.next().await {
-                return result;
-            }
-        }
+        self.visit.call(self.poll.clone(), Era::Modern).await?.result().await
     }
 }

@@ -80,7 +80,7 @@ impl Condition {
     }
 
     /// Whether it can be decided only at the call.
-    pub fn reads_arguments(&self) -> bool {
+    pub(crate) fn reads_arguments(&self) -> bool {
         self.reads.args
     }
 

@@ -133,7 +133,7 @@ impl Records {
 
     pub(crate) fn of_issuer(&self, issuer: &str) -> Vec<(UserId, Nonce, Record)> {
         let table = self.table.lock();
-        let users = table.users.iter().filter(|(user, _)| user.parts()[1] == issuer);
+        let users = table.users.iter().filter(|(user, _)| user.issuer() == issuer);
         users
             .flat_map(|(user, own)| {
                 own.iter().map(|(&id, record)| (user.clone(), id, record.clone()))

@@ -170,17 +170,14 @@ impl Exchange {
     fn conclude(&mut self, mut result: Object, era: Era) -> Result<Event, Failure> {
         self.flight = None;
         self.upstream.note_answer();
-        match result
-            .take("resultType")
-            .as_ref()
-            .map(|kind| kind.text().unwrap_or_default())
-            .as_deref()
-        {
+        let redactor = &self.upstream.site.redactor;
+        let kind = result.take("resultType").map(|kind| kind.text().unwrap_or_default());
+        match kind.as_deref() {
             None | Some("complete") if result.get("isError").is_some_and(Json::is_true) => {
-                Ok(Event::Done(self.upstream.site.redactor.object(result)))
+                Ok(Event::Done(redactor.object(result)))
             }
             None | Some("complete") if self.call.kind == CallKind::GetTask => {
-                Ok(Event::Done(self.upstream.site.redactor.task(result)))
+                Ok(Event::Done(redactor.task(result)))
             }
             None | Some("complete") => Ok(Event::Done(result)),
             Some("task")
@@ -188,7 +185,7 @@ impl Exchange {
                     && self.call.kind == CallKind::Tool
                     && self.call.client.capabilities.has_tasks() =>
             {
-                Ok(Event::Task(self.upstream.site.redactor.task(result)))
+                Ok(Event::Task(redactor.task(result)))
             }
             Some("input_required") if era == Era::Modern && self.call.kind.is_work() => {
                 self.end_round(result)
