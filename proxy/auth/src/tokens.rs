@@ -66,7 +66,9 @@ impl Tokens {
     pub(crate) fn start(&self) {
         self.started.call_once(|| {
             self.issuers.iter().for_each(|issuer| issuer.provider.start());
-            self.login.iter().for_each(|login| login.start());
+            if let Some(login) = &self.login {
+                login.start();
+            }
         });
     }
 

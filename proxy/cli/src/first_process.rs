@@ -20,8 +20,10 @@ pub(crate) fn run() -> anyhow::Result<i32> {
             SignalKind::child(),
         ]
         .map(signal);
-        let (mut terminate, mut interrupt, mut hangup, mut exit) =
-            (terminate?, interrupt?, hangup?, exit?);
+        let mut terminate = terminate?;
+        let mut interrupt = interrupt?;
+        let mut hangup = hangup?;
+        let mut exit = exit?;
         let proxy =
             Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).spawn();
         let proxy = Pid::from_child(&proxy.context("cannot start the proxy")?);

@@ -33,7 +33,9 @@ pub(crate) fn launch(
     let audit =
         runtime::start(loaded.config.workers)?.block_on(serve(loaded.config, inputs, errors))?;
     // After the runtime, with which the calls that have been cut off have ended.
-    audit.inspect(|audit| audit.flush());
+    if let Some(audit) = audit {
+        audit.flush();
+    }
     telemetry.stop();
     Ok(())
 }
@@ -62,8 +64,8 @@ pub(crate) fn audits_to_stdout(config: &Config) -> bool {
 }
 
 pub(crate) fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stopping = CancellationToken::new();
     let stop = stopping.clone();
     tokio::spawn(async move {

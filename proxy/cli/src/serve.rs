@@ -38,9 +38,9 @@ async fn serve(
     let state = gateway.services().state.clone();
     gauges::register(gateway.clone(), tls.clone());
     let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
-    _ = admin.map(|admin| {
-        tokio::spawn(wyegate_edge::serve_admin(admin, gateway.clone(), stopping.clone()))
-    });
+    if let Some(admin) = admin {
+        tokio::spawn(wyegate_edge::serve_admin(admin, gateway.clone(), stopping.clone()));
+    }
     let front = config.front.clone();
     tracing::info!(
         address = front.listen.to_string(),

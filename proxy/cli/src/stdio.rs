@@ -41,8 +41,8 @@ pub(crate) fn run(path: &Path, options: &Options) -> anyhow::Result<()> {
         let name = choose_tenant(&config, options)?;
         // As a replica it would come to own children that other people use, and end them with itself.
         let gateway = launch::open(Gateway::apart(&mut config, &name)?, &config, errors).await?;
-        let (tenant, front) =
-            (gateway.tenant(&name).context("no such tenant")?, config.front.clone());
+        let tenant = gateway.tenant(&name).context("no such tenant")?;
+        let front = config.front.clone();
         gauges::register(gateway.clone(), None);
         let reloader = Reloader { path: path.to_owned(), first: config, gateway: gateway.clone() };
         let answered = CancellationToken::new();
@@ -87,8 +87,8 @@ fn choose_tenant(config: &Config, options: &Options) -> anyhow::Result<String> {
 /// The caller, who is checked as the bearer of the same token is at `/mcp`.
 async fn admit(tenant: Arc<Tenant>) -> anyhow::Result<Visit> {
     let advice = "the configuration has `auth`, so put an API key or access token in";
-    let (state, headers) =
-        (&tenant.services().state, credential::headers(tenant.authenticator(), advice)?);
+    let state = &tenant.services().state;
+    let headers = credential::headers(tenant.authenticator(), advice)?;
     // Before that, it would not know which credentials have been revoked.
     state.store.tried().await;
     let refuse = |cause: Unauthenticated| {

@@ -104,10 +104,8 @@ fn steps(
 ) -> Checked<Vec<Step>> {
     let (skips_empty, mut all) = (reader.flag(&file.skip_empty)?, Vec::new());
     for step in &file.steps {
-        let (tool, skips_empty) = (
-            reader.word(&step.tool)?,
-            reader.flag(&step.skip_empty)?.or(skips_empty).unwrap_or(false),
-        );
+        let tool = reader.word(&step.tool)?;
+        let skips_empty = reader.flag(&step.skip_empty)?.or(skips_empty).unwrap_or(false);
         let longer = [way, &[&tool]].concat();
         if way.contains(&&*tool) {
             return Err(reader.error(

@@ -146,10 +146,9 @@ impl Config {
             (ends_in_mcp, &file.public_url, "the proxy adds /mcp to `public_url` itself"),
         ];
         for (applies, value, warning) in warnings {
-            value
-                .iter()
-                .filter(|_| applies)
-                .for_each(|value| reader.warn(reader.error(value, warning)));
+            if let (true, Some(value)) = (applies, value) {
+                reader.warn(reader.error(value, warning));
+            }
         }
     }
 

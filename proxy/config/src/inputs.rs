@@ -126,9 +126,10 @@ fn yaml_files(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
     }
     let mut files = Vec::new();
     for entry in std::fs::read_dir(path)? {
-        let (entry, is_yaml) = (entry?, |extension: &std::ffi::OsStr| {
+        let entry = entry?;
+        let is_yaml = |extension: &std::ffi::OsStr| {
             ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-        });
+        };
         // Editors' files, and the second name that each file has in a ConfigMap's `..data`.
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
         if !is_hidden && (entry.path().is_dir() || entry.path().extension().is_some_and(is_yaml)) {

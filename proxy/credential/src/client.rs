@@ -180,7 +180,9 @@ impl<'c> AsyncHttpClient<'c> for Errand<'_> {
                 .finish()
                 .into_bytes()
         });
-        self.uri.iter().for_each(|uri| *request.uri_mut() = uri.clone());
+        if let Some(uri) = &self.uri {
+            *request.uri_mut() = uri.clone();
+        }
         let web = self.broker.web.clone();
         Box::pin(async move {
             let mut response = web.send(request).await?;

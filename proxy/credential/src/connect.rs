@@ -75,8 +75,8 @@ impl Broker {
         let mut url: Url = draft.parse().map_err(Trouble::failed)?;
 
         // rmcp keeps its own verifier in this process, and the answer may come to another.
-        let ((challenge, verifier), state) =
-            (PkceCodeChallenge::new_random_sha256(), CsrfToken::new_random().into_secret());
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let state = CsrfToken::new_random().into_secret();
         let mut own = self.settings.authorize_params.clone();
         // OpenID Connect gives no refresh token without it.
         if asked.contains(&"offline_access") && own.iter().all(|(name, _)| name != "prompt") {

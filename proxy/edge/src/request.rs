@@ -125,7 +125,9 @@ impl Observed {
             outcome: error.map_or("ok", |_| "error"),
             code: error.and_then(RpcError::code),
         };
-        _ = self.0.map(|operation| operation.end(ending));
+        if let Some(operation) = self.0 {
+            operation.end(ending);
+        }
     }
 }
 

@@ -48,8 +48,8 @@ pub fn setups(url: &str, access: Access) -> Vec<Setup> {
         }
         format!("{:#}", json!({ section: { "wyegate": server } }))
     };
-    let (header, word) =
-        (keyed(r#" --header "Authorization: Bearer $WYEGATE_TOKEN""#), shell_word(url));
+    let header = keyed(r#" --header "Authorization: Bearer $WYEGATE_TOKEN""#);
+    let word = shell_word(url);
     let codex = keyed("\nbearer_token_env_var = \"WYEGATE_TOKEN\"");
     let mut setups = vec![
         setup(

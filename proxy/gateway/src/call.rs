@@ -44,7 +44,9 @@ impl Visit {
         match self.begin(call, era, Via::Client, operation.as_mut()).await {
             Ok(relay) => Ok(relay.observed_by(operation)),
             Err(refusal) => {
-                _ = operation.map(|operation| operation.end(refusal.ending()));
+                if let Some(operation) = operation {
+                    operation.end(refusal.ending());
+                }
                 Err(refusal)
             }
         }
@@ -73,7 +75,9 @@ impl Visit {
         if let Some(named) = visit.chain_for(&call).filter(|_| !matches!(via, Via::Fallback(_)))
             && let Some(walk) = Box::pin(visit.begin_walk(named, &call, era)).await?
         {
-            operation.into_iter().for_each(|operation| operation.name_target(&named.name));
+            if let Some(operation) = operation {
+                operation.name_target(&named.name);
+            }
             return Ok(Relay::walking(walk));
         }
         if let Some(audit) = &visit.services().state.audit {
@@ -88,7 +92,9 @@ impl Visit {
         mut checked: Checked,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
-        operation.into_iter().for_each(|operation| checked.route.describe(operation));
+        if let Some(operation) = operation {
+            checked.route.describe(operation);
+        }
         if checked.route.section.may_loop {
             checked.route.note_hop(&mut checked.call)?;
         }
@@ -149,8 +155,8 @@ impl Visit {
         held: Option<Arc<Held>>,
     ) -> Result<Relay, Refusal> {
         let Checked { route, mut call, era, state, task } = checked;
-        let (upstream, permit) =
-            (&route.section.upstream, self.authorize(&route, judged(&call).as_ref())?);
+        let upstream = &route.section.upstream;
+        let permit = self.authorize(&route, judged(&call).as_ref())?;
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());
         withhold_answers(&mut call.params, upstream.settings());
         call.hosting = upstream.settings().is_built_in().then(|| self.hosting(&route, &call));

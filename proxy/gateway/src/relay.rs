@@ -106,9 +106,14 @@ impl Relay {
         {
             Box::pin(filling.end(&event)).await;
         }
-        self.trail.iter_mut().for_each(|trail| trail.note(&event));
-        if let Some(ending) = self.operation.as_ref().and_then(|_| event.ending()) {
-            _ = self.operation.take().map(|operation| operation.end(ending));
+        if let Some(trail) = &mut self.trail {
+            trail.note(&event);
+        }
+        if self.operation.is_some()
+            && let Some(ending) = event.ending()
+            && let Some(operation) = self.operation.take()
+        {
+            operation.end(ending);
         }
         event
     }

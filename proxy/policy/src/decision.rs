@@ -63,7 +63,9 @@ impl Policy {
         });
         for number in order {
             for name in &rules[number].upstreams {
-                upstreams.get_mut(name).into_iter().for_each(|at| at.rules.push(number));
+                if let Some(at) = upstreams.get_mut(name) {
+                    at.rules.push(number);
+                }
             }
         }
         Self { index: Index::new(&rules), rules, upstreams }

@@ -29,8 +29,8 @@ impl Question<'_, '_> {
         when: &Condition,
         effect: Effect,
     ) -> Result<Result<bool, String>, String> {
-        let (&Self { caller, upstream, kind, name, .. }, is_grant) =
-            (self, effect == Effect::Grant);
+        let &Self { caller, upstream, kind, name, .. } = self;
+        let is_grant = effect == Effect::Grant;
         let ask = |name, arguments: Option<&Arguments>| {
             let arguments =
                 arguments.filter(|_| when.reads.args).map(Arguments::parsed).transpose()?;

@@ -19,8 +19,8 @@ impl Policy {
         caller: &Caller,
         upstream: &str,
     ) -> impl Iterator<Item = &'a Rule> + use<'a> {
-        let (rights, numbers) =
-            (self.rights(caller), self.upstreams.get(upstream).map(|at| &at.rules));
+        let rights = self.rights(caller);
+        let numbers = self.upstreams.get(upstream).map(|at| &at.rules);
         numbers
             .into_iter()
             .flatten()

@@ -207,7 +207,9 @@ impl Limiter {
     }
 
     pub(crate) fn start(&self) {
-        self.shared.iter().for_each(|(_, shared)| shared.start());
+        if let Some((_, shared)) = &self.shared {
+            shared.start();
+        }
     }
 
     pub(crate) async fn stop(&self) {

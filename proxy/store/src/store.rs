@@ -62,7 +62,9 @@ impl Store {
         state_file: Option<&Path>,
         sealer: Arc<Sealer>,
     ) -> Result<(), String> {
-        self.shared.iter().for_each(|(_, mirror)| mirror.tried.cancel());
+        if let Some((_, mirror)) = &self.shared {
+            mirror.tried.cancel();
+        }
         match (self.fleet(), state_file) {
             (Some(fleet), _) => fleet.redis.connect_once(fleet.bus().channels()).await,
             (None, Some(path)) => {

@@ -154,10 +154,8 @@ impl Upstream {
 
     /// Tells a user's legacy clients that the elicitation which led to their account is over.
     pub fn tell_of_connection(&self, user: &UserId, elicitation: &str) {
-        let (owner, notice) = (
-            Owner { user: user.clone(), scope: Scope::All },
-            Notice::ElicitationComplete(Object::new().with("elicitationId", elicitation)),
-        );
+        let owner = Owner { user: user.clone(), scope: Scope::All };
+        let notice = Notice::ElicitationComplete(Object::new().with("elicitationId", elicitation));
         self.site.hub.tell(Some(&owner), self.id(), &notice);
         self.site.pass_on(Tidings::Told(owner, notice));
     }

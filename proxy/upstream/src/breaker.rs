@@ -91,10 +91,9 @@ mod tests {
 
     #[test]
     fn it_opens_on_failures_in_a_row_and_then_admits_one_call_for_each_cooldown() {
-        let (breaker, start) = (
-            Breaker::new(Some(wyegate_config::Breaker { failures: 2, cooldown: COOLDOWN })),
-            Instant::now(),
-        );
+        let breaker =
+            Breaker::new(Some(wyegate_config::Breaker { failures: 2, cooldown: COOLDOWN }));
+        let start = Instant::now();
         assert!(
             !breaker.note_failure(start) && !breaker.note_answer() && !breaker.note_failure(start)
         );

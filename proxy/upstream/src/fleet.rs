@@ -79,7 +79,9 @@ impl Upstream {
     /// Ends a user's link, unless it is in use.
     pub fn unlink(&self, owner: &Owner) {
         let link = self.links.lock().get(owner).cloned();
-        link.filter(|link| self.forget(link)).inspect(|link| link.ended.cancel());
+        if let Some(link) = link.filter(|link| self.forget(link)) {
+            link.ended.cancel();
+        }
     }
 
     /// What that link lists, unless it is a user's that lists the base catalog. An account's catalog is

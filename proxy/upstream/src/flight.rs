@@ -127,8 +127,8 @@ impl Flight {
         if !self.channel.inbox.settle(self.id, &ask) {
             return;
         }
-        let (channel, sent) =
-            (self.channel.clone(), self.channel.send_later(&Message::response(ask, outcome)));
+        let channel = self.channel.clone();
+        let sent = self.channel.send_later(&Message::response(ask, outcome));
         if kind == InputKind::Roots
             && let Some(sent) = sent
         {

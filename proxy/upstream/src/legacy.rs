@@ -33,7 +33,9 @@ pub(crate) async fn initialize(channel: &Arc<Channel>) -> Result<Server, Failure
     })?;
 
     let http = channel.transport.streamable();
-    http.inspect(|http| http.set_revision(revision));
+    if let Some(http) = http {
+        http.set_revision(revision);
+    }
     channel.send(&Message::notification(method::INITIALIZED, Object::new())).await?;
     if let Some(http) = http {
         // Some servers ask for input only on this stream, so it should be open before any call.

@@ -175,11 +175,9 @@ impl Login {
         let ((request, secrets), state) = opened.ok_or_else(start_again)?;
         // Anyone can make states and use them up, so when that record is full it only stops
         // telling. The record of those that signed somebody in is apart, and always tells.
-        let (store, anyone, people) = (
-            &self.context.store,
-            UserId::anonymous(&self.tenant),
-            UserId::new(&self.tenant, "", "people"),
-        );
+        let store = &self.context.store;
+        let anyone = UserId::anonymous(&self.tenant);
+        let people = UserId::new(&self.tenant, "", "people");
         let [seen, succeeded] = [&anyone, &people].map(|user| Key {
             user,
             purpose: Purpose::ProviderState,

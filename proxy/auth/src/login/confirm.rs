@@ -65,8 +65,8 @@ impl Login {
         &self,
         Person { caller, grant }: Person,
     ) -> Result<String, OAuthError> {
-        let (subject, sign_in) =
-            (caller.user.subject().to_owned(), Nonce::random().map_err(OAuthError::unavailable)?);
+        let subject = caller.user.subject().to_owned();
+        let sign_in = Nonce::random().map_err(OAuthError::unavailable)?;
         let ticket =
             Ticket { subject, sign_in, generation: 1, endpoint: String::new(), is_for_pages: true };
         self.make_room(&ticket).await?;

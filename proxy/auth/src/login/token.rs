@@ -57,8 +57,8 @@ impl Login {
         let endpoint = self.narrowed(&code.ticket, params)?;
         let (sign_in, record) = self.current(&code.ticket).await?;
 
-        let (next, expires) =
-            (SignIn { generation: 1, ..sign_in }, SystemTime::now() + self.sign_in_lifetime);
+        let next = SignIn { generation: 1, ..sign_in };
+        let expires = SystemTime::now() + self.sign_in_lifetime;
         if !self.save(&code.ticket, Some(&record), &next, expires).await? {
             return Err(self.end_for_reuse(&code.ticket).await);
         }

@@ -117,8 +117,9 @@ impl<'a> Versions<'a> {
                 .flat_map(|pattern| alternatives(pattern.strip_prefix('!').unwrap_or(pattern)));
             patterns.chain(suffixes.iter().cloned()).collect::<BTreeSet<_>>()
         };
-        let (mut all, changed, mut overlaps) =
-            (patterns(rules), patterns(changed), BTreeMap::new());
+        let mut all = patterns(rules);
+        let changed = patterns(changed);
+        let mut overlaps = BTreeMap::new();
         for (outer, inner) in changed
             .iter()
             .flat_map(|one| all.iter().flat_map(move |other| [(one, other), (other, one)]))

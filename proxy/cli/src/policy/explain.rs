@@ -85,7 +85,9 @@ pub(super) fn run(tenants: &[Access], options: &Options) -> anyhow::Result<()> {
         output::json(&decision.to_json());
     } else {
         output::line(&decision);
-        decision.terms().inspect(|terms| output::line(format!("  The rule {terms}")));
+        if let Some(terms) = decision.terms() {
+            output::line(format!("  The rule {terms}"));
+        }
     }
     Ok(())
 }

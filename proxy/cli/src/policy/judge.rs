@@ -97,8 +97,8 @@ impl Decision<'_> {
     }
 
     pub(super) fn to_json(&self) -> Value {
-        let ((upstream, name), (reason, why)) =
-            (self.found.clone().unzip(), self.refusal.clone().unzip());
+        let (upstream, name) = self.found.clone().unzip();
+        let (reason, why) = self.refusal.clone().unzip();
         json!({ "decision": self.word(), "upstream": upstream, "name": name, "rule": self.rule, "reason": reason, "why": why })
     }
 }

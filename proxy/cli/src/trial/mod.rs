@@ -94,7 +94,9 @@ impl Common {
             trial.gateway.stop().await;
             anyhow::Ok((done, state.audit.clone()))
         })??;
-        audit.inspect(|audit| audit.flush());
+        if let Some(audit) = audit {
+            audit.flush();
+        }
         done
     }
 }

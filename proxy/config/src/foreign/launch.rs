@@ -46,7 +46,9 @@ impl Draft<'_> {
         if !env.is_empty() {
             self.server.set("env", env);
         }
-        cwd.into_iter().for_each(|cwd| self.server.set("cwd", cwd));
+        if let Some(cwd) = cwd {
+            self.server.set("cwd", cwd);
+        }
         Ok(())
     }
 
@@ -93,7 +95,9 @@ impl Draft<'_> {
     pub(super) fn sign_in(&mut self, [id, secret, scopes]: [&str; 3]) -> Checked<()> {
         self.server.set("oauth.grant", "shared");
         for (from, to) in [(id, "oauth.client_id"), (secret, "oauth.client_secret")] {
-            self.text(from)?.into_iter().for_each(|text| self.server.set(to, text));
+            if let Some(text) = self.text(from)? {
+                self.server.set(to, text);
+            }
         }
         if let Some(lists) = self.list(scopes)? {
             let each = lists.iter().flat_map(|list| list.split_whitespace());

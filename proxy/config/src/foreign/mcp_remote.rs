@@ -29,7 +29,9 @@ pub(super) fn unwrap(
         return false;
     }
     draft.remote(url, headers);
-    transport.into_iter().for_each(|transport| draft.server.set("transport", transport));
+    if let Some(transport) = transport {
+        draft.server.set("transport", transport);
+    }
     true
 }
 

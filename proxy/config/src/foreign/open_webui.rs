@@ -82,10 +82,9 @@ fn fill(draft: &mut Draft) -> Checked<()> {
         "oauth_2.1" | "oauth_2.1_static" => {
             draft.server.set("oauth.grant", "per_user");
             for key in ["client_id", "client_secret"] {
-                let value = draft.text(&format!("info.oauth_{key}"))?;
-                value
-                    .into_iter()
-                    .for_each(|value| draft.server.set(&format!("oauth.{key}"), value));
+                if let Some(value) = draft.text(&format!("info.oauth_{key}"))? {
+                    draft.server.set(&format!("oauth.{key}"), value);
+                }
             }
             draft
                 .server

@@ -29,8 +29,8 @@ impl Session {
     /// Keeps a request until the client answers it, and returns the id to send it under.
     pub(super) fn ask(&self, request: InputRequest) -> Option<Json> {
         let asker = (request.kind, self.visit.store().replica());
-        let (payload, lifetime) =
-            (serde_json::to_vec(&asker).ok()?, self.expires - tokio::time::Instant::now());
+        let payload = serde_json::to_vec(&asker).ok()?;
+        let lifetime = self.expires - tokio::time::Instant::now();
         let id = Json::from(
             self.visit
                 .seal(Purpose::Ask, &self.name.to_string(), &payload, lifetime)
@@ -95,6 +95,8 @@ pub(super) async fn take_answer(sessions: LiveSessions, pipe: Pipe) -> Result<()
     let Answer { session, id, outcome } = pipe.receive().await?;
     // First, or the answer could finish the last call of a draining replica before it has said so.
     let taken = pipe.send(&()).await;
-    sessions.find(&session).inspect(|live| live.answer(&id, outcome));
+    if let Some(live) = sessions.find(&session) {
+        live.answer(&id, outcome);
+    }
     taken
 }

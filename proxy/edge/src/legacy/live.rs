@@ -99,11 +99,11 @@ impl Live {
     pub(super) fn cancel_now_or_soon(self: &Arc<Self>, id: &Json) -> bool {
         let mut state = self.state.lock();
         if state.early.len() < MOST_EARLY && id.raw().len() <= LONGEST_EARLY {
-            state.early.push(id.detached());
-            let (live, id) = (self.clone(), state.early.last().cloned());
+            let (live, id) = (self.clone(), id.detached());
+            state.early.push(id.clone());
             tokio::spawn(async move {
                 tokio::time::sleep(EARLY_TIME).await;
-                id.inspect(|id| live.forget_cancel(id));
+                live.forget_cancel(&id);
             });
         }
         drop(state);
@@ -137,7 +137,9 @@ impl Live {
     /// Makes a new GET stream the only one here, and returns what will end it in turn.
     pub(super) fn begin_stream(&self, visit: &Visit) -> (CancellationToken, Arc<Listener>) {
         let (ended, mut state) = (self.ended.child_token(), self.state.lock());
-        state.stream.replace((ended.clone(), visit.clone())).inspect(|(before, _)| before.cancel());
+        if let Some((before, _)) = state.stream.replace((ended.clone(), visit.clone())) {
+            before.cancel();
+        }
         (ended, state.listener.get_or_insert_with(|| Arc::new(visit.listen())).clone())
     }
 

@@ -65,8 +65,9 @@ pub(crate) fn hear_other_replicas(edge: &Arc<Edge>) {
     let Some((fleet, mut ended)) = store.fleet().cloned().zip(store.ended_elsewhere()) else {
         return;
     };
-    let (edge, mut signals, mut answers) =
-        (edge.clone(), fleet.bus().letters(), fleet.bus().accept::<asks::Answer>());
+    let edge = edge.clone();
+    let mut signals = fleet.bus().letters();
+    let mut answers = fleet.bus().accept::<asks::Answer>();
     tokio::spawn(async move {
         loop {
             tokio::select! {
@@ -83,8 +84,12 @@ pub(crate) fn hear_other_replicas(edge: &Arc<Edge>) {
 }
 
 pub(super) fn end(edge: &Edge, key @ (user, name): &SessionKey) {
-    edge.sessions.find(key).inspect(|live| live.end());
-    edge.gateway.tenant(user.tenant()).inspect(|tenant| tenant.end_session(user, *name));
+    if let Some(live) = edge.sessions.find(key) {
+        live.end();
+    }
+    if let Some(tenant) = edge.gateway.tenant(user.tenant()) {
+        tenant.end_session(user, *name);
+    }
 }
 
 /// The sender waits until `letter` is dropped, so it goes into any task that the work takes.
@@ -94,8 +99,8 @@ fn act(edge: &Edge, fleet: &Arc<Fleet>, letter: Letter<Signal>) {
     match (news, live.stream()) {
         (News::Cancelled(id), _) if live.cancel_now_or_soon(id) => {
             live.forget_cancel(id);
-            let (fleet, found) =
-                (fleet.clone(), Signal { session: session.clone(), news: News::Found(id.clone()) });
+            let fleet = fleet.clone();
+            let found = Signal { session: session.clone(), news: News::Found(id.clone()) };
             tokio::spawn(async move {
                 fleet.bus().tell_all(&found).await;
                 drop(letter);
@@ -103,10 +108,9 @@ fn act(edge: &Edge, fleet: &Arc<Fleet>, letter: Letter<Signal>) {
         }
         (News::Found(id), _) => live.forget_cancel(id),
         (News::RootsChanged, _) => {
-            _ = edge
-                .gateway
-                .tenant(user.tenant())
-                .inspect(|tenant| tenant.roots_changed(user, *name))
+            if let Some(tenant) = edge.gateway.tenant(user.tenant()) {
+                tenant.roots_changed(user, *name);
+            }
         }
         (News::StreamOpened, _) => live.end_stream(|_| true),
         (News::Subscribed(uri), Some((visit, listener))) => {

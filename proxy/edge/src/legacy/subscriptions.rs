@@ -45,7 +45,9 @@ impl Session {
     pub(super) async fn unsubscribe(&self, uri: Text) -> Result<(), Refusal> {
         if let Some(fleet) = self.visit.store().fleet() {
             fleet.remove_from_set(self.key(), &uri).await?;
-            self.live.stream().inspect(|(_, listener)| listener.unsubscribe(&uri));
+            if let Some((_, listener)) = self.live.stream() {
+                listener.unsubscribe(&uri);
+            }
             self.signal(News::Unsubscribed(uri)).await;
         } else {
             self.live.listener(&self.visit).unsubscribe(&uri);

@@ -67,6 +67,8 @@ impl Round {
 fn with_cache_hints(result: Object) -> Object {
     let lifetime = result.get("ttlMs").cloned();
     let mut result = super::uncacheable(result);
-    lifetime.into_iter().for_each(|lifetime| result.set("ttlMs", lifetime));
+    if let Some(lifetime) = lifetime {
+        result.set("ttlMs", lifetime);
+    }
     result
 }

@@ -64,8 +64,8 @@ impl Resource<'_> {
         peer: &Peer,
         headers: &HeaderMap,
     ) -> Result<Arc<Identity>, Rejection> {
-        let (authenticator, endpoint) =
-            (self.tenant.authenticator(), self.endpoint.unwrap_or_default());
+        let authenticator = self.tenant.authenticator();
+        let endpoint = self.endpoint.unwrap_or_default();
         let identity =
             authenticator.authenticate(headers, peer.certificate.as_ref(), endpoint).await;
         identity.map_err(|cause| self.refuse(&cause, peer))

@@ -33,8 +33,9 @@ struct Diff {
 }
 
 pub(super) async fn show(asked: &Asked<'_>) -> Shown {
-    let (is_pinning, visit, skip) =
-        (asked.admin()?.is_pinning(), asked.visit.clone(), Paging::skip(asked));
+    let is_pinning = asked.admin()?.is_pinning();
+    let visit = asked.visit.clone();
+    let skip = Paging::skip(asked);
     let turn = COMPARING.acquire().await;
     let compared = spawn_blocking(move || {
         // Held here, since the work goes on if the admin closes the tab.

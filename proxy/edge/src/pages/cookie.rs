@@ -22,8 +22,8 @@ pub(super) fn is_sent(tenant: &Tenant, headers: &HeaderMap) -> bool {
 
 /// Its payload is the token, which may no longer hold.
 pub(super) fn open(tenant: &Tenant, headers: &HeaderMap) -> Option<Unsealed> {
-    let (sealer, cookie) =
-        (&tenant.services().state.sealer, browser::cookie(headers, &name(tenant).0)?);
+    let sealer = &tenant.services().state.sealer;
+    let cookie = browser::cookie(headers, &name(tenant).0)?;
     sealer.open(Purpose::Page, &[tenant.name()], cookie.as_bytes(), SystemTime::now())
 }
 

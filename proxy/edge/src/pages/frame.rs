@@ -51,8 +51,8 @@ impl Frame {
         let (origin, prefix) = resource.tenant.addresses().root(resource.host, resource.is_named);
         // An ingress may serve the proxy under a path of its own.
         let base = if origin.contains(resource.host) { split_origin(origin).1 } else { "" };
-        let (root, has_auth) =
-            ([base, prefix].concat(), !resource.tenant.authenticator().is_open());
+        let root = [base, prefix].concat();
+        let has_auth = !resource.tenant.authenticator().is_open();
         let link = |&(name, label): &(&str, &'static str)| Link {
             url: if name.is_empty() { format!("{root}/") } else { format!("{root}/ui/{name}") },
             label,

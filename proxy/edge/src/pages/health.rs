@@ -43,8 +43,8 @@ pub(super) fn show(asked: &Asked, admin: &Admin) -> Response {
 
 impl Card {
     fn new(upstream: &Upstream) -> Self {
-        let (traffic, catalog) =
-            (upstream.traffic(), upstream.catalog().filter(|_| !upstream.is_personal()));
+        let traffic = upstream.traffic();
+        let catalog = upstream.catalog().filter(|_| !upstream.is_personal());
         let highest =
             traffic.iter().map(|tally| tally.calls.max(tally.failures)).max().unwrap_or(0);
         let tools = |count| format!("{count} tool{}", if count == 1 { "" } else { "s" });

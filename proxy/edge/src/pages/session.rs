@@ -161,8 +161,8 @@ pub(super) fn check_form(
     visit: Option<&Visit>,
     params: &Params,
 ) -> Result<(), Halt> {
-    let (home, authority) =
-        (resource.tenant.addresses().home(), authority(&head.uri, &head.headers));
+    let home = resource.tenant.addresses().home();
+    let authority = authority(&head.uri, &head.headers);
     let (home, _) = split_origin(&home);
     let origin = head.headers.get(ORIGIN).and_then(|origin| origin.to_str().ok());
     let is_own = origin.zip(authority).is_some_and(|(origin, authority)| {

@@ -145,8 +145,8 @@ fn text_of(result: &Object) -> String {
 
 impl Tool {
     fn new(frame: &Frame, tool: &Object, longest: usize) -> Self {
-        let (name, hints) =
-            (tool.text("name").unwrap_or_default(), tool.object("annotations").unwrap_or_default());
+        let name = tool.text("name").unwrap_or_default();
+        let hints = tool.object("annotations").unwrap_or_default();
         let hint = [("readOnlyHint", "read-only"), ("destructiveHint", "destructive")]
             .into_iter()
             .find(|(key, _)| hints.get(key).is_some_and(Json::is_true));

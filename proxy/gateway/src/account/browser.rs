@@ -113,10 +113,8 @@ impl Tenant {
         params: &Params,
         browser: &str,
     ) -> Result<(), OAuthError> {
-        let (store, (holder, id)) = (
-            &self.services.state.store,
-            self.place_of_pending(upstream, browser, params.require("state")?),
-        );
+        let store = &self.services.state.store;
+        let (holder, id) = self.place_of_pending(upstream, browser, params.require("state")?);
         let record = store.record(&holder, id).await?;
         let pending: Pending = record
             .and_then(|record| serde_json::from_str(&record.value).ok())

@@ -20,8 +20,8 @@ pub(super) fn name(
 ) -> Option<Name> {
     let arguments = call.params.get("arguments").unwrap_or(&Json::EMPTY_OBJECT).clone();
     let arguments = (arguments.raw().len() <= LARGEST_ARGUMENTS).then(|| sorted(&arguments, 0))?;
-    let (settings, [tenant, issuer, subject]) =
-        (route.section.upstream.settings(), visit.user().parts());
+    let settings = route.section.upstream.settings();
+    let [tenant, issuer, subject] = visit.user().parts();
     let session = visit
         .session
         .filter(|_| settings.isolation == Some(Isolation::Session))

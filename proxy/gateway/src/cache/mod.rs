@@ -96,10 +96,8 @@ impl Visit {
         let Some((name, ttl, is_shared)) = named else {
             return Box::pin(self.dispatch(checked)).await;
         };
-        let (upstream, permit) = (
-            &checked.route.section.upstream,
-            self.authorize(&checked.route, judged(&checked.call).as_ref())?,
-        );
+        let upstream = &checked.route.section.upstream;
+        let permit = self.authorize(&checked.route, judged(&checked.call).as_ref())?;
         let found = match self.services().results.kept.get(&name) {
             Some(kept) => Ok(kept.result),
             None => {
@@ -163,8 +161,8 @@ impl Filling {
         }
         let marked = result.object(meta::META).unwrap_or_default().with(meta::CACHED, true);
         // Written out, or it would keep the upstream's whole reply in memory.
-        let (text, services) =
-            (result.clone().with(meta::META, marked).to_json(), self.visit.services());
+        let text = result.clone().with(meta::META, marked).to_json();
+        let services = self.visit.services();
         services.results.keep(self.name, text.object()?, self.ttl);
         let fleet = self.visit.store().fleet()?;
         fleet

@@ -45,8 +45,9 @@ impl Turn {
         // Without Redis, each replica goes by itself.
         let mut holder = fleet.take_lease(tenant, name, None).await.ok();
         if holder == Some(me) {
-            let (fleet, tenant, ended) =
-                (fleet.clone(), tenant.to_owned(), self.ended.token().clone());
+            let fleet = fleet.clone();
+            let tenant = tenant.to_owned();
+            let ended = self.ended.token().clone();
             tokio::spawn(async move {
                 while ended.run_until_cancelled(sleep(LEASE_RENEWAL)).await.is_some() {
                     _ = fleet.take_lease(&tenant, name, None).await;

@@ -42,10 +42,9 @@ impl Attempt {
             Ok(result) => ("ok", Some(result), None),
             Err(refusal) => (refusal.reason(), None, Some(refusal.in_brief())),
         };
-        let (count, error) = (
-            result.as_ref().map(count),
-            error.map(|error| format!("{error:.LONGEST_ERROR$}{}", link.unwrap_or_default())),
-        );
+        let count = result.as_ref().map(count);
+        let error =
+            error.map(|error| format!("{error:.LONGEST_ERROR$}{}", link.unwrap_or_default()));
         let outcome = if leg.skips_empty && count == Some(0) { "empty" } else { outcome };
         let health = visit.tenant.upstream(&leg.upstream).map(|upstream| {
             if upstream.is_tripped() { "breaker_open" } else { upstream.health().name() }

@@ -60,8 +60,9 @@ impl Replica {
         route: Route,
         mailbox: Arc<Mailbox>,
     ) -> Follower {
-        let (replica, visit, (decided, verdict)) =
-            (self.clone(), visit.clone(), watch::channel(None));
+        let replica = self.clone();
+        let visit = visit.clone();
+        let (decided, verdict) = watch::channel(None);
         let task = tokio::spawn(async move {
             loop {
                 let agreed = || _ = decided.send_replace(Some(Ok(())));
@@ -87,10 +88,8 @@ impl Replica {
         agreed: impl Fn(),
     ) -> Result<(), Refusal> {
         let upstream = &route.section.upstream;
-        let (mut search, wish) = (
-            self.owners.search(visit, upstream),
-            Wish { guest: Guest::of(visit), uri: route.asked.clone() },
-        );
+        let mut search = self.owners.search(visit, upstream);
+        let wish = Wish { guest: Guest::of(visit), uri: route.asked.clone() };
         let pipe = loop {
             match search.next().await? {
                 Place::Here(held) => {

@@ -74,8 +74,9 @@ impl Replica {
         gateway: &Arc<Gateway>,
         serve: fn(Arc<Self>, Arc<Gateway>, Pipe) -> F,
     ) {
-        let (replica, gateway, mut pipes) =
-            (self.clone(), gateway.clone(), self.fleet.bus().accept::<T>());
+        let replica = self.clone();
+        let gateway = gateway.clone();
+        let mut pipes = self.fleet.bus().accept::<T>();
         tokio::spawn(async move {
             while let Some(pipe) = pipes.recv().await {
                 tokio::spawn(serve(replica.clone(), gateway.clone(), pipe));

@@ -160,8 +160,9 @@ pub(super) async fn hear(
         match news {
             News::Hello => {}
             News::Bulletin(bulletin) => {
-                _ = find(&gateway, &bulletin.tenant, &bulletin.upstream)
-                    .inspect(|upstream| upstream.hear(&bulletin))
+                if let Some(upstream) = find(&gateway, &bulletin.tenant, &bulletin.upstream) {
+                    upstream.hear(&bulletin);
+                }
             }
             News::Catalog(number, listing) => {
                 let mut heard = Heard { listing, adopted: None };

@@ -179,7 +179,9 @@ impl Owners {
             _ = self.fleet.give_up_lease(&link.tenant, link.name).await;
         } else if holder.is_ok_and(|holder| holder != self.fleet.bus().me()) {
             let lost = self.held.lock().remove(&link.name);
-            lost.inspect(|held| held.lost.cancel());
+            if let Some(held) = lost {
+                held.lost.cancel();
+            }
             self.changes.send_replace(());
         }
     }
@@ -256,6 +258,8 @@ impl Search<'_> {
 impl Drop for Held {
     /// The last call on a link that has moved is over, so its child here has no more use.
     fn drop(&mut self) {
-        self.link.owner.iter().for_each(|owner| self.link.upstream.unlink(owner));
+        if let Some(owner) = &self.link.owner {
+            self.link.upstream.unlink(owner);
+        }
     }
 }

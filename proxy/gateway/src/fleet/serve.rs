@@ -21,8 +21,9 @@ pub(super) async fn serve(
     gateway: Arc<Gateway>,
     pipe: Pipe,
 ) -> Result<(), Broken> {
-    let (_awaited, asked, gone) =
-        (replica.calls.token(), Asked::default(), CancellationToken::new());
+    let _awaited = replica.calls.token();
+    let asked = Asked::default();
+    let gone = CancellationToken::new();
     let mut errand: Errand = pipe.receive().await?;
     errand.call.client.gone = (errand.era == Era::Legacy).then(|| gone.clone());
     let run = async {

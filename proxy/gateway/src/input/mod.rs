@@ -58,8 +58,8 @@ impl Inputs {
         if needs.requests.is_empty() {
             return Some(needs);
         }
-        let (mut requests, client) =
-            (std::mem::take(&mut needs.requests), exchange.client().clone());
+        let mut requests = std::mem::take(&mut needs.requests);
+        let client = exchange.client().clone();
         let grants = match asker.grant(&mut requests, &client, &mut self.tool_rounds).await {
             Ok(grants) => grants,
             // A modern upstream's round is no use without every answer, so nobody is asked.
@@ -114,7 +114,9 @@ pub(crate) fn serve_strays(tenant: &Arc<Tenant>) {
     let (latest, mut strays) = (tenant.succession.latest.clone(), tenant.hub.strays());
     tokio::spawn(async move {
         while let Some(stray) = strays.recv().await {
-            _ = latest.get().map(|tenant| tokio::spawn(serve_stray(tenant, stray)));
+            if let Some(tenant) = latest.get() {
+                tokio::spawn(serve_stray(tenant, stray));
+            }
         }
     });
 }

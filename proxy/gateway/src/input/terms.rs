@@ -49,8 +49,9 @@ impl Asker {
         client: &Client,
         tool_rounds: &mut usize,
     ) -> Result<Answerer, Why> {
-        let (settings, kind, params) =
-            (self.upstream.settings(), request.kind, &mut request.params);
+        let settings = self.upstream.settings();
+        let kind = request.kind;
+        let params = &mut request.params;
         self.check_enabled(kind)?;
         params
             .ensure_unambiguous(&JUDGED)

@@ -167,8 +167,8 @@ impl Visit {
         route: &Route,
         mailbox: Arc<Mailbox>,
     ) -> Result<Subscription, Refusal> {
-        let (upstream, permit) =
-            (&route.section.upstream, self.authorize(route, Some(&Arguments::new(None)))?);
+        let upstream = &route.section.upstream;
+        let permit = self.authorize(route, Some(&Arguments::new(None)))?;
         let subscription = upstream.subscribe(
             &permit,
             self.session,

@@ -82,7 +82,9 @@ impl Namespace {
                 let kept = kept.filter(|section| section.still_holds(&catalog, &taken));
                 kept.unwrap_or_else(|| Arc::new(Section::new(endpoint, upstream, catalog, &taken)))
             });
-            section.iter().for_each(|section| owners.add(place, section));
+            if let Some(section) = &section {
+                owners.add(place, section);
+            }
             sections.push(section);
         }
         let weight =

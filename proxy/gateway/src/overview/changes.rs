@@ -27,16 +27,15 @@ impl Admin<'_> {
 
     /// `None` if nothing has been approved, so that there is nothing to compare with.
     pub fn changes(&self) -> Option<Vec<Change>> {
-        let (pins, view) = (
-            Some(&self.0.tenant.pins).filter(|pins| !pins.is_empty() || self.is_pinning())?,
-            self.0.view(),
-        );
+        let pins =
+            Some(&self.0.tenant.pins).filter(|pins| !pins.is_empty() || self.is_pinning())?;
+        let view = self.0.view();
         let mut changes = Vec::new();
         for section in
             view.sections().filter(|section| section.upstream.is_listed_for(self.0.user(), None))
         {
-            let (upstream, tools) =
-                (&section.upstream.settings().name, section.catalog.list(ListKind::Tools));
+            let upstream = &section.upstream.settings().name;
+            let tools = section.catalog.list(ListKind::Tools);
             let change = |tool: &str, before: Option<&Value>, after| Change {
                 upstream: upstream.clone(),
                 tool: tool.into(),

@@ -72,10 +72,8 @@ impl Running {
                 upstream::Event::Log(params) => return Event::Log(params),
                 upstream::Event::Withdrawn(key) => return Event::Withdrawn(key),
                 upstream::Event::NeedsInput(needs) => {
-                    let (asker, inputs) = (
-                        Asker::in_call(&self.visit, &self.route),
-                        self.work.inputs.get_or_insert_default(),
-                    );
+                    let asker = Asker::in_call(&self.visit, &self.route);
+                    let inputs = self.work.inputs.get_or_insert_default();
                     // It can wait for a budget, or for the fallback model.
                     let mediated = Box::pin(inputs.mediate(asker, &mut self.work.exchange, needs));
                     let cut_off =
@@ -154,8 +152,8 @@ impl Running {
     /// Never the arguments, the result or a URI: any may hold a user's secrets.
     fn log(&self, failure: Option<&Failure>) {
         let (tenant, user) = (self.visit.tenant.name(), self.visit.user().subject());
-        let (upstream, method) =
-            (&self.route.section.upstream.settings().name, self.method.method());
+        let upstream = &self.route.section.upstream.settings().name;
+        let method = self.method.method();
         let name = (self.route.kind.key() == "name").then_some(self.route.original.as_str());
         let trace_id = || self.visit.trace_id();
         match failure {

@@ -138,8 +138,8 @@ impl Deputy {
     }
 
     async fn tell_upstream(&self, kind: CallKind, params: Object) -> Result<(), Refusal> {
-        let (upstream, permit) =
-            (&self.route.section.upstream, self.visit.authorize(&self.route, None)?);
+        let upstream = &self.route.section.upstream;
+        let permit = self.visit.authorize(&self.route, None)?;
         let client =
             Client { capabilities: Capabilities::default().with_tasks(), ..Client::default() };
         let mut call = Call::new(kind, params, client);

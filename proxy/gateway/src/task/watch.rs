@@ -43,8 +43,8 @@ impl Watch {
         }
         let asked =
             self.last.as_ref().and_then(|last| last.get("pollIntervalMs").and_then(Json::decode));
-        let (pause, mut is_due) =
-            (asked.map_or(usual, Duration::from_millis).clamp(least, most), self.last.is_none());
+        let pause = asked.map_or(usual, Duration::from_millis).clamp(least, most);
+        let mut is_due = self.last.is_none();
         loop {
             if !std::mem::take(&mut is_due) {
                 sleep(pause).await;

@@ -60,8 +60,8 @@ impl Condition {
                 false => format!("at character {}: {}", error.pos.1, error.msg),
             })
         })?;
-        let (mut reads, mut context) =
-            (Survey::of(&expression)?, Context::with_env(ENVIRONMENT.clone()));
+        let mut reads = Survey::of(&expression)?;
+        let mut context = Context::with_env(ENVIRONMENT.clone());
         let patterns = std::mem::take(&mut reads.patterns);
         let matches = move |This(text): This<Arc<String>>, pattern: Arc<String>| {
             let compiled = patterns.get(&*pattern).ok_or(ExecutionError::MissingArgumentOrTarget);

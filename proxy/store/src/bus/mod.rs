@@ -162,8 +162,8 @@ impl Bus {
     }
 
     fn expect_receipts(&self) -> Receipts<'_> {
-        let (number, arrived) =
-            (self.last_receipt.fetch_add(1, Ordering::Relaxed), Arc::new(Semaphore::new(0)));
+        let number = self.last_receipt.fetch_add(1, Ordering::Relaxed);
+        let arrived = Arc::new(Semaphore::new(0));
         self.receipts.lock().insert(number, arrived.clone());
         Receipts { bus: self, number, arrived }
     }

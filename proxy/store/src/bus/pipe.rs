@@ -118,9 +118,9 @@ impl Pipe {
         state.read += message.len();
         let report = (state.read >= WINDOW / 2).then(|| std::mem::take(&mut state.read));
         drop(state);
-        report
-            .into_iter()
-            .for_each(|read| self.bus.post(Some(self.end.peer), Frame::Read(self.id, read)));
+        if let Some(read) = report {
+            self.bus.post(Some(self.end.peer), Frame::Read(self.id, read));
+        }
         Some(message)
     }
 

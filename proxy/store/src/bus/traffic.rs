@@ -71,10 +71,8 @@ impl Bus {
             let (mut messages, mut waiting) = (Vec::new(), Vec::new());
             for Outgoing { to, receipt, frame, body, reached } in batch.drain(..) {
                 outbox.last_number += 1;
-                let (head, channel) = (
-                    Head { from: self.me, number: outbox.last_number, receipt, frame },
-                    self.channel(to),
-                );
+                let head = Head { from: self.me, number: outbox.last_number, receipt, frame };
+                let channel = self.channel(to);
                 match head.seal(&body, &channel, &self.sealer) {
                     Ok(sealed) => messages.push((channel, sealed)),
                     Err(error) => return link.fail(error),
@@ -84,9 +82,9 @@ impl Bus {
             let Ok(counts) = link.publish(messages.into_iter()).await else { return };
             for ((to, reached), count) in waiting.into_iter().zip(counts) {
                 _ = reached.map(|reached| reached.send(Ok(count)));
-                to.into_iter()
-                    .filter(|_| count == 0)
-                    .for_each(|absent| self.break_pipes_with(absent));
+                if let (Some(absent), 0) = (to, count) {
+                    self.break_pipes_with(absent);
+                }
             }
         }
     }
@@ -159,13 +157,13 @@ impl Bus {
             Frame::Chunk { pipe, opens, is_last } => {
                 if let Some(subject) = opens {
                     // Dropping a pipe that nobody accepts tells its opener so.
-                    let (acceptor, pipe) = (
-                        self.acceptors.lock().get(&*subject).cloned(),
-                        Pipe::new(self, pipe, from),
-                    );
+                    let acceptor = self.acceptors.lock().get(&*subject).cloned();
+                    let pipe = Pipe::new(self, pipe, from);
                     _ = acceptor.map(|acceptor| acceptor.try_send(pipe));
                 }
-                self.end(pipe).inspect(|end| end.take_chunk(&body, is_last));
+                if let Some(end) = self.end(pipe) {
+                    end.take_chunk(&body, is_last);
+                }
             }
             Frame::Read(pipe, bytes) => _ = self.end(pipe).inspect(|end| end.note_read(bytes)),
             Frame::Close(pipe) => _ = self.end(pipe).inspect(|end| end.closed.cancel()),

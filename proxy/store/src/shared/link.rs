@@ -57,8 +57,8 @@ impl Link {
         found: &Found<'_>,
         channels: [String; 2],
     ) -> RedisResult<(Self, mpsc::Receiver<(String, Vec<u8>)>)> {
-        let (health, (messages, received)) =
-            (Arc::<Health>::default(), mpsc::channel(QUEUED_MESSAGES));
+        let health = Arc::<Health>::default();
+        let (messages, received) = mpsc::channel(QUEUED_MESSAGES);
         let pushes = pushes(health.clone(), messages);
         let (commands, mut bus) =
             tokio::try_join!(found.connect(pushes.clone()), found.connect(pushes))?;

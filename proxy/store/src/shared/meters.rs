@@ -91,7 +91,9 @@ impl SharedMeters {
         }
         let verdict = self.redis.run(script, &invocation).await.map(
             |(blocker, wait, is_roomy): (usize, u64, bool)| {
-                lease.iter_mut().for_each(|lease| lease.roomy_at = is_roomy.then(Instant::now));
+                if let Some(lease) = &mut lease {
+                    lease.roomy_at = is_roomy.then(Instant::now);
+                }
                 let wait = Duration::from_micros(wait);
                 blocker
                     .checked_sub(1)

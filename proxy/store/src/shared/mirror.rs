@@ -66,8 +66,9 @@ impl Mirror {
                 }
             }
         });
-        let (mirror, mut doubts, mut peers) =
-            (self.clone(), self.fleet.doubts(), self.fleet.bus().peers());
+        let mirror = self.clone();
+        let mut doubts = self.fleet.doubts();
+        let mut peers = self.fleet.bus().peers();
         tokio::spawn(async move {
             loop {
                 // A replica can lose its link, or die, between writing a mark and telling of it.

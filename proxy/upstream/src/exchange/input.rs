@@ -61,7 +61,9 @@ impl Exchange {
     pub fn resume(&mut self, client: &Client) {
         self.call.client.logs = client.logs;
         self.call.client.capabilities = self.upstream.site.allowed(client.capabilities.clone());
-        self.flight.iter().for_each(|(flight, _)| flight.set_parked(false));
+        if let Some((flight, _)) = &self.flight {
+            flight.set_parked(false);
+        }
     }
 
     /// A modern upstream has answered `input_required`.

@@ -89,8 +89,8 @@ impl<'a> Lists<'a> {
     }
 
     fn publish(&mut self, fetched: Fetched, topics: &[Topic], announced: &[Topic]) {
-        let (site, Fetched { catalog, failures, skipped, filtered }) =
-            (&self.upstream.site, fetched);
+        let site = &self.upstream.site;
+        let Fetched { catalog, failures, skipped, filtered } = fetched;
         self.failed.retain(|(topic, _)| !topics.contains(topic));
         self.failed.extend(failures.into_iter().map(|(kind, failure)| {
             (
