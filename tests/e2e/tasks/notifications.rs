@@ -38,6 +38,13 @@ async fn clock(up: &Worker, task: &Task) -> Reply {
     watch(&Task::begin(&task.client).await).await
 }
 
+async fn assert_no_longer_polled(up: &Worker, task: &Task) {
+    let (before, _clock) = (polls(up, OWN_ID), clock(up, task).await);
+    polled_twice(up, "clock").await;
+    polled_twice(up, "clock").await;
+    assert_eq!(polls(up, OWN_ID), before);
+}
+
 #[tokio::test]
 async fn task_is_sent_at_once_and_after_each_change_until_it_ends() {
     let up = Worker::start();
@@ -53,10 +60,7 @@ async fn task_is_sent_at_once_and_after_each_change_until_it_ends() {
     up.set(json!({ "status": "completed", "result": rpc::text_result("done") }));
     assert_eq!(rpc::text_of(&next_change(&mut stream).await["result"]), "done");
 
-    let (before, _clock) = (polls(&up, OWN_ID), clock(&up, &task).await);
-    polled_twice(&up, "clock").await;
-    polled_twice(&up, "clock").await;
-    assert_eq!(polls(&up, OWN_ID), before);
+    assert_no_longer_polled(&up, &task).await;
 }
 
 #[tokio::test]
@@ -116,10 +120,7 @@ async fn task_that_the_upstream_has_forgotten_is_polled_no_more() {
     });
 
     within("a poll", has_forgotten).await.unwrap();
-    let (before, _clock) = (polls(&up, OWN_ID), clock(&up, &task).await);
-    polled_twice(&up, "clock").await;
-    polled_twice(&up, "clock").await;
-    assert_eq!(polls(&up, OWN_ID), before);
+    assert_no_longer_polled(&up, &task).await;
 }
 
 #[tokio::test]
