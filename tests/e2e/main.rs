@@ -12,6 +12,7 @@ mod commands;
 mod config;
 mod conformance;
 mod deploy;
+mod docs;
 mod duplex;
 mod fidelity;
 mod fleet;

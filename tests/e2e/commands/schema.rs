@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::printed;
-use crate::config::examples::{as_whole_file, files_in};
+use crate::config::examples::files_in;
 use crate::support::{Process, Setup, peers};
 
 /// What the schema finds wrong with each of these YAML texts.
@@ -27,10 +27,7 @@ async fn schema_accepts_every_example() {
         ["policies", "policies/organisation", "policies/organisation/teams", "proxy/cli/src/edit"];
     let mut texts: Vec<_> =
         folders.iter().flat_map(|folder| files_in(folder, "yaml")).map(read).collect();
-    let manual: String =
-        [files_in(".", "md"), files_in("docs", "md")].concat().into_iter().map(read).collect();
-    let blocks = manual.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    texts.extend(blocks.map(as_whole_file));
+    texts.extend(crate::docs::configurations());
     texts.push("workers: ${N}\nupstreams:\n  a: { command: x, enabled: '${ON}', transport: '${T}', args: [1, true] }".into());
     assert!(texts.len() >= 30);
 

@@ -1,4 +1,4 @@
-//! Every example that a reader may copy.
+//! The examples in `policies/`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 /// Gives each variable that `config` names a value of its own.
-fn with_references(config: &str) -> Setup {
+pub fn with_references(config: &str) -> Setup {
     let names = config.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0);
     let names = names.filter(|name| !name.contains(":-"));
     names.fold(with_files(Setup::new(config).with_example_skills(), config), |setup, name| {
@@ -36,39 +36,6 @@ async fn policies_pass_check_without_a_warning() {
         let report = report(&with_references(&fs::read_to_string(&file).unwrap())).await;
 
         assert_eq!(report, json!({ "valid": true, "errors": [], "warnings": [] }), "{file:?}");
-    }
-}
-
-#[tokio::test]
-async fn yaml_in_the_manual_passes_check() {
-    let pages = [files_in(".", "md"), files_in("docs", "md")].concat();
-    let text: String = pages.iter().map(|page| fs::read_to_string(page).unwrap()).collect();
-    let blocks = text.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    let blocks: Vec<_> = blocks.map(as_whole_file).collect();
-    assert!(blocks.len() >= 5);
-
-    for block in blocks {
-        let report = report(&with_references(&block)).await;
-
-        assert_eq!(report["errors"], json!([]), "{block}");
-    }
-}
-
-/// The manual shows grants and providers without what stands around them.
-pub fn as_whole_file(block: &str) -> String {
-    let indented = block.replace('\n', "\n    ");
-    match block.split(':').next() {
-        Some("access_grants") => {
-            let auth = "auth: { api_keys: [{ user: u, key: 0123456789abcdef }] }";
-            format!("{auth}\nupstreams:\n  up:\n    command: x\n    {indented}")
-        }
-        Some("grants" | "tests") => {
-            format!("auth: {{ api_keys: [{{ user: u, key: 0123456789abcdef }}] }}\n{block}")
-        }
-        Some("login" | "issuers") => {
-            format!("seal_keys: ['${{file:seal.key}}']\nauth:\n    {indented}")
-        }
-        _ => block.to_owned(),
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::process::Command;
 use crate::support::peers;
 
 /// One of the deployment tools, at the top of the repository.
-fn tool(name: &str) -> Command {
+pub fn tool(name: &str) -> Command {
     let mut command = Command::new(peers::installed(&format!("deploy/bin/{name}")));
     command.current_dir(peers::repository());
     command
