@@ -73,7 +73,7 @@ async fn sdk_clients_use_each_example_tool() {
 async fn call_command_starts_the_upstreams_of_a_workflows_steps() {
     let server = parrot();
     let setup = Setup::new(example("model-tools.yaml")).with_example_skills();
-    let setup = setup.env("MODEL_URL", &server.url().replace("/mcp", "/v1"));
+    let setup = setup.env("MODEL_URL", server.url().replace("/mcp", "/v1"));
     let (tool, arguments) = &calls()[3];
 
     let run = setup.run(&["call", tool, &arguments.to_string(), "--json"]).await;

@@ -126,7 +126,9 @@ impl Setup {
     /// Links the repository's example skills in, as `skills`.
     pub fn with_example_skills(self) -> Self {
         let examples = super::peers::repository().join("policies/skills");
-        std::os::unix::fs::symlink(examples, self.folder().join("skills")).unwrap();
+        // A copy, because tests write into it.
+        let mut copy = std::process::Command::new("cp");
+        assert!(copy.arg("-r").arg(examples).arg(self.folder()).status().unwrap().success());
         self
     }
 
