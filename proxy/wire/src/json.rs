@@ -1,5 +1,6 @@
 //! One JSON value, kept as the text it arrived in.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
@@ -8,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::lossy::Lossy;
-use crate::object::Members;
+use crate::lossy::unquote;
+use crate::scan::{Flaw, Scanner};
 use crate::{Object, Text};
 
 /// A valid JSON value with no line break in it.
@@ -48,6 +49,11 @@ impl Json {
     /// `text` must be assembled from, or cut out of, other [`Json`] values.
     pub(crate) fn trusted(text: Text) -> Self {
         Self(text)
+    }
+
+    /// The next value. `source` is the text that is being scanned, and has no line break.
+    pub(crate) fn read(scanner: &mut Scanner<'_>, source: &Text) -> Result<Self, Flaw> {
+        scanner.value().map(|value| Self(source.slice_ref(value)))
     }
 
     /// The value as JSON text.
@@ -92,22 +98,23 @@ impl Json {
 
     /// The content of a string.
     pub fn text(&self) -> Option<Text> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') {
-            return self.decode().map(|Lossy(text)| text.into_owned().into());
-        }
-        Some(self.0.slice_ref(inner))
+        self.0.starts_with('"').then(|| match unquote(&self.0) {
+            Cow::Borrowed(inner) => self.0.slice_ref(inner),
+            Cow::Owned(unescaped) => unescaped.into(),
+        })
     }
 
     /// The members of an object that has at most 10,000.
     pub fn object(&self) -> Option<Object> {
-        Some(self.decode::<Members>()?.into_object(&self.0))
+        Scanner::whole(&self.0, usize::MAX, |scanner| Object::read(scanner, &self.0)).ok()
     }
 
     /// The items of an array.
     pub fn items(&self) -> Option<Vec<Json>> {
-        let items: Vec<&RawValue> = self.decode()?;
-        Some(items.into_iter().map(|item| Self(self.0.slice_ref(item.get()))).collect())
+        let mut items = Vec::new();
+        let read = |scanner: &mut Scanner<'_>| Self::read(scanner, &self.0).map(|i| items.push(i));
+        Scanner::whole(&self.0, usize::MAX, |scanner| scanner.items(read)).ok()?;
+        Some(items)
     }
 
     /// Whether this is an array of more than `most` items. It takes no memory to find out.

@@ -19,6 +19,7 @@ mod parse;
 mod revision;
 mod rope;
 mod salvage;
+mod scan;
 pub mod sse;
 mod visible;
 

@@ -1,13 +1,11 @@
 //! A JSON object opened one level deep.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
 
-use crate::lossy::Lossy;
+use crate::lossy::unquote;
+use crate::scan::{Flaw, Scanner};
 use crate::{Json, Rope, Text};
 
 /// Each opened member takes many times the memory of its text.
@@ -26,6 +24,26 @@ impl Object {
     /// An object with no members.
     pub const fn new() -> Self {
         Self(Vec::new())
+    }
+
+    /// Opens the next value. `source` is the text that is being scanned.
+    pub(crate) fn read(scanner: &mut Scanner<'_>, source: &Text) -> Result<Self, Flaw> {
+        let mut members = Vec::new();
+        scanner.members(|scanner, key| {
+            match members.len() {
+                // Most have a few, and the proxy adds a few on the way.
+                0 => members.reserve(8),
+                MOST_MEMBERS => return Err(Flaw::Shape),
+                _ => {}
+            }
+            let key = match unquote(key) {
+                Cow::Borrowed(key) => source.slice_ref(key),
+                Cow::Owned(key) => key.into(),
+            };
+            members.push((key, Json::read(scanner, source)?));
+            Ok(())
+        })?;
+        Ok(Self(members))
     }
 
     /// Whether there are no members.
@@ -189,48 +207,5 @@ impl From<Object> for Json {
 impl FromIterator<(Text, Json)> for Object {
     fn from_iter<I: IntoIterator<Item = (Text, Json)>>(members: I) -> Self {
         Self(members.into_iter().collect())
-    }
-}
-
-/// An object's members, borrowed from the text being parsed.
-pub(crate) struct Members<'a>(Vec<(Lossy<'a>, &'a RawValue)>);
-
-impl Members<'_> {
-    /// `source` is the text that the members borrow from.
-    pub(crate) fn into_object(self, source: &Text) -> Object {
-        // Room for the few members that the proxy adds on the way.
-        let mut members = Vec::with_capacity(self.0.len() + 3);
-        members.extend(self.0.into_iter().map(|(Lossy(key), value)| {
-            let key = match key {
-                Cow::Borrowed(key) => source.slice_ref(key),
-                Cow::Owned(key) => key.into(),
-            };
-            (key, Json::trusted(source.slice_ref(value.get())))
-        }));
-        Object(members)
-    }
-}
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            if self.0.len() == MOST_MEMBERS {
-                return Err(serde::de::Error::custom("too many members"));
-            }
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -5,6 +5,7 @@
 mod header;
 mod json;
 mod message;
+mod scan;
 mod sse;
 
 use proptest::prelude::*;
