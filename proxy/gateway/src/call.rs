@@ -17,6 +17,8 @@ use crate::task::Task;
 use crate::{Refusal, Relay, Visit};
 
 /// A call that has been routed and checked. Its arguments are still to be judged.
+///
+/// It goes in a box, or each future that it passes through would hold and move a copy.
 pub(crate) struct Checked {
     pub(crate) route: Route,
     pub(crate) call: Call,
@@ -89,7 +91,7 @@ impl Visit {
 
     pub(crate) async fn place(
         &self,
-        mut checked: Checked,
+        mut checked: Box<Checked>,
         operation: Option<&mut Operation>,
     ) -> Result<Relay, Refusal> {
         if let Some(operation) = operation {
@@ -108,7 +110,7 @@ impl Visit {
     }
 
     /// Runs a call on whichever replica it belongs to.
-    pub(crate) async fn dispatch(&self, checked: Checked) -> Result<Relay, Refusal> {
+    pub(crate) async fn dispatch(&self, checked: Box<Checked>) -> Result<Relay, Refusal> {
         match &self.services().fleet {
             Some(fleet) if checked.may_belong_elsewhere() => {
                 Box::pin(fleet.place_call(self, checked)).await
@@ -117,10 +119,16 @@ impl Visit {
         }
     }
 
-    pub(crate) async fn check(&self, mut call: Call, era: Era) -> Result<Checked, Refusal> {
+    pub(crate) async fn check(&self, mut call: Call, era: Era) -> Result<Box<Checked>, Refusal> {
         if call.kind.is_of_task() {
             let (route, task) = Box::pin(self.open_task(&call)).await?;
-            return Ok(Checked { route, call, era, state: None, task: Some(task.into()) });
+            return Ok(Box::new(Checked {
+                route,
+                call,
+                era,
+                state: None,
+                task: Some(task.into()),
+            }));
         }
         let (kind, asked) = aim(call.kind, &call.params)?;
         let route = match self.route_of_answer(&call, &asked) {
@@ -145,16 +153,16 @@ impl Visit {
         // Legacy tasks are not offered, and a server without them ignores the wish for one.
         call.params.take("task");
         let state = self.open_state(&route, &call)?;
-        Ok(Checked { route, call, era, state, task: None })
+        Ok(Box::new(Checked { route, call, era, state, task: None }))
     }
 
     /// Runs a call on this replica's link, which `held` keeps this replica's.
     pub(crate) async fn call_here(
         &self,
-        checked: Checked,
+        checked: Box<Checked>,
         held: Option<Arc<Held>>,
     ) -> Result<Relay, Refusal> {
-        let Checked { route, mut call, era, state, task } = checked;
+        let Checked { route, mut call, era, state, task } = *checked;
         let upstream = &route.section.upstream;
         let permit = self.authorize(&route, judged(&call).as_ref())?;
         let (method, arguments) = (call.kind, call.params.get("arguments").cloned());

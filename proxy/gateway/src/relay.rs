@@ -39,9 +39,8 @@ pub struct Relay {
     pub(crate) is_hit: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is nearly every call")]
 enum Place {
-    Here(Running, Era),
+    Here(Box<Running>, Era),
     There(Box<Forwarded>),
     Ready(Object),
     Walking(Box<Walk>),
@@ -56,7 +55,7 @@ impl Relay {
     }
 
     pub(crate) fn here(running: Running, era: Era) -> Self {
-        Self::at(Place::Here(running, era))
+        Self::at(Place::Here(Box::new(running), era))
     }
 
     pub(crate) fn there(forwarded: Forwarded) -> Self {

@@ -131,7 +131,8 @@ impl Service<Uri> for Dialer {
 
 impl Connection for Dialed {
     fn connected(&self) -> Connected {
-        self.socket.connected().proxy(self.is_forwarded)
+        // Not the socket's own, whose addresses would be copied into every response.
+        Connected::new().proxy(self.is_forwarded)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use aws_lc_rs::digest::{SHA256, digest};
 use wyegate_policy::UserId;
 
 use crate::{Nonce, Purpose};
@@ -25,13 +25,13 @@ pub struct Name([u8; 16]);
 impl Name {
     /// Each part goes in after its length, so no two lists of parts have one name.
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut digest = Context::new(&SHA256);
+        let mut bytes = Vec::with_capacity(256);
         for part in parts {
-            digest.update(&(part.len() as u64).to_be_bytes());
-            digest.update(part.as_bytes());
+            bytes.extend((part.len() as u64).to_be_bytes());
+            bytes.extend(part.as_bytes());
         }
         let mut name = [0; 16];
-        name.copy_from_slice(&digest.finish().as_ref()[..16]);
+        name.copy_from_slice(&digest(&SHA256, &bytes).as_ref()[..16]);
         Self(name)
     }
 }

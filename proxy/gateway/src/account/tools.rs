@@ -33,9 +33,9 @@ impl Visit {
     pub(crate) async fn use_account_tool(
         &self,
         tool: AccountTool,
-        checked: Checked,
+        checked: Box<Checked>,
     ) -> Result<Relay, Refusal> {
-        let Checked { route, call, era, .. } = checked;
+        let Checked { route, call, era, .. } = *checked;
         self.authorize(&route, None)?;
         let upstream = &route.section.upstream;
         let result = match (tool, answer_in(&call)) {

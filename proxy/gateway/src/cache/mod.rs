@@ -89,7 +89,10 @@ impl Checked {
 }
 
 impl Visit {
-    pub(crate) async fn call_through_cache(&self, mut checked: Checked) -> Result<Relay, Refusal> {
+    pub(crate) async fn call_through_cache(
+        &self,
+        mut checked: Box<Checked>,
+    ) -> Result<Relay, Refusal> {
         let named = checked
             .cache_rule()
             .and_then(|rule| Some((key::name(self, &checked, rule)?, rule.ttl, rule.is_shared)));

@@ -66,7 +66,7 @@ impl Replica {
     pub(crate) async fn place_call(
         &self,
         visit: &Visit,
-        checked: Checked,
+        checked: Box<Checked>,
     ) -> Result<Relay, Refusal> {
         let upstream = &checked.route.section.upstream;
         if let Some(replica) = checked.state.as_ref().and_then(|state| state.parked_at()) {
