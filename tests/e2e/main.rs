@@ -18,6 +18,7 @@ mod fidelity;
 mod fleet;
 mod flow;
 mod foreign;
+mod fuzz;
 mod input;
 mod inspector;
 mod keys;

@@ -1,0 +1,62 @@
+//! A message is taken only if serde_json takes it, and is passed on with the same meaning.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use wyegate_wire::{Json, Message, Payload, Problem};
+
+const NESTING: usize = 16;
+
+pub(super) fn check(input: &[u8]) {
+    let text = str::from_utf8(input).map(|text| text.trim_start_matches('\u{feff}').trim_ascii());
+    let is_json = text.is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+    match Payload::parse(input.to_vec().into(), NESTING) {
+        Ok(payload) => {
+            assert!(is_json, "took what is not JSON");
+            // serde_json builds no value of a lone surrogate or a huge number.
+            let mut originals = match serde_json::from_str(text.unwrap()) {
+                Ok(Value::Array(batch)) => batch,
+                other => other.into_iter().collect(),
+            }
+            .into_iter();
+            payload.into_messages().for_each(|message| passes_on(message, originals.next()));
+        }
+        Err(refused) => {
+            let is_syntax = matches!(
+                refused.problem,
+                Problem::NotUtf8 | Problem::NotJson(_) | Problem::Unfinished
+            );
+            assert!(!(is_syntax && is_json), "refused JSON: {refused}");
+            assert!(Json::parse(refused.id.raw()).is_some());
+        }
+    }
+}
+
+fn passes_on(message: Message, original: Option<Value>) {
+    let written: Vec<u8> = message.to_body().flatten().collect();
+    assert!(!written.contains(&b'\n') && !written.contains(&b'\r'));
+    let again = Payload::parse(written.clone().into(), NESTING).unwrap();
+    assert_eq!(again, Payload::One(message));
+    opens(&Json::parse(str::from_utf8(&written).unwrap()).unwrap(), NESTING);
+
+    let Some(original) = original else { return };
+    let written: Value = serde_json::from_slice(&written).unwrap();
+    for key in ["id", "method", "result", "error"] {
+        assert_eq!(written[key], original[key], "{key}");
+    }
+    assert!(written["params"].is_null() || written["params"] == original["params"]);
+}
+
+/// Whatever is inside can be opened, and nests no deeper than allowed.
+fn opens(json: &Json, levels: usize) {
+    let inner: Vec<Json> = match json.raw().as_bytes()[0] {
+        b'{' => json.object().unwrap().iter().map(|(_, value)| value.clone()).collect(),
+        b'[' => json.items().unwrap(),
+        b'"' => {
+            let text = json.text().unwrap();
+            return assert!(json.decode::<String>().is_none_or(|strict| text == strict));
+        }
+        _ => return,
+    };
+    assert!(levels > 0, "too deep");
+    inner.iter().for_each(|value| opens(value, levels - 1));
+}

@@ -1,0 +1,40 @@
+//! Any file is refused, or imported as YAML in which its text is only ever text.
+
+use serde_json::Value;
+use wyegate_config::Import;
+
+const WITH_ENV_FILE: &str = r#"{ "servers": { "a": { "command": "a", "envFile": "own.env" } } }"#;
+
+pub(super) fn check(input: &[u8]) {
+    // It would have some other file of this machine read.
+    if String::from_utf8_lossy(input).contains("envFile") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &[u8]| {
+        std::fs::write(folder.path().join(name), content).unwrap();
+        folder.path().join(name)
+    };
+    write("own.env", input);
+    for file in [write("config", input), write("mcp.json", WITH_ENV_FILE.as_bytes())] {
+        let diagnostics = match Import::of(&[file]) {
+            Ok(import) => {
+                is_native(&import.yaml);
+                import.warnings
+            }
+            Err(refusal) => vec![refusal],
+        };
+        for diagnostic in diagnostics {
+            assert!(!diagnostic.message.contains(char::is_control), "{:?}", diagnostic.message);
+        }
+    }
+}
+
+fn is_native(yaml: &str) {
+    assert!(!yaml.contains(|c: char| c.is_control() && c != '\n'), "{yaml:?}");
+    let file: Value =
+        serde_saphyr::from_str(yaml).unwrap_or_else(|error| panic!("{error}\n{yaml}"));
+    for key in file.as_object().unwrap().keys() {
+        assert!(["version", "naming", "auth", "upstreams"].contains(&key.as_str()), "{yaml}");
+    }
+}

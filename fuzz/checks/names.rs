@@ -1,0 +1,62 @@
+//! Each line is taken as a tool's name, a header's value and a resource's URI.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+use http::HeaderMap;
+use percent_encoding::percent_decode_str;
+use url::Url;
+use wyegate_config::Naming;
+use wyegate_gateway::{tool_names, unmap};
+use wyegate_policy::{Covers, Effect, Globs, Kind};
+use wyegate_wire::header;
+
+static FOLDER: LazyLock<Covers> =
+    LazyLock::new(|| Covers::new([None, None, Some(Globs::new(["file:///team/*"]).unwrap())]));
+
+pub(super) fn check(input: &[u8]) {
+    let Ok(text) = str::from_utf8(input) else { return };
+    let lines: BTreeSet<&str> = text.split('\n').collect();
+    are_published_apart(lines.iter().copied().collect());
+    for line in lines {
+        let headers = HeaderMap::from_iter([(header::NAME, header::encode(line))]);
+        assert_eq!(header::decode(&headers, &header::NAME).as_deref(), Some(line));
+        let mapped = format!("wyegate://up/{line}");
+        assert_eq!(unmap(&mapped), Some(("up", line.to_owned())));
+        _ = unmap(line);
+        cannot_slip_past_a_pattern(line);
+    }
+}
+
+fn are_published_apart(names: Vec<&str>) {
+    let naming = Naming { template: "{upstream}__{name}".into(), max_length: 24 };
+    let upstreams = [("a", "a", names.clone()), ("a__b", "a__b", names.clone())];
+    let published = tool_names(&naming, &upstreams).concat();
+
+    assert!(published.iter().all(|name| name.len() <= 24 && name.chars().all(Naming::is_safe)));
+    let folded: HashSet<_> = published.iter().map(|name| name.replace('-', "_")).collect();
+    assert_eq!(folded.len(), 2 * names.len());
+}
+
+/// A grant of the folder covers nothing that a server would find outside it, and a denial covers
+/// all that it would find inside.
+fn cannot_slip_past_a_pattern(uri: &str) {
+    let [is_granted, is_denied] =
+        [Effect::Grant, Effect::Denial].map(|effect| FOLDER.has(Kind::Resource, uri, effect));
+    assert!(is_denied || !is_granted);
+    let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "file") else { return };
+    let path = percent_decode_str(url.path()).decode_utf8_lossy();
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => _ = segments.pop(),
+            name => segments.push(name),
+        }
+    }
+    match segments[..] {
+        ["team"] => {}
+        ["team", ..] => assert!(is_denied, "{uri:?} escapes a denial"),
+        _ => assert!(!is_granted, "{uri:?} leads out of a grant"),
+    }
+}

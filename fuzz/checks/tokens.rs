@@ -1,0 +1,31 @@
+//! A sealed token opens as it was made, and in no other way.
+
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use wyegate_store::{Purpose, Sealer};
+
+static SEALER: LazyLock<Sealer> = LazyLock::new(|| Sealer::new([&[1; 32], &[2; 32]]).unwrap());
+
+pub(super) fn check(input: &[u8]) {
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1000);
+    let open = |binding: &[&str], token: &[u8]| SEALER.open(Purpose::Session, binding, token, now);
+    let text = String::from_utf8_lossy(input);
+    let binding: Vec<&str> = text.split('\n').collect();
+    assert!(open(&binding, input).is_none(), "a forged token opens");
+
+    let expires = now + Duration::from_secs(1);
+    let token = SEALER.seal(Purpose::Session, &binding, input, expires).unwrap().token.into_bytes();
+    assert_eq!(open(&binding, &token).unwrap().payload, input);
+    assert!(SEALER.open(Purpose::Task, &binding, &token, now).is_none());
+    let late = expires + Duration::from_millis(1);
+    assert!(SEALER.open(Purpose::Session, &binding, &token, late).is_none());
+    assert!(binding.len() == 1 || open(&[&binding.concat()], &token).is_none());
+
+    // The input also says how to damage the token, which gets past the key's id as no guess would.
+    let [place, cut, added @ ..] = input else { return };
+    let start = usize::from(*place) % token.len();
+    let end = (start + usize::from(*cut)).min(token.len());
+    let damaged = [&token[..start], added, &token[end..]].concat();
+    assert!(damaged == token || open(&binding, &damaged).is_none(), "a damaged token opens");
+}
