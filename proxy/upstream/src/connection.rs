@@ -86,7 +86,8 @@ impl Connection {
             Ok(_)
             | Err(
                 Failure::Status(StatusCode::TOO_MANY_REQUESTS, _)
-                | Failure::NoCredential(Lack::Unavailable),
+                | Failure::NoCredential(Lack::Unavailable)
+                | Failure::Busy(_),
             ) => {}
             // Not every legacy server knows `ping`, but one that says so is alive.
             Err(Failure::Error(_)) if self.era() == Era::Legacy => {}

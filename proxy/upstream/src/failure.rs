@@ -1,8 +1,11 @@
 //! Why a request to an upstream has no result.
 
+use std::error::Error;
+use std::iter::successors;
 use std::time::Duration;
 
 use http::StatusCode;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use wyegate_credential::Lack;
 use wyegate_wire::RpcError;
@@ -136,6 +139,19 @@ impl Failure {
     /// For an upstream whose first try has not ended well.
     pub fn not_yet() -> Self {
         Self::NotSent("it has not connected yet".into())
+    }
+
+    /// For an `error` before any byte was sent. What this machine lacks is not held against the
+    /// upstream: its breaker would refuse even the calls that need nothing more.
+    pub(crate) fn unsent(error: &(dyn Error + 'static), cause: String) -> Self {
+        let lack = successors(Some(error), |&error| error.source()).find_map(|error| {
+            match Errno::from_io_error(error.downcast_ref()?)? {
+                Errno::MFILE | Errno::NFILE => Some("file descriptors"),
+                Errno::NOMEM | Errno::NOBUFS => Some("memory"),
+                _ => None,
+            }
+        });
+        lack.map_or(Self::NotSent(cause), |lack| Self::Busy(format!("the proxy is out of {lack}")))
     }
 
     pub(crate) fn too_large(limit: usize) -> Self {

@@ -91,7 +91,7 @@ impl Exchange {
         }
         match &failure {
             Failure::ForNow(_, pause) => upstream.pause(&self.user, *pause),
-            Failure::NoCredential(_) => {}
+            Failure::NoCredential(_) | Failure::Busy(_) => {}
             // A handshake can also fail for a credential, or for one user alone.
             outage if outage.is_outage() && (has_flown || upstream.breaker.is_unreachable()) => {
                 upstream.note_outage()

@@ -126,7 +126,7 @@ impl Remote {
             let response = self.client.request(request).await.map_err(|error| {
                 let cause = causes(&error);
                 if error.is_connect() {
-                    Failure::NotSent(cause)
+                    Failure::unsent(&error, cause)
                 } else {
                     Failure::Unanswered(cause)
                 }

@@ -42,7 +42,7 @@ impl Stdio {
                 // Before the folders are cut off, or a secret with a slash would be left in part.
                 let path = site.redactor.excerpt(program.command.as_os_str().as_encoded_bytes());
                 let name = Path::new(&path).file_name().unwrap_or_default().display();
-                Failure::NotSent(format!("cannot start `{name}`: {error}"))
+                Failure::unsent(&error, format!("cannot start `{name}`: {error}"))
             })?;
         let (lines, queue) = mpsc::channel(QUEUED_LINES);
         let (exit, exited) = oneshot::channel();
