@@ -18,9 +18,9 @@ pub(crate) enum Rejection {
     BadHost,
     #[error("This Origin is not allowed. To admit it, add it to allowed_origins")]
     BadOrigin,
-    #[error("The proxy has as many requests in progress as it may (bounds.requests)")]
+    #[error("The proxy has no room for another of this tenant's requests (bounds.requests)")]
     Overloaded,
-    #[error("The proxy has as many connections as it may (bounds.connections)")]
+    #[error("The proxy has no room for this connection (bounds.connections)")]
     TooManyConnections,
     #[error("There is no MCP endpoint at this path")]
     NoSuchPath,

@@ -16,6 +16,7 @@ use wyegate_upstream::{Supervisor, Upstream};
 use crate::cache::Results;
 use crate::fleet::{Replica, ignore_news};
 use crate::parked::Parked;
+use crate::shares::Caps;
 use crate::{Tenant, Tenants};
 
 /// Ended sessions, and used request states, that are remembered for one user.
@@ -53,6 +54,7 @@ pub struct Services {
     pub state: Arc<Context>,
     pub(crate) outbound: Outbound,
     pub(crate) supervisor: Arc<Supervisor>,
+    pub(crate) caps: Caps,
     pub(crate) parked: Parked,
     pub(crate) results: Results,
     /// With Redis.
@@ -87,12 +89,12 @@ impl StartError {
 impl Services {
     /// How many children are running.
     pub fn child_count(&self) -> usize {
-        self.supervisor.child_count()
+        self.caps.children.held()
     }
 
     /// How many calls wait for their clients.
     pub fn parked_count(&self) -> usize {
-        self.bounds.parked_calls - self.parked.free()
+        self.caps.parked_calls.held()
     }
 
     /// A revocation that could not be written at the time must not be lost with the process.
@@ -138,11 +140,13 @@ impl Gateway {
             outbound: config.outbound.clone(),
             supervisor,
             results: Results::new(config.bounds.cache_size),
+            caps: Caps::new(&config.bounds),
             parked: Parked::new(&config.bounds),
         });
-        let tenants = ArcSwap::from_pointee(Tenants::new(config, &services, None, only)?);
+        let tenants = Tenants::new(config, &services, None, only)?;
+        services.caps.set_tenants(tenants.by_name.len());
         Ok(Self {
-            tenants,
+            tenants: ArcSwap::from_pointee(tenants),
             services,
             only: only.map(str::to_owned),
             has_been_ready: AtomicBool::new(false),
@@ -165,6 +169,7 @@ impl Gateway {
     pub async fn install(&self, tenants: Tenants) {
         self.services.state.store.set_tenants(tenants.names()).await;
         let tenants = Arc::new(tenants);
+        self.services.caps.set_tenants(tenants.by_name.len());
         tenants.start();
         self.tenants.swap(tenants.clone()).make_way_for(&tenants);
     }

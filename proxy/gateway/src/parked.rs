@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use wyegate_config::Bounds;
 use wyegate_policy::UserId;
-use wyegate_store::Nonce;
+use wyegate_store::{Nonce, Share};
 use wyegate_upstream::InputRequest;
 
 use crate::Refusal;
@@ -30,28 +29,24 @@ pub(crate) struct Waiting {
 #[derive(Clone)]
 pub(crate) struct Parked {
     users: Arc<Mutex<HashMap<UserId, IndexMap<Nonce, Place>>>>,
-    room: Arc<Semaphore>,
     most_per_user: usize,
 }
 
 struct Place {
     waiting: Waiting,
-    _room: OwnedSemaphorePermit,
+    _room: wyegate_store::Place,
     _expiry: AbortOnDropHandle<()>,
 }
 
 impl Parked {
     pub(crate) fn new(bounds: &Bounds) -> Self {
-        Self {
-            users: Arc::default(),
-            room: Arc::new(Semaphore::new(bounds.parked_calls)),
-            most_per_user: bounds.parked_calls_per_user,
-        }
+        Self { users: Arc::default(), most_per_user: bounds.parked_calls_per_user }
     }
 
     /// Keeps the call until its `end`, or gives it back if there is no room.
     pub(crate) fn put(
         &self,
+        share: &Arc<Share>,
         user: &UserId,
         token: Nonce,
         waiting: Waiting,
@@ -63,7 +58,7 @@ impl Parked {
         if let Some(own) = users.get_mut(user).filter(|own| own.len() >= self.most_per_user) {
             own.shift_remove_index(0);
         }
-        let Ok(_room) = self.room.clone().try_acquire_owned() else { return Err(waiting) };
+        let Some(_room) = share.take() else { return Err(waiting) };
         let (parked, owner) = (self.clone(), user.clone());
         let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
             let refusal = end.await;
@@ -72,10 +67,6 @@ impl Parked {
         }));
         users.entry(user.clone()).or_default().insert(token, Place { waiting, _room, _expiry });
         Ok(())
-    }
-
-    pub(crate) fn free(&self) -> usize {
-        self.room.available_permits()
     }
 
     pub(crate) fn take(&self, user: &UserId, token: Nonce) -> Option<Waiting> {

@@ -126,9 +126,13 @@ impl Running {
                 Waiting { work, requests, trail, _awaited },
                 visit.clone().end_of_waiting(route.clone(), arguments, lifetime),
             );
-            if let Err(Waiting { requests, mut trail, .. }) =
-                services.parked.put(visit.user(), sealed.nonce, waiting, end)
-            {
+            if let Err(Waiting { requests, mut trail, .. }) = services.parked.put(
+                &visit.tenant.shares().parked_calls,
+                visit.user(),
+                sealed.nonce,
+                waiting,
+                end,
+            ) {
                 trail.iter_mut().for_each(|trail| trail.leave_to_next_round());
                 let kind = requests.first().map_or(InputKind::Elicitation, |first| first.kind);
                 let denial = Asker::in_call(&visit, &route).deny_for_lack_of_room(kind);

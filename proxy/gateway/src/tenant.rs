@@ -15,7 +15,7 @@ use wyegate_upstream::{Hub, Tenancy, Upstream};
 
 use crate::endpoint::Endpoint;
 use crate::renewal::Succession;
-use crate::{Services, StartError, Visit};
+use crate::{Services, Shares, StartError, Visit};
 
 /// A snapshot of a tenant's configuration. A request keeps one from start to end.
 pub struct Tenant {
@@ -32,6 +32,7 @@ pub struct Tenant {
     pub(crate) models: Vec<Arc<Model>>,
     /// Shared with every earlier and later snapshot.
     pub(crate) hub: Arc<Hub>,
+    shares: Shares,
     pub(crate) services: Arc<Services>,
     pub(crate) created: Instant,
     pub(crate) succession: Succession,
@@ -57,6 +58,7 @@ impl Tenant {
         );
         let authenticator = authenticator.map_err(|error| StartError::tls(&name, error))?;
         let hub = earlier.map_or_else(Arc::default, |earlier| earlier.hub.clone());
+        let shares = earlier.map_or_else(|| services.caps.shares(), |it| it.shares.clone());
         let home = addresses.home();
         let tenancy = Tenancy {
             name: &name,
@@ -65,6 +67,7 @@ impl Tenant {
             anonymous: authenticator.anonymous(),
             hub: &hub,
             supervisor: &services.supervisor,
+            children: &shares.children,
         };
         // The anonymous user's link is the proxy's own, and no user's may be once there is `auth`.
         let alike =
@@ -91,6 +94,7 @@ impl Tenant {
             chains,
             missing_steps: Mutex::default(),
             hub,
+            shares,
         })
     }
 
@@ -121,6 +125,11 @@ impl Tenant {
     /// What every tenant shares.
     pub fn services(&self) -> &Services {
         &self.services
+    }
+
+    /// Its part in the caps that all tenants share.
+    pub fn shares(&self) -> &Shares {
+        &self.shares
     }
 
     /// Where its clients find it.

@@ -12,6 +12,7 @@ mod local;
 mod name;
 mod revocation;
 mod seal;
+mod share;
 mod shared;
 mod store;
 
@@ -23,5 +24,6 @@ pub use local::{Record, StateFileError};
 pub use name::{Key, Name};
 pub use revocation::{Revocable, Revocations};
 pub use seal::{CryptoFailed, FOR_EVER, Nonce, Purpose, Sealed, Sealer, Unsealed, random};
+pub use share::{Cap, Place, Share};
 pub use shared::LEASE_RENEWAL;
 pub use store::{FINAL, Store};

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use wyegate_builtin::{Builtin, Skills};
 use wyegate_config::{Program, RemoteTransport};
 use wyegate_net::TlsError;
+use wyegate_store::Cap;
 use wyegate_wire::Era;
 
 use crate::channel::Channel;
@@ -55,7 +56,8 @@ impl Dialer {
             }
             wyegate_config::Transport::Program(program) => {
                 let slots = Slots::new(
-                    program.max_children,
+                    Cap::new(program.max_children).share(),
+                    Arc::default(),
                     "it has as many children as it may (max_children)",
                 );
                 (Way::Program(program.clone(), slots), None)
@@ -93,7 +95,7 @@ impl Dialer {
         let Way::Program(_, slots) = &self.way else { return std::future::pending().await };
         tokio::select! {
             () = slots.wanted() => {}
-            () = site.supervisor.children.wanted() => {}
+            () = site.children.wanted() => {}
         }
     }
 

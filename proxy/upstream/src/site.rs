@@ -9,6 +9,7 @@ use wyegate_config::{Bounds, Isolation};
 use wyegate_credential::{Broker, Purse, Teller};
 use wyegate_wire::{Capabilities, InputKind, Json, Topic};
 
+use crate::process::Slots;
 use crate::redact::Redactor;
 use crate::{Hub, Notice, Owner, Supervisor};
 
@@ -29,6 +30,8 @@ pub(crate) struct Site {
     pub(crate) teller: Option<Arc<Teller>>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) supervisor: Arc<Supervisor>,
+    /// Its tenant's, under `bounds.children`.
+    pub(crate) children: Slots,
     /// Ends every link.
     pub(crate) ended: CancellationToken,
 }

@@ -2,25 +2,26 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Notify, broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wyegate_config::{Bounds, Outbound};
 
 use crate::Bulletin;
-use crate::process::{Keeper, Slots};
+use crate::process::Keeper;
 
 /// A replica that is further behind misses the oldest.
 const QUEUED_BULLETINS: usize = 1024;
 
-/// Owns every link and child, so that all can be capped and stopped together.
+/// Owns every link and child, so that all can be stopped together.
 pub struct Supervisor {
     pub(crate) bounds: Bounds,
     pub(crate) outbound: Outbound,
     pub(crate) stopping: CancellationToken,
     /// The tasks that have something to clean up when the proxy stops.
     pub(crate) tasks: TaskTracker,
-    pub(crate) children: Slots,
+    /// Told when somebody finds no place under `bounds.children`.
+    pub(crate) child_wanted: Arc<Notify>,
     pub(crate) keeper: Keeper,
     pub(crate) bulletins: broadcast::Sender<Arc<Bulletin>>,
     pub(crate) catalogs: watch::Sender<()>,
@@ -34,10 +35,7 @@ impl Supervisor {
             outbound,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            children: Slots::new(
-                bounds.children,
-                "the proxy has as many children as it may (bounds.children)",
-            ),
+            child_wanted: Arc::default(),
             keeper: Keeper::default(),
             bulletins: broadcast::Sender::new(QUEUED_BULLETINS),
             catalogs: watch::Sender::new(()),
@@ -52,11 +50,6 @@ impl Supervisor {
     /// Fires when any link's catalog changes. Send to it to have them looked at again.
     pub fn catalog_changes(&self) -> &watch::Sender<()> {
         &self.catalogs
-    }
-
-    /// How many children are running.
-    pub fn child_count(&self) -> usize {
-        self.bounds.children - self.children.free()
     }
 
     pub(crate) fn has_peers(&self) -> bool {

@@ -14,13 +14,14 @@ use wyegate_config::{Grant, Isolation};
 use wyegate_credential::{Broker, Purse, Teller};
 use wyegate_net::TlsError;
 use wyegate_policy::{Permit, Target, UserId};
-use wyegate_store::{CryptoFailed, Nonce};
+use wyegate_store::{CryptoFailed, Nonce, Share};
 use wyegate_wire::{Era, ListKind, RpcError};
 
 use crate::breaker::Breaker;
 use crate::dial::Dialer;
 use crate::hub::{Owner, Scope};
 use crate::link::{Lease, Link, tend};
+use crate::process::Slots;
 use crate::redact::Redactor;
 use crate::retirement::Retirement;
 use crate::retry::Pacing;
@@ -44,6 +45,8 @@ pub struct Tenancy<'a> {
     pub hub: &'a Arc<Hub>,
     /// Shared with every other tenant.
     pub supervisor: &'a Arc<Supervisor>,
+    /// Its share of `bounds.children`.
+    pub children: &'a Arc<Share>,
     /// Likewise.
     pub context: &'a Arc<Context>,
 }
@@ -122,6 +125,11 @@ impl Upstream {
         };
         let is_personal = settings.grant().is_some_and(Grant::is_personal);
         let site = Arc::new(Site {
+            children: Slots::new(
+                tenant.children.clone(),
+                tenant.supervisor.child_wanted.clone(),
+                "the proxy has no room for another of this tenant's children (bounds.children)",
+            ),
             common_purse: broker
                 .as_ref()
                 .filter(|_| !is_personal)

@@ -3,6 +3,7 @@
 mod caps;
 mod malformed;
 mod mutated;
+mod shares;
 mod sizes;
 mod slow;
 pub mod socket;

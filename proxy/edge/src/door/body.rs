@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use http_body::{Frame, SizeHint};
-use tokio::sync::OwnedSemaphorePermit;
+use wyegate_store::Place;
 use wyegate_telemetry::OpenStream;
 use wyegate_wire::Rope;
 
@@ -28,7 +28,7 @@ pub(crate) struct Body {
     chunk: Bytes,
     ready: Rope,
     more: Option<(BoxStream<'static, Rope>, Option<OpenStream>)>,
-    place: Option<OwnedSemaphorePermit>,
+    place: Option<Place>,
     open: Option<Open>,
 }
 
@@ -41,7 +41,7 @@ impl Body {
         Self { more: Some((ropes, OpenStream::count())), ..Self::default() }
     }
 
-    pub(super) fn in_place(self, place: OwnedSemaphorePermit) -> Self {
+    pub(super) fn in_place(self, place: Place) -> Self {
         Self { place: Some(place), ..self }
     }
 

@@ -10,15 +10,19 @@ use http::Request;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tower::{ServiceBuilder, service_fn};
 use tower_http::validate_request::ValidateRequestHeaderLayer;
 use wyegate_auth::{Identity, identify_certificate};
+use wyegate_gateway::Tenant;
+use wyegate_store::Place;
 
 use super::watchdog::{Activity, Watched};
 use super::{Edge, route};
+use crate::rejection::Rejection;
 
 /// Time for a connection that has been told to close to say goodbye.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
@@ -36,6 +40,22 @@ pub(crate) struct Peer {
     /// If not, it is past the cap on connections, and is there only to be told so.
     pub(super) is_admitted: bool,
     activity: Arc<Activity>,
+    /// In the share of the tenant of its latest request.
+    place: Mutex<Option<Place>>,
+}
+
+impl Peer {
+    /// Counts the connection as `tenant`'s. A balancer may have used it for another before.
+    pub(super) fn count_for(&self, tenant: &Tenant) -> Result<(), Rejection> {
+        let (share, mut place) = (&tenant.shares().connections, self.place.lock());
+        if !place.as_ref().is_some_and(|place| place.is_of(share)) {
+            // First, since it would count against its own successor.
+            *place = None;
+            *place = share.take();
+            self.activity.set_unwanted(place.is_none());
+        }
+        if place.is_some() { Ok(()) } else { Err(Rejection::TooManyConnections) }
+    }
 }
 
 pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool) {
@@ -43,10 +63,11 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
     let Ok(address) = socket.peer_addr().map(|peer| peer.ip()) else { return };
     let activity = Arc::new(Activity::default());
     let socket = Watched::new(socket, activity.clone());
+    let place = Mutex::default();
     // Boxed, so that a connection takes the memory of only its own kind.
     let Some(tls) = &edge.tls else {
         return Box::pin(speak_http(
-            Peer { edge, address, certificate: None, is_admitted, activity },
+            Peer { edge, address, certificate: None, is_admitted, activity, place },
             socket,
         ))
         .await;
@@ -60,7 +81,7 @@ pub(super) async fn serve(edge: Arc<Edge>, socket: TcpStream, is_admitted: bool)
         Some(Ok(Ok((stream, certificate)))) => {
             let certificate = certificate.as_ref().and_then(identify_certificate).map(Arc::new);
             Box::pin(speak_http(
-                Peer { edge, address, certificate, is_admitted, activity },
+                Peer { edge, address, certificate, is_admitted, activity, place },
                 stream,
             ))
             .await;

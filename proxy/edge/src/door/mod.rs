@@ -16,7 +16,6 @@ use std::time::Duration;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -50,7 +49,6 @@ pub(crate) struct Edge {
     is_stopping: AtomicBool,
     /// Once the port is closed. Streams that have no end of their own end with this.
     pub(crate) closing: CancellationToken,
-    pub(crate) requests: Arc<Semaphore>,
     tls: Option<Arc<TlsServer>>,
     pub(crate) guard: Guard,
     http: Builder<TokioExecutor>,
@@ -70,7 +68,6 @@ impl Edge {
             streams: sse::Streams::default(),
             is_stopping: AtomicBool::new(false),
             closing: CancellationToken::new(),
-            requests: Arc::new(Semaphore::new(bounds.requests)),
             tls,
             guard: Guard::new(front, &gateway),
             http: http_settings(&bounds),

@@ -50,13 +50,14 @@ async fn route(peer: &Peer, head: &Parts, body: Incoming) -> Result<Response, Re
     if !peer.is_admitted {
         return Err(Rejection::TooManyConnections);
     }
-    let place = edge.requests.clone().try_acquire_owned().map_err(|_| Rejection::Overloaded)?;
     let path = Path::parse(head.uri.path()).ok_or(Rejection::NoSuchPath)?;
     let host = guard::host_of(guard::authority(&head.uri, &head.headers).unwrap_or_default());
     let tenant = &match path.tenant {
         Some(name) => edge.gateway.tenant(name).ok_or(Rejection::NoSuchPath)?,
         None => edge.gateway.tenant_at(&host).ok_or(Rejection::NoTenant)?,
     };
+    peer.count_for(tenant)?;
+    let place = tenant.shares().requests.take().ok_or(Rejection::Overloaded)?;
     let resource = Resource {
         tenant,
         host: &host,

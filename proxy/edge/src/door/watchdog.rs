@@ -29,6 +29,8 @@ pub(super) struct Activity {
     /// Bytes have come while no request was open.
     has_read: AtomicBool,
     is_blocked: AtomicBool,
+    /// Its tenant has no place for it. HTTP/2 has no header by which a refusal could close it.
+    is_unwanted: AtomicBool,
     /// Its frames say nothing of a request's head, and a stalled stream does not block its socket.
     is_http2: AtomicBool,
     /// Since when each HTTP/2 response has waited for the client to want more.
@@ -57,6 +59,11 @@ impl Activity {
         self.has_read.store(false, Relaxed);
         self.is_http2.store(version == Version::HTTP_2, Relaxed);
         Open { activity: self.clone(), stalled_since: None }
+    }
+
+    /// An unwanted connection is closed as soon as it is seen idle.
+    pub(super) fn set_unwanted(&self, is_unwanted: bool) {
+        self.is_unwanted.store(is_unwanted, Relaxed);
     }
 
     /// Whether no request has begun on it yet.
@@ -91,7 +98,7 @@ impl Activity {
                 Phase::Working => {
                     self.stalled.lock().iter().any(|since| since.elapsed() >= bounds.body_timeout)
                 }
-                Phase::Idle(_) => since.elapsed() >= IDLE_TIMEOUT,
+                Phase::Idle(_) => self.is_unwanted.load(Relaxed) || since.elapsed() >= IDLE_TIMEOUT,
                 Phase::ReadingHead(_) => since.elapsed() >= bounds.header_timeout,
                 Phase::Blocked(_) => since.elapsed() >= bounds.body_timeout,
             };

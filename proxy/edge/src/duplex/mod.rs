@@ -13,12 +13,12 @@ use futures::{StreamExt, stream};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wyegate_gateway::Visit;
-use wyegate_store::Nonce;
+use wyegate_store::{Nonce, Place};
 use wyegate_wire::{
     Capabilities, Code, Era, Message, Notification, Object, Payload, Revision, RpcError, method,
 };
@@ -154,8 +154,8 @@ impl Duplex {
         let _awaited = self.requests.token();
         let reader = self.reader.standing().filter(|_| !self.ending.is_cancelled());
         let reader = reader.ok_or(Untaken::Ending)?;
-        let places = requests.iter().map(|_| self.edge.requests.clone().try_acquire_owned());
-        let places: Vec<_> = places.collect::<Result<_, _>>().map_err(|_| Untaken::Overloaded)?;
+        let places = requests.iter().map(|_| reader.tenant().shares().requests.take());
+        let places: Vec<_> = places.collect::<Option<_>>().ok_or(Untaken::Overloaded)?;
         for (request, place) in requests.into_iter().zip(places) {
             match mcp::era_of(&request, None, false) {
                 Era::Modern => self.begin_modern(sender, request, place),
@@ -168,7 +168,7 @@ impl Duplex {
         Ok(())
     }
 
-    fn begin_modern(&self, sender: &Visit, request: Opened, place: OwnedSemaphorePermit) {
+    fn begin_modern(&self, sender: &Visit, request: Opened, place: Place) {
         let ticket = self.rounds.begin_call(request.id.clone());
         let messages =
             modern::messages(self.ending.clone(), sender.clone(), request, self.patience());
@@ -180,7 +180,7 @@ impl Duplex {
     }
 
     /// A second `initialize` ends the first one's session.
-    fn initialize(&self, reader: &Visit, request: Opened, place: OwnedSemaphorePermit) {
+    fn initialize(&self, reader: &Visit, request: Opened, place: Place) {
         let (held, response) =
             Held::initialize(&self.edge, reader.clone(), request, self.expires, self.patience());
         let news = held.as_ref().map(Held::news);
@@ -215,7 +215,7 @@ impl Duplex {
     }
 
     /// Sends all of `reply`, gives up its place, and then sends `news` for as long as there is any.
-    fn spawn(&self, reply: Messages, place: Option<OwnedSemaphorePermit>, news: Option<Messages>) {
+    fn spawn(&self, reply: Messages, place: Option<Place>, news: Option<Messages>) {
         let (outbox, ending) = (self.outbox.clone(), self.ending.clone());
         self.requests.spawn(async move {
             forward(reply, &outbox).await;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 use wyegate_config::Program;
+use wyegate_store::Place;
 
 use crate::Supervisor;
 
@@ -42,7 +42,7 @@ pub(crate) struct Child {
     process: Box<dyn ChildWrapper>,
     group: Pid,
     supervisor: Arc<Supervisor>,
-    _slots: [OwnedSemaphorePermit; 2],
+    _slots: [Place; 2],
 }
 
 pub(crate) struct Pipes {
@@ -54,7 +54,7 @@ pub(crate) struct Pipes {
 impl Child {
     pub(crate) fn spawn(
         program: &Program,
-        slots: [OwnedSemaphorePermit; 2],
+        slots: [Place; 2],
         supervisor: Arc<Supervisor>,
     ) -> io::Result<(Self, Pipes)> {
         if !program.cwd.is_dir() {

@@ -3,48 +3,42 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use wyegate_store::{Place, Share};
 
 use crate::Failure;
 
-/// Long enough for a child that has been told to end to do so.
-const PATIENCE: Duration = Duration::from_secs(4);
-const ASK_EVERY: Duration = Duration::from_millis(250);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// For 4 s, which is long enough for a child that has been told to end to do so.
+const LOOKS: u32 = 80;
+const LOOKS_PER_ASK: u32 = 5;
 
 /// Places for children. One is held from before a child starts until after it is reaped.
 pub(crate) struct Slots {
-    free: Arc<Semaphore>,
-    wanted: Notify,
+    share: Arc<Share>,
+    /// Common to all shares of a cap, since a place that any gives up helps each.
+    wanted: Arc<Notify>,
     refusal: &'static str,
 }
 
 impl Slots {
-    pub(crate) fn new(count: usize, refusal: &'static str) -> Self {
-        Self { free: Arc::new(Semaphore::new(count)), wanted: Notify::new(), refusal }
+    pub(crate) fn new(share: Arc<Share>, wanted: Arc<Notify>, refusal: &'static str) -> Self {
+        Self { share, wanted, refusal }
     }
 
-    pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit, Failure> {
-        let place = async {
-            loop {
-                if self.free.available_permits() == 0 {
-                    self.wanted.notify_one();
-                }
-                // Asked again, since the place that was given up may have gone to another.
-                if let Ok(place) = timeout(ASK_EVERY, self.free.clone().acquire_owned()).await {
-                    return place.ok();
-                }
+    pub(crate) async fn take(&self) -> Result<Place, Failure> {
+        for look in 0..LOOKS {
+            if let Some(place) = self.share.take() {
+                return Ok(place);
             }
-        };
-        timeout(PATIENCE, place)
-            .await
-            .ok()
-            .flatten()
-            .ok_or_else(|| Failure::Busy(self.refusal.into()))
-    }
-
-    pub(crate) fn free(&self) -> usize {
-        self.free.available_permits()
+            // Asked again, since the place that was given up may have gone to another.
+            if look % LOOKS_PER_ASK == 0 {
+                self.wanted.notify_one();
+            }
+            sleep(LOOK_EVERY).await;
+        }
+        Err(Failure::Busy(self.refusal.into()))
     }
 
     /// Resolves when somebody has found no place free.

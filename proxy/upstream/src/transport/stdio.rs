@@ -36,7 +36,7 @@ impl Stdio {
         site: &Arc<Site>,
         closed: CancellationToken,
     ) -> Result<(Self, Inbound), Failure> {
-        let slots = [slots.take().await?, site.supervisor.children.take().await?];
+        let slots = [slots.take().await?, site.children.take().await?];
         let (child, Pipes { stdin, stdout, stderr }) =
             Child::spawn(program, slots, site.supervisor.clone()).map_err(|error| {
                 // Before the folders are cut off, or a secret with a slash would be left in part.
