@@ -38,6 +38,7 @@ mod spread;
 mod stage;
 mod start;
 mod streams;
+pub mod stress;
 mod tls;
 mod tool;
 mod topic;

@@ -41,6 +41,11 @@ pub(crate) fn peak_bytes(root: Pid) -> Result<u64> {
     bytes(root, "VmHWM:")
 }
 
+/// [`resident_bytes`] without the pages of files, which the system takes back when it likes.
+pub(crate) fn anonymous_bytes(root: Pid) -> Result<u64> {
+    bytes(root, "RssAnon:")
+}
+
 fn bytes(root: Pid, field: &str) -> Result<u64> {
     let kibibytes = family(root)?.into_iter().filter_map(|member| status(member, field));
     Ok(1024 * kibibytes.reduce(|a, b| a + b).context("the process has ended")?)

@@ -41,6 +41,7 @@ mod sdks;
 mod search;
 mod skills;
 mod store;
+mod stress;
 mod supervision;
 mod support;
 mod tasks;

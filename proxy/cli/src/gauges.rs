@@ -1,7 +1,9 @@
 //! The metrics that are read off the running proxy.
 
+use std::fs;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServer;
 use wyegate_telemetry::Gauges;
@@ -14,6 +16,7 @@ pub(crate) fn register(gateway: Arc<Gateway>, tls: Option<Arc<TlsServer>>) {
         report(1, &[("version", env!("CARGO_PKG_VERSION"))])
     });
     register_upstreams(&gauges);
+    register_process();
     gauges.add("wyegate.children", "Child processes", |gateway, report| {
         report(gateway.services().child_count() as u64, &[])
     });
@@ -64,6 +67,16 @@ pub(crate) fn register(gateway: Arc<Gateway>, tls: Option<Arc<TlsServer>>) {
             }
         },
     );
+}
+
+fn register_process() {
+    Gauges(Handle::current()).add("wyegate.runtime.tasks", "Tasks alive", |runtime, report| {
+        report(runtime.metrics().num_alive_tasks() as u64, &[])
+    });
+    Gauges(()).add("wyegate.open_files", "File descriptors in use", |(), report| {
+        // Less the one that reads the folder.
+        _ = fs::read_dir("/proc/self/fd").map(|files| report(files.skip(1).count() as u64, &[]));
+    });
 }
 
 fn register_upstreams(gauges: &Gauges<Arc<Gateway>>) {
