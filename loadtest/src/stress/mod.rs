@@ -25,8 +25,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::timeout;
 
 pub use self::ledger::Tally;
-use self::options::Options;
-pub use self::options::{Programs, Scenario};
+pub use self::options::{Options, Programs, Scenario};
 pub use self::report::Report;
 use self::rig::Rig;
 

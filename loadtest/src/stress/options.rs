@@ -9,7 +9,7 @@ use clap::{Args, Parser, ValueEnum};
 /// or delivered to the wrong caller.
 #[derive(Parser)]
 #[command(name = "loadtest/stress", bin_name = "loadtest/stress")]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     pub(super) programs: Programs,
     /// Which to run

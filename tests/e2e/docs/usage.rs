@@ -39,14 +39,19 @@ pub async fn parse(words: &[String]) -> Option<Result<(), String>> {
         ([program @ ("helm" | "kubectl"), args @ ..], []) => {
             succeeds(program, &[args, &["--help"]]).await
         }
-        (["loadtest/run", ..], _) => match wyegate_loadtest::Options::try_parse_from(&words) {
-            // The script adds what is required.
-            Err(error) if error.kind() == ErrorKind::MissingRequiredArgument => Ok(()),
-            Err(error) if error.use_stderr() => Err(error.to_string()),
-            _ => Ok(()),
-        },
+        (["loadtest/run", ..], _) => script::<wyegate_loadtest::Options>(&words),
+        (["loadtest/stress", ..], _) => script::<wyegate_loadtest::stress::Options>(&words),
         _ => return None,
     })
+}
+
+fn script<Options: Parser>(words: &[&str]) -> Result<(), String> {
+    match Options::try_parse_from(words) {
+        // The script adds what is required.
+        Err(error) if error.kind() == ErrorKind::MissingRequiredArgument => Ok(()),
+        Err(error) if error.use_stderr() => Err(error.to_string()),
+        _ => Ok(()),
+    }
 }
 
 /// Code within a line, which may be a command, the start of one, or a synopsis.
