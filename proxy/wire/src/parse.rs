@@ -48,6 +48,9 @@ pub enum Problem {
     /// Past the limit on nesting.
     #[error("the message nests deeper than {0} levels (bounds.nesting)")]
     TooDeep(usize),
+    /// Open to another reading by the proxy itself.
+    #[error("the message has the key `$serde_json::private::RawValue`, which is reserved")]
+    ReservedKey,
     /// Open to two readings.
     #[error(transparent)]
     Ambiguous(#[from] AmbiguousKey),
@@ -84,6 +87,7 @@ impl Payload {
             Flaw::Syntax(at) if at == text.len() => Problem::Unfinished,
             Flaw::Syntax(at) => Problem::NotJson(at + 1),
             Flaw::TooDeep => Problem::TooDeep(max_depth),
+            Flaw::ReservedKey => Problem::ReservedKey,
             Flaw::Shape => Problem::Shape(
                 "it, and its params, result or error, must be an object of at most 10,000 members",
             ),

@@ -6,12 +6,19 @@
 
 use wide::u8x16;
 
+use crate::lossy::unquote;
+
+/// serde_json's `Value` takes an object with this key for whatever JSON its string holds. The proxy
+/// would then judge one thing and pass on another.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// Why a scan has stopped.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Flaw {
     /// The byte at this offset, or the end of the text, has no place in JSON.
     Syntax(usize),
     TooDeep,
+    ReservedKey,
     /// JSON, but not the object or array that was asked for, or too long a one.
     Shape,
 }
@@ -60,7 +67,7 @@ impl<'a> Scanner<'a> {
     ) -> Result<(), Flaw> {
         self.between(b'{', b'}', |scanner| {
             let (text, bytes, start) = (scanner.text, scanner.text.as_bytes(), scanner.at);
-            let end = string(bytes, after(bytes, start, b'"')?)?;
+            let end = key(bytes, start)?;
             scanner.at = blanks(bytes, after(bytes, end, b':')?);
             read(scanner, &text[start..end])
         })
@@ -109,7 +116,7 @@ fn value(bytes: &[u8], mut at: usize, levels: usize, owed: &mut Vec<u8>) -> Resu
     let mut closer = NONE;
     loop {
         if closer == b'}' {
-            at = after(bytes, string(bytes, after(bytes, at, b'"')?)?, b':')?;
+            at = after(bytes, key(bytes, at)?, b':')?;
         }
         if bytes.get(at).is_some_and(|&byte| byte <= b' ') {
             at = blanks(bytes, at);
@@ -168,6 +175,21 @@ fn after(bytes: &[u8], mut at: usize, wanted: u8) -> Result<usize, Flaw> {
             _ => return Err(Flaw::Syntax(at)),
         }
     }
+}
+
+#[inline(always)]
+fn key(bytes: &[u8], at: usize) -> Result<usize, Flaw> {
+    let start = after(bytes, at, b'"')?;
+    let end = string(bytes, start)?;
+    if end - start > RESERVED_KEY.len() && is_reserved(&bytes[start - 1..end]) {
+        return Err(Flaw::ReservedKey);
+    }
+    Ok(end)
+}
+
+fn is_reserved(key: &[u8]) -> bool {
+    matches!(key, [_, b'$' | b'\\', ..])
+        && str::from_utf8(key).is_ok_and(|key| unquote(key) == RESERVED_KEY)
 }
 
 #[inline(always)]

@@ -67,6 +67,20 @@ fn message_cut_anywhere_is_refused() {
 }
 
 #[test]
+fn key_that_serde_json_reads_as_a_command_is_refused_wherever_it_stands() {
+    for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValu\u0065"] {
+        let values =
+            [format!(r#"{{"{key}":"1"}}"#), format!(r#"{{"b":[{{"c":1, "{key}":"1"}}]}}"#)];
+        for text in values.iter().flat_map(|value| places(value)) {
+            let refused = Payload::parse(text.into(), 128).unwrap_err();
+            assert!(matches!(refused.problem, Problem::ReservedKey), "{refused}");
+        }
+        let [_, harmless] = places(&format!(r#"{{"{key}s":"{key}"}}"#));
+        assert!(Payload::parse(harmless.into(), 128).is_ok());
+    }
+}
+
+#[test]
 fn error_says_where_the_json_breaks() {
     let said = |text: &'static str| Payload::parse(text.into(), 128).unwrap_err().to_string();
     assert_eq!(said(r#"{"id":1,}"#), "the message is not JSON: a syntax error at byte 9");
