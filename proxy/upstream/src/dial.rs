@@ -57,7 +57,6 @@ impl Dialer {
             wyegate_config::Transport::Program(program) => {
                 let slots = Slots::new(
                     Cap::new(program.max_children).share(),
-                    Arc::default(),
                     "it has as many children as it may (max_children)",
                 );
                 (Way::Program(program.clone(), slots), None)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wyegate_config::{Bounds, Outbound};
@@ -20,8 +20,6 @@ pub struct Supervisor {
     pub(crate) stopping: CancellationToken,
     /// The tasks that have something to clean up when the proxy stops.
     pub(crate) tasks: TaskTracker,
-    /// Told when somebody finds no place under `bounds.children`.
-    pub(crate) child_wanted: Arc<Notify>,
     pub(crate) keeper: Keeper,
     pub(crate) bulletins: broadcast::Sender<Arc<Bulletin>>,
     pub(crate) catalogs: watch::Sender<()>,
@@ -35,7 +33,6 @@ impl Supervisor {
             outbound,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            child_wanted: Arc::default(),
             keeper: Keeper::default(),
             bulletins: broadcast::Sender::new(QUEUED_BULLETINS),
             catalogs: watch::Sender::new(()),

@@ -127,7 +127,6 @@ impl Upstream {
         let site = Arc::new(Site {
             children: Slots::new(
                 tenant.children.clone(),
-                tenant.supervisor.child_wanted.clone(),
                 "the proxy has no room for another of this tenant's children (bounds.children)",
             ),
             common_purse: broker

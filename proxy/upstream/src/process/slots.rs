@@ -3,46 +3,50 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 use wyegate_store::{Place, Share};
 
 use crate::Failure;
 
+/// Long enough for a child that has been told to end to do so.
+const PATIENCE: Duration = Duration::from_secs(4);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// For 4 s, which is long enough for a child that has been told to end to do so.
-const LOOKS: u32 = 80;
 const LOOKS_PER_ASK: u32 = 5;
 
 /// Places for children. One is held from before a child starts until after it is reaped.
 pub(crate) struct Slots {
     share: Arc<Share>,
-    /// Common to all shares of a cap, since a place that any gives up helps each.
-    wanted: Arc<Notify>,
+    /// So that a newcomer cannot take the place that was freed for one who has waited.
+    queue: Mutex<()>,
     refusal: &'static str,
 }
 
 impl Slots {
-    pub(crate) fn new(share: Arc<Share>, wanted: Arc<Notify>, refusal: &'static str) -> Self {
-        Self { share, wanted, refusal }
+    pub(crate) fn new(share: Arc<Share>, refusal: &'static str) -> Self {
+        Self { share, queue: Mutex::new(()), refusal }
     }
 
     pub(crate) async fn take(&self) -> Result<Place, Failure> {
-        for look in 0..LOOKS {
-            if let Some(place) = self.share.take() {
-                return Ok(place);
+        let place = async {
+            let _first = self.queue.lock().await;
+            loop {
+                for look in 0..LOOKS_PER_ASK {
+                    match self.share.take() {
+                        Some(place) => return place,
+                        // Asked again, since the place that was given up may have gone to another.
+                        None if look == 0 => self.share.ask(),
+                        None => {}
+                    }
+                    sleep(LOOK_EVERY).await;
+                }
             }
-            // Asked again, since the place that was given up may have gone to another.
-            if look % LOOKS_PER_ASK == 0 {
-                self.wanted.notify_one();
-            }
-            sleep(LOOK_EVERY).await;
-        }
-        Err(Failure::Busy(self.refusal.into()))
+        };
+        timeout(PATIENCE, place).await.map_err(|_| Failure::Busy(self.refusal.into()))
     }
 
     /// Resolves when somebody has found no place free.
     pub(crate) async fn wanted(&self) {
-        self.wanted.notified().await;
+        self.share.wanted().await;
     }
 }
