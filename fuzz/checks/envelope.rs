@@ -26,9 +26,28 @@ pub(super) fn check(input: &[u8]) {
                 Problem::NotUtf8 | Problem::NotJson(_) | Problem::Unfinished
             );
             assert!(!(is_syntax && is_json), "refused JSON: {refused}");
+            if let (Problem::TooDeep(_), Ok(value)) = (&refused.problem, text.map(levels)) {
+                assert!(value > NESTING, "refused at {value} levels");
+            }
             assert!(Json::parse(refused.id.raw()).is_some());
         }
     }
+}
+
+/// The most brackets that are open at once, outside strings.
+fn levels(text: &str) -> usize {
+    let (mut open, mut most, mut is_in_string, mut bytes) = (0usize, 0, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b'{' | b'[' if !is_in_string => open += 1,
+            b'}' | b']' if !is_in_string => open = open.saturating_sub(1),
+            _ => {}
+        }
+        most = most.max(open);
+    }
+    most
 }
 
 fn passes_on(message: Message, original: Option<Value>) {
@@ -43,7 +62,9 @@ fn passes_on(message: Message, original: Option<Value>) {
     for key in ["id", "method", "result", "error"] {
         assert_eq!(written[key], original[key], "{key}");
     }
-    assert!(written["params"].is_null() || written["params"] == original["params"]);
+    // A response has none, and empty ones are left out.
+    let has_params = original["method"].is_string() && original["params"] != serde_json::json!({});
+    assert_eq!(&written["params"], if has_params { &original["params"] } else { &Value::Null });
 }
 
 /// Whatever is inside can be opened, and nests no deeper than allowed.

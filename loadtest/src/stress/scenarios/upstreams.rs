@@ -59,7 +59,8 @@ async fn suffer(rig: &Rig, tenant: &Tenant, era: Era, via: Via, act: Act) -> Res
     });
     let client = client.await?;
 
-    // A child that floods reads no more, and calls would keep it from ending as idle.
+    // A child that floods reads no more. It is replaced only once a probe has waited out
+    // `connect_timeout`, which would hold up every round.
     if (via, act) == (Via::Child, Act::Flood) {
         return Ok(());
     }
