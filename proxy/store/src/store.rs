@@ -147,9 +147,19 @@ impl Store {
 
     /// Uses a token up. Only the first claim within `ttl` returns `true`.
     pub async fn claim(&self, key: Key<'_>, ttl: Duration) -> Result<bool, StoreError> {
+        self.claim_with(key, &[], ttl).await
+    }
+
+    /// Uses a token and `others` of its kind up in one step, and says whether any was unused.
+    pub async fn claim_with(
+        &self,
+        key: Key<'_>,
+        others: &[Nonce],
+        ttl: Duration,
+    ) -> Result<bool, StoreError> {
         match self.fleet() {
-            Some(fleet) => fleet.redis.claim(key, ttl, self.claims.quota).await,
-            None => self.claims.update(key, ttl, |before| before.is_none().then_some(0)),
+            Some(fleet) => fleet.redis.claim(key, others, ttl, self.claims.quota).await,
+            None => self.claims.claim(key, others, ttl),
         }
     }
 

@@ -1,13 +1,14 @@
 //! A task's id works on any replica.
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::input::{budget, costly};
+use super::input::{budget, config_with_model, costly};
 use super::notifications::{next_change, watch};
 use super::{METHODS, Task, Worker, alice};
-use crate::flow::stage::SAMPLE;
+use crate::flow::stage::{SAMPLE, prompt};
 use crate::supervision::common::{for_users, with};
-use crate::support::{Era, Fleet, StdioMock, eventually};
+use crate::support::{Era, Fleet, Mock, StdioMock, eventually};
 
 async fn serve(config: Value) -> (Fleet, Task) {
     // A busy machine must not pass for an outage.
@@ -35,6 +36,24 @@ async fn task_outlasts_the_replica_that_began_it_and_its_request_is_paid_for_onc
     }
     assert_eq!(up.mock.received("tasks/update").len(), 2);
     assert_eq!(up.mock.received("tasks/cancel").len(), 2);
+}
+
+#[tokio::test]
+async fn polls_at_once_on_every_replica_have_the_model_answer_each_request_once() {
+    let (up, model) = (Worker::start(), Mock::start(Era::Modern));
+    let (fleet, _) = serve(config_with_model(&up, &model)).await;
+    let task = Task::begin_with(&alice(fleet.client(Era::Modern)), json!({})).await;
+
+    for request in 1..=30 {
+        let asked = json!({ "method": SAMPLE, "params": prompt("Hi") });
+        let requests = json!({ request.to_string(): asked });
+        up.set(json!({ "status": "input_required", "inputRequests": requests }));
+
+        let replicas = fleet.replicas.iter().cycle().take(6);
+        join_all(replicas.map(async |replica| task.at(replica).get().await)).await;
+
+        assert_eq!(model.requests().len(), request);
+    }
 }
 
 #[tokio::test]

@@ -29,15 +29,19 @@ fn assert_failed(up: &Worker, shown: &Value, reason: &str) {
     assert_eq!(up.mock.received("tasks/cancel").pop().unwrap().params()["taskId"], OWN_ID);
 }
 
-/// A task whose client cannot sample and whose upstream has a fallback model, and that model's server.
-async fn with_model(up: &Worker, more: Value) -> (Proxy, Task, Mock) {
-    let model = Mock::start(Era::Modern);
+/// The upstream's sampling is answered by `model`, for a client that cannot sample.
+pub fn config_with_model(up: &Worker, model: &Mock) -> Value {
     let message = json!({ "role": "assistant", "content": "by the model" });
     model.on("POST", move |_| Answer::json(json!({ "choices": [{ "message": message }] })));
     let models = json!({ "house": { "url": model.url().replace("/mcp", "/v1"), "model": "m" } });
     let settings = json!({ "sampling": { "fallback_model": "house" } });
-    let proxy =
-        Proxy::start(with(up.config(settings), with(more, json!({ "models": models })))).await;
+    with(up.config(settings), json!({ "models": models }))
+}
+
+/// A task whose client cannot sample and whose upstream has a fallback model, and that model's server.
+async fn with_model(up: &Worker, more: Value) -> (Proxy, Task, Mock) {
+    let model = Mock::start(Era::Modern);
+    let proxy = Proxy::start(with(config_with_model(up, &model), more)).await;
     let task =
         Task::begin_with(&alice(proxy.client(Era::Modern)), json!({ "elicitation": {} })).await;
     (proxy, task, model)

@@ -111,9 +111,10 @@ impl Deputy {
     async fn serve_once(self, key: Text, params: Object, granted: Granted) -> Result<(), Refusal> {
         let (store, time) = (self.visit.store(), CLAIM_TIME.min(self.task.remaining));
         // Paid for is what is unanswered and unchanged, whatever an upstream does with its keys.
-        let claims =
+        // In one step, or two polls could each win one claim.
+        let [unanswered, unchanged] =
             ["", params.to_json().raw()].map(|content| self.task.claim(&self.visit, &key, content));
-        if !(store.claim(claims[0], time).await? | store.claim(claims[1], time).await?) {
+        if !store.claim_with(unanswered, &[unchanged.token], time).await? {
             return Ok(());
         }
         let served = async {
@@ -128,7 +129,7 @@ impl Deputy {
         };
         let served = served.await;
         if served.is_err() {
-            store.release(claims[0]).await;
+            store.release(unanswered).await;
         }
         served
     }

@@ -92,9 +92,30 @@ impl Marks {
             None if table.values.len() >= self.quota => return Err(StoreError::Full),
             None => {}
         }
-        table.values.insert(key.token, Entry { value, expires: now + ttl, written: now });
-        table.by_expiry.insert((now + ttl, key.token.0));
+        table.insert(key.token, Entry { value, expires: now + ttl, written: now });
         Ok(true)
+    }
+
+    /// Marks those of a token and `others` that have no mark, and says whether there was one.
+    pub(crate) fn claim(
+        &self,
+        key: Key<'_>,
+        others: &[Nonce],
+        ttl: Duration,
+    ) -> Result<bool, StoreError> {
+        let now = Instant::now();
+        let mut users = self.users.write();
+        let table = users.entry((key.user.clone(), key.purpose)).or_default();
+        table.expire(now);
+        let tokens = others.iter().chain([&key.token]);
+        let unused: Vec<_> = tokens.filter(|token| !table.values.contains_key(token)).collect();
+        if table.values.len() + unused.len() > self.quota {
+            return Err(StoreError::Full);
+        }
+        for &&token in &unused {
+            table.insert(token, Entry { value: 0, expires: now + ttl, written: now });
+        }
+        Ok(!unused.is_empty())
     }
 
     pub(crate) fn of_tenant(&self, tenant: &str) -> Vec<Mark> {
@@ -119,6 +140,11 @@ impl Marks {
 }
 
 impl Table {
+    fn insert(&mut self, token: Nonce, entry: Entry) {
+        self.values.insert(token, entry);
+        self.by_expiry.insert((entry.expires, token.0));
+    }
+
     fn expire(&mut self, now: Instant) {
         while let Some(&(expires, token)) = self.by_expiry.first()
             && expires <= now

@@ -1,12 +1,17 @@
 -- KEYS[1]: one user's used tokens, scored by when they may be forgotten.
--- ARGV: the token, milliseconds to keep it, the quota. With no quota it only looks.
--- Returns 1 if the token was unused, 0 if not, and -1 if the quota is reached.
+-- ARGV: milliseconds to keep a token, the quota, and the tokens. With 0 milliseconds it only looks.
+-- Returns 1 if any token was unused, 0 if none was, and -1 if they do not fit in the quota.
+local ttl, quota = tonumber(ARGV[1]), tonumber(ARGV[2])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
-if redis.call('ZSCORE', KEYS[1], ARGV[1]) then return 0 end
-if not ARGV[3] then return 1 end
-if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[3]) then return -1 end
-redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
-if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+local unused = {}
+for at = 3, #ARGV do
+  if not redis.call('ZSCORE', KEYS[1], ARGV[at]) then table.insert(unused, ARGV[at]) end
+end
+if #unused == 0 then return 0 end
+if ttl == 0 then return 1 end
+if redis.call('ZCARD', KEYS[1]) + #unused > quota then return -1 end
+for _, token in ipairs(unused) do redis.call('ZADD', KEYS[1], now + ttl, token) end
+if redis.call('PTTL', KEYS[1]) < ttl then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
 return 1

@@ -3,35 +3,33 @@
 use std::time::Duration;
 
 use super::{Redis, millis};
-use crate::{Key, Name, StoreError};
+use crate::{Key, Name, Nonce, StoreError};
 
 impl Redis {
     pub(crate) async fn claim(
         &self,
         key: Key<'_>,
+        others: &[Nonce],
         ttl: Duration,
         quota: usize,
     ) -> Result<bool, StoreError> {
-        self.was_unused(key, &[millis(ttl), quota as u64]).await
-    }
-
-    pub(crate) async fn is_claimed(&self, key: Key<'_>) -> Result<bool, StoreError> {
-        Ok(!self.was_unused(key, &[]).await?)
-    }
-
-    pub(crate) async fn release(&self, key: Key<'_>) -> Result<(), StoreError> {
-        self.ask(redis::cmd("ZREM").arg(self.claims(key)).arg(key.token.to_string())).await
-    }
-
-    async fn was_unused(&self, key: Key<'_>, terms: &[u64]) -> Result<bool, StoreError> {
         let script = script!("claim.lua");
+        let tokens: Vec<_> = others.iter().chain([&key.token]).map(Nonce::to_string).collect();
         match self
-            .run(script, script.on(&[self.claims(key)]).arg(key.token.to_string()).arg(terms))
+            .run(script, script.on(&[self.claims(key)]).arg(millis(ttl)).arg(quota).arg(tokens))
             .await?
         {
             -1 => Err(StoreError::Full),
             unused => Ok(unused == 1),
         }
+    }
+
+    pub(crate) async fn is_claimed(&self, key: Key<'_>) -> Result<bool, StoreError> {
+        Ok(!self.claim(key, &[], Duration::ZERO, 0).await?)
+    }
+
+    pub(crate) async fn release(&self, key: Key<'_>) -> Result<(), StoreError> {
+        self.ask(redis::cmd("ZREM").arg(self.claims(key)).arg(key.token.to_string())).await
     }
 
     fn claims(&self, key: Key<'_>) -> String {
