@@ -34,7 +34,8 @@ fn is_native(yaml: &str) {
     assert!(!yaml.contains(|c: char| c.is_control() && c != '\n'), "{yaml:?}");
     let file: Value =
         serde_saphyr::from_str(yaml).unwrap_or_else(|error| panic!("{error}\n{yaml}"));
+    let sections = ["version", "seal_keys", "naming", "auth", "upstreams"];
     for key in file.as_object().unwrap().keys() {
-        assert!(["version", "naming", "auth", "upstreams"].contains(&key.as_str()), "{yaml}");
+        assert!(sections.contains(&key.as_str()), "{yaml}");
     }
 }

@@ -133,6 +133,10 @@ impl Visit {
 
     /// What `find` makes of the namespace. It waits for first tries only if that is nothing yet.
     pub(crate) async fn look_up<T>(&self, find: impl Fn(&View) -> Option<T>) -> Option<T> {
+        // What follows asks policy about every upstream, which a known name must not pay for.
+        if let Some(found) = find(&self.view()) {
+            return Some(found);
+        }
         let deadline = self.tenant.created + FIRST_TRY_WAIT;
         loop {
             let untried: Vec<_> = match Instant::now() < deadline {
