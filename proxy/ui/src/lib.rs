@@ -14,6 +14,7 @@ mod request;
 mod route;
 mod sealed_query;
 mod session;
+mod typed_credential;
 
 pub use self::client_setup::{ClientSetup, McpClientAuthMethod, client_setups};
 pub use self::route::WebUi;

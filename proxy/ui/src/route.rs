@@ -157,7 +157,8 @@ async fn check_and_show(
         }
         (_, false, None) => Ok(sign_in::form(request, layout, &here, None)),
         (_, _, Some(SignedInBrowserUser { context, method, .. })) => {
-            let params = if is_post { params } else { sealed_query::open(&context, params) };
+            let mut params = if is_post { params } else { sealed_query::open(&context, params) };
+            crate::typed_credential::hide(&context, &mut params);
             let request = WebPageRequest {
                 http: request,
                 context,

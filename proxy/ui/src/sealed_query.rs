@@ -18,10 +18,6 @@ const SEALED: &str = "sealed";
 /// The fields of all forms whose query is sealed.
 const FIELDS: [&str; 8] =
     ["q", "group", "tool", "user", "groups", "issuer", "endpoint", "arguments"];
-/// The fields that hold names, which pages repeat in their answers and forms.
-const NAME_FIELDS: [&str; 6] = ["group", "tool", "user", "groups", "issuer", "endpoint"];
-/// What stands in for a key or a token that was pasted into one of those fields.
-const HIDDEN_CREDENTIAL: &str = "(a key or token)";
 
 /// Answers a posted form with a redirect to its sealed URL.
 pub(crate) fn redirect(request: &WebPageRequest, page: &str) -> HttpResponse {
@@ -41,11 +37,6 @@ pub(crate) fn url(request: &WebPageRequest, page: &str, number: &str) -> String 
 
 /// The URL of `page` with `fields` sealed to this request's user.
 pub(crate) fn url_with(request: &WebPageRequest, page: &str, fields: &[(&str, &str)]) -> String {
-    let authenticator = request.context.tenant().authenticator();
-    let fields = fields.iter().map(|&(field, value)| {
-        let is_secret = NAME_FIELDS.contains(&field) && authenticator.looks_like_credential(value);
-        (field, if is_secret { HIDDEN_CREDENTIAL } else { value })
-    });
     let query = Serializer::new(String::new()).extend_pairs(fields).finish();
     let sealed = request.context.seal(
         SealedTokenPurpose::PageForm,

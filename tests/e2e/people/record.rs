@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Company, each, send_json};
 use crate::support::client::list_status;
+use crate::support::client::pages::BrowserTab;
 use crate::support::config::key_of;
 use crate::support::eventually;
 use crate::support::fleet::replica_set::REPLICA_COUNTS;
@@ -187,6 +188,10 @@ async fn person_takes_under_700_bytes_of_redis() {
             }))
         };
         join_all(batch.iter().map(async |number| list_status(&person(number)).await)).await;
+        // Writes that a replica has no room to queue would wait for the person's next request.
+        if batch[0] % 2000 == 0 {
+            company.admin("GET", "people?q=person", Value::Null).await;
+        }
     }
 
     let total =
@@ -200,4 +205,15 @@ async fn person_takes_under_700_bytes_of_redis() {
     }
     println!("{count} people take {bytes} bytes");
     assert!(bytes < count * 700, "{bytes}");
+}
+
+#[tokio::test]
+async fn audit_page_finds_a_persons_calls_by_their_address() {
+    let company = Company::start(1).await;
+    company.ada(json!({ "email": "lovelace@example.com" })).call("all__echo", json!({})).await;
+    let mut ops = BrowserTab::with_key(&company.proxies.first().url(""), &key_of("ops")).await;
+
+    let mut has_call = async |query| ops.read(query).await.contains("all__echo");
+    eventually("her call", async || has_call("audit?q=Lovelace@example.com").await).await;
+    assert!(!has_call("audit?q=babbage@example.com").await);
 }

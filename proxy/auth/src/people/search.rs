@@ -50,12 +50,7 @@ impl Authenticator {
             let current = self.people.scim_caller(&caller, &person.profile, extent).await?;
             caller = current.map_or(caller, |current| current.caller);
         }
-        let mut identity = self.people.identity(caller, person.profile.clone());
-        if let Some(key) = self.key_behind(person) {
-            identity.revocation_targets.extend(&key.revocation_targets);
-            identity.expires = key.expires;
-        }
-        Ok(identity)
+        Ok(self.people.identity(caller, person.profile.clone()))
     }
 
     /// Calls `visit` for each recorded identity, and for each user of an API key who has no record.

@@ -150,6 +150,9 @@ impl Authenticator {
         done: &Result<RevokeReport, RevokeError>,
     ) {
         let outcome = match done {
+            Ok(report) if matches!(request, RevokeRequest::RestoreUser(_)) && !report.seen => {
+                AuditOutcome::RevocationInvalid
+            }
             Ok(_) => AuditOutcome::Ok,
             Err(RevokeError::Forbidden) => AuditOutcome::RevocationDenied,
             Err(RevokeError::InvalidTarget(_) | RevokeError::Ambiguous(_)) => {

@@ -30,6 +30,11 @@ impl FormParams {
         self.0.get(name)?.first().map(String::as_str)
     }
 
+    /// Gives a parameter this one value.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), vec![value.to_owned()]);
+    }
+
     /// Returns every value of `resource`.
     pub(super) fn resources(&self) -> &[String] {
         self.0.get("resource").map_or(&[], Vec::as_slice)

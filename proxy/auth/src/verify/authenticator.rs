@@ -109,10 +109,10 @@ impl Authenticator {
         self.settings.is_admin(caller)
     }
 
-    /// The identity of the configured key that `person` calls with. Of several, it is one that works.
-    pub(crate) fn key_behind(&self, person: &KnownPerson) -> Option<&CallerIdentity> {
-        let keys = self.keys.values().filter(|key| key.vouches_for(person));
-        keys.map(|key| &*key.own_identity).max_by_key(|key| key.is_valid(&self.shared.store))
+    /// The identities of the configured keys that `person` may call with, which are their own or
+    /// their delegate's.
+    pub fn keys_behind(&self, person: &KnownPerson) -> impl Iterator<Item = &CallerIdentity> {
+        self.keys.values().filter(|key| key.vouches_for(person)).map(|key| &*key.own_identity)
     }
 
     /// Whether `person` is the user of a key that is an admin's or a delegate's.

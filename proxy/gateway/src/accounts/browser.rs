@@ -41,6 +41,16 @@ pub struct AccountConnectPrompt {
 struct AccountConnectRequest {
     upstream: String,
     user: UserId,
+    /// The person's name, since their id may be a number that they have never seen.
+    #[serde(default)]
+    name: Option<String>,
+}
+
+/// Takes the place of a pending authorization that has succeeded, so that its last page can be
+/// reloaded.
+#[derive(Deserialize, Serialize)]
+struct FinishedAuthorization {
+    connected: UserId,
 }
 
 /// The link with which the caller connects an account. It proves nothing by itself, so it may pass
@@ -60,6 +70,7 @@ pub(crate) fn invite_link(
     let request = AccountConnectRequest {
         upstream: upstream.settings().name.clone(),
         user: context.user().clone(),
+        name: context.identity.profile.name.clone(),
     };
     let token = seal_request(&context.tenant, SealedTokenPurpose::ConnectLink, "", &request)
         .map_err(Refusal::internal)?;
@@ -74,9 +85,11 @@ pub(crate) fn open_invitation(
 ) -> Result<AccountConnectPrompt, OAuthError> {
     let request =
         open_request(tenant, SealedTokenPurpose::ConnectLink, "", params.require("request")?)?;
+    let subject = request.user.subject();
+    let name = request.name.as_deref().filter(|&name| name != subject);
     Ok(AccountConnectPrompt {
         host: connectable_upstream(tenant, &request.upstream)?.1.host().to_owned(),
-        user: request.user.subject().to_owned(),
+        user: name.map_or_else(|| subject.to_owned(), |name| format!("{name} ({subject})")),
         request: seal_request(tenant, SealedTokenPurpose::ConnectInProgress, browser, &request)
             .map_err(OAuthError::unavailable)?,
         upstream: request.upstream,
@@ -142,10 +155,13 @@ pub(crate) async fn finish_connecting(
 ) -> Result<(), OAuthError> {
     let store = &tenant.services.state.store;
     let (holder, id) = pending_record_key(tenant, upstream, browser, params.require("state")?);
-    let record = store.get_record(&holder, id).await?;
-    let pending: PendingUpstreamAuthorization = record
-        .and_then(|record| serde_json::from_str(&record.value).ok())
-        .ok_or_else(start_again)?;
+    let record = store.get_record(&holder, id).await?.ok_or_else(start_again)?;
+    let (upstream, broker) = connectable_upstream(tenant, upstream)?;
+    if let Ok(FinishedAuthorization { connected }) = serde_json::from_str(&record.value) {
+        return broker.has_account(&connected).await?.then_some(()).ok_or_else(start_again);
+    }
+    let pending: PendingUpstreamAuthorization =
+        serde_json::from_str(&record.value).map_err(|_| start_again())?;
     let user = pending.owner.clone().ok_or_else(start_again)?;
     if !store
         .try_claim(
@@ -161,9 +177,11 @@ pub(crate) async fn finish_connecting(
         return Err(start_again());
     }
     store.remove_record(&holder, id).await?;
-    let (upstream, broker) = connectable_upstream(tenant, upstream)?;
     broker.finish_connect(pending, params).await?;
     upstream.account_changed(&user);
+    let value = json!(FinishedAuthorization { connected: user }).to_string().into();
+    // The account is connected whether or not this is stored.
+    _ = store.swap_record(&holder, id, None, StoredRecord { value, ..record }).await;
     Ok(())
 }
 

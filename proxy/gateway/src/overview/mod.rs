@@ -24,7 +24,8 @@ pub use self::explain::{
     ExplainedVerdict,
 };
 pub use self::person::{
-    CallerToExplain, ExplainedCaller, GroupSource, NoExplanation, NoExplanationReason,
+    AuditedCaller, CallerToExplain, ExplainedCaller, GroupSource, NoExplanation,
+    NoExplanationReason,
 };
 pub use crate::namespace::pinning::{definitions_to_pin, pinned_kinds};
 pub use crate::tenant::restrictions::UnmatchedRestrictivePattern;

@@ -4,15 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wyegate_auth::CallerIdentity;
+use wyegate_auth::{CallerIdentity, KnownPerson};
 use wyegate_policy::{Caller, UserId};
 use wyegate_store::StoreError;
 
 use super::TenantAdminView;
 use crate::request::context::RequestContext;
-
-/// Why a caller whose identity is no longer valid is refused.
-pub(super) const REVOKED: &str = "an admin has revoked this user, or their key has ended";
 
 /// Whom an admin asks about: a person, any member of some groups, or a person with other groups.
 #[derive(Default)]
@@ -23,8 +20,16 @@ pub struct CallerToExplain {
     pub issuer: String,
     /// The groups to assume, in place of the person's own.
     pub groups: Option<Vec<String>>,
-    /// The caller as an audit line has them, in case the person's record cannot be found.
-    pub audited: Option<Caller>,
+    /// The caller as the audit line has them, if the question comes from one.
+    pub audited: Option<AuditedCaller>,
+}
+
+/// The caller of a recorded call.
+pub struct AuditedCaller {
+    /// The caller as policy saw them. It stands in for a record that cannot be found.
+    pub caller: Caller,
+    /// The name of the API key that the call came with.
+    pub key: Option<String>,
 }
 
 /// The caller whom an answer is about.
@@ -51,9 +56,17 @@ pub struct ExplainedCaller {
     /// Whether the person's record was found.
     #[serde(rename = "known")]
     pub is_known: bool,
-    /// Whether the person is revoked, or the key that they come with is revoked or has expired.
+    /// Whether the record of people could not be read, so that the person may well have a record.
+    #[serde(rename = "record_unreadable")]
+    pub is_record_unreadable: bool,
+    /// Whether the person is revoked.
     #[serde(rename = "revoked")]
     pub is_revoked: bool,
+    /// The name of the configured API key that the person calls with.
+    pub key: Option<String>,
+    /// Whether that key has expired or been revoked.
+    #[serde(rename = "key_ended")]
+    pub has_key_ended: bool,
 }
 
 /// Where the groups in an answer are from.
@@ -98,6 +111,12 @@ pub(super) struct FoundCaller {
     pub(super) description: ExplainedCaller,
 }
 
+/// A person's identity by their record, and the configured key that they call with.
+struct RecordedIdentity<'a> {
+    identity: CallerIdentity,
+    key: Option<&'a CallerIdentity>,
+}
+
 impl TenantAdminView<'_> {
     pub(super) async fn find_caller(
         &self,
@@ -108,6 +127,8 @@ impl TenantAdminView<'_> {
             let user = UserId::new(tenant.name(), &who.issuer, &who.user);
             CallerIdentity::without_expiry(Caller::new(user, groups.to_vec()))
         };
+        let names = [&who.user, &who.issuer].into_iter().chain(who.groups.iter().flatten());
+        self.refuse_credentials(names.map(String::as_str))?;
         if tenant.authenticator().is_anonymous() {
             return Ok(self.found(self.context.identity.clone(), GroupSource::Record, true));
         } else if who.user.is_empty() {
@@ -118,31 +139,42 @@ impl TenantAdminView<'_> {
         let is_unavailable = recorded.is_err();
         let mut identities = recorded.unwrap_or_default();
         if identities.len() > 1 {
-            let describe = |it| self.found(it, GroupSource::Record, true).description;
+            let describe = |it| self.found_in_record(it, GroupSource::Record).description;
             return Err(NoExplanation {
                 reason: NoExplanationReason::SeveralPeople,
                 why: format!("{} people fit `{}`, so choose one", identities.len(), who.user),
                 people: identities.into_iter().map(describe).collect(),
             });
         }
-        match (identities.pop(), &who.groups, &who.audited) {
-            (Some(identity), None, _) => Ok(self.found(identity, GroupSource::Record, true)),
-            (Some(mut identity), Some(groups), _) => {
-                let (groups, own) = (groups.clone(), identity.caller.clone());
-                identity.caller = Caller { groups, has_unknown_groups: false, ..own };
-                Ok(self.found(identity, GroupSource::Question, true))
+        let mut found = match (identities.pop(), &who.groups, &who.audited) {
+            (Some(recorded), None, _) => self.found_in_record(recorded, GroupSource::Record),
+            (Some(mut recorded), Some(groups), _) => {
+                let (groups, own) = (groups.clone(), recorded.identity.caller.clone());
+                recorded.identity.caller = Caller { groups, has_unknown_groups: false, ..own };
+                self.found_in_record(recorded, GroupSource::Question)
             }
-            (None, Some(groups), _) => {
-                Ok(self.found(made_up(groups), GroupSource::Question, false))
-            }
-            (None, None, Some(caller)) => {
-                let identity = CallerIdentity::without_expiry(caller.clone());
-                Ok(self.found(identity, GroupSource::AuditLine, false))
+            (None, Some(groups), _) => self.found(made_up(groups), GroupSource::Question, false),
+            (None, None, Some(audited)) => {
+                let identity = CallerIdentity::without_expiry(audited.caller.clone());
+                self.found(identity, GroupSource::AuditLine, false)
             }
             (None, None, None) => {
                 let is_blocked = made_up(&[]).is_revoked(self.context.store());
-                Err(NoExplanation::without_record(&who.user, is_unavailable, is_blocked))
+                return Err(NoExplanation::without_record(&who.user, is_unavailable, is_blocked));
             }
+        };
+        found.description.is_record_unreadable = is_unavailable;
+        Ok(found)
+    }
+
+    /// An answer repeats the names in its question, so none of them may be a key or a token.
+    pub(super) fn refuse_credentials<'a>(
+        &self,
+        mut names: impl Iterator<Item = &'a str>,
+    ) -> Result<(), NoExplanation> {
+        match names.any(|name| self.context.tenant.authenticator().looks_like_credential(name)) {
+            true => Err(NoExplanation::invalid("that is a key or a token, and not a name")),
+            false => Ok(()),
         }
     }
 
@@ -154,6 +186,7 @@ impl TenantAdminView<'_> {
         endpoint: Option<&str>,
     ) -> Result<Option<RequestContext>, NoExplanation> {
         let tenant = &self.context.tenant;
+        self.refuse_credentials(endpoint.into_iter())?;
         if let Some(name) = endpoint.filter(|&name| !tenant.named.contains_key(name)) {
             return Err(NoExplanation::invalid(&format!(
                 "there is no toolset or upstream `{name}`"
@@ -166,17 +199,51 @@ impl TenantAdminView<'_> {
     async fn recorded_identities(
         &self,
         who: &CallerToExplain,
-    ) -> Result<Vec<CallerIdentity>, StoreError> {
+    ) -> Result<Vec<RecordedIdentity<'_>>, StoreError> {
         let authenticator = self.context.tenant.authenticator();
         let mut identities = Vec::new();
         for person in authenticator.find_people(&who.user).await? {
             // An audit line's `user` is exact. Somebody else may have it as their name.
             let is_other = who.audited.is_some() && person.user != who.user;
             if !is_other && (who.issuer.is_empty() || who.issuer == person.issuer) {
-                identities.push(authenticator.identity_of(&person).await?);
+                let mut identity = authenticator.identity_of(&person).await?;
+                let key = self.key_behind(&person, who.audited.as_ref());
+                // The record has the groups of whichever key was used last.
+                if let Some(key) = key.filter(|_| !identity.caller.is_delegated) {
+                    identity.caller = key.caller.clone();
+                }
+                identities.push(RecordedIdentity { identity, key });
             }
         }
         Ok(identities)
+    }
+
+    /// The configured key that `person` calls with. Of several it is the recorded call's, and
+    /// otherwise one that works.
+    fn key_behind(
+        &self,
+        person: &KnownPerson,
+        audited: Option<&AuditedCaller>,
+    ) -> Option<&CallerIdentity> {
+        let authenticator = self.context.tenant.authenticator();
+
+        authenticator.keys_behind(person).max_by_key(|key| {
+            let (name, groups) = (&key.profile.key, &key.caller.groups);
+            let has_audited_name = audited.is_some_and(|it| it.key == *name);
+            // Keys need no names, and then only their groups tell them apart.
+            let has_audited_groups = audited.is_some_and(|it| it.caller.groups == *groups);
+            let is_valid = key.is_valid(self.context.store());
+            (has_audited_name, has_audited_groups, is_valid, *groups == person.groups, name, groups)
+        })
+    }
+
+    fn found_in_record(&self, recorded: RecordedIdentity, groups_from: GroupSource) -> FoundCaller {
+        let mut found = self.found(recorded.identity, groups_from, true);
+        if let Some(key) = recorded.key {
+            found.description.key = key.profile.key.clone();
+            found.description.has_key_ended = !key.is_valid(self.context.store());
+        }
+        found
     }
 
     fn found(
@@ -197,7 +264,10 @@ impl TenantAdminView<'_> {
             has_unknown_groups: caller.has_unknown_groups,
             is_confined: caller.is_confined,
             is_known,
-            is_revoked: !identity.is_valid(self.context.store()),
+            is_record_unreadable: false,
+            is_revoked: identity.is_revoked(self.context.store()),
+            key: None,
+            has_key_ended: false,
         };
         FoundCaller { identity, description }
     }
@@ -224,6 +294,15 @@ impl NoExplanation {
 }
 
 impl ExplainedCaller {
+    /// Why the proxy would not let the caller in at all, if it would not.
+    pub fn why_shut_out(&self) -> Option<&'static str> {
+        match (self.is_revoked, self.has_key_ended) {
+            (true, _) => Some("an admin has revoked this user"),
+            (false, true) => Some("the API key that they call with has expired or been revoked"),
+            (false, false) => None,
+        }
+    }
+
     /// The person's name, user and issuer, such as `Ada Lovelace (2 at https://id.example)`.
     pub fn label(&self) -> String {
         let at = if self.issuer.is_empty() { "" } else { " at " };
@@ -244,6 +323,7 @@ impl fmt::Display for ExplainedCaller {
             several => format!("the groups {}", several.join(", ")),
         };
         let who = self.label();
+        let missing = if self.is_record_unreadable { "could not be read" } else { "was not found" };
         match (self.groups_from, self.is_known) {
             _ if self.user.is_empty() && self.groups.is_empty() => {
                 write!(f, "For somebody in no group.")
@@ -252,12 +332,15 @@ impl fmt::Display for ExplainedCaller {
             (GroupSource::Record, _) => write!(f, "For {who}, last known to be in {groups}."),
             (GroupSource::Question, true) => write!(f, "For {who}, if they were in only {groups}."),
             (GroupSource::Question, false) => {
-                write!(f, "For {who}, whose record was not found, if they are in only {groups}.")
+                write!(f, "For {who}, whose record {missing}, if they are in only {groups}.")
             }
             (GroupSource::AuditLine, _) => {
-                write!(f, "For {who}, whose record was not found, and who was then in {groups}.")
+                write!(f, "For {who}, whose record {missing}, and who was then in {groups}.")
             }
         }?;
+        if let Some(key) = &self.key {
+            write!(f, " They call with the API key `{key}`.")?;
+        }
         if self.is_confined {
             write!(f, " Their issuer has `allowed_groups`, so no grant goes by their name.")?;
         }

@@ -39,6 +39,10 @@ impl PageError {
         Self { title: Some(title), ..self }
     }
 
+    pub(crate) fn with_advice(self, sentence: &str) -> Self {
+        Self { message: format!("{} {sentence}", self.message), ..self }
+    }
+
     pub(crate) fn with_link(self, label: &'static str, url: String) -> Self {
         Self { link: Some((label, url)), ..self }
     }

@@ -7,9 +7,10 @@ use http::StatusCode;
 use wyegate_auth::{KeyReport, KeyState, PersonalKeyError};
 use wyegate_gateway::RequestContext;
 
-use super::people::{filters, unreadable};
+use super::people::unreadable;
 use crate::action_form::{self, FormOutcome};
 use crate::html::error::{PageError, PageResult};
+use crate::html::filters;
 use crate::html::layout::PageLayout;
 use crate::html::notice::PageNotice;
 use crate::html::readable::readable;

@@ -7,12 +7,14 @@ use wyegate_store::{OpaqueId, StoreError};
 
 use crate::action_form::{self, FormOutcome};
 use crate::html::error::{PageError, PageResult};
+use crate::html::filters;
 use crate::html::layout::PageLayout;
 use crate::html::notice::PageNotice;
 use crate::html::render;
 use crate::pagination::Pagination;
 use crate::request::WebPageRequest;
 use crate::sealed_query;
+use crate::typed_credential::HIDDEN_CREDENTIAL;
 
 #[derive(Template)]
 #[template(path = "people.html")]
@@ -30,7 +32,7 @@ pub(crate) async fn show(request: &WebPageRequest<'_>) -> PageResult {
     let authenticator = request.context.tenant().authenticator();
     let mut notice = action_form::outcome::<()>(request, "people").await.notice;
     let mut query = request.param("q").trim();
-    if authenticator.looks_like_credential(query) {
+    if query == HIDDEN_CREDENTIAL {
         (query, notice) =
             ("", Some(PageNotice::warning("That is a key or a token, and not a name.")));
     }
@@ -72,24 +74,4 @@ pub(super) fn unreadable(cause: StoreError) -> PageError {
         StatusCode::SERVICE_UNAVAILABLE,
         format!("This list cannot be read now: {cause}."),
     )
-}
-
-/// The filters of the templates that show people and keys.
-#[expect(unreachable_pub, reason = "askama's macro makes a public item for each filter")]
-pub(super) mod filters {
-    use std::fmt::Display;
-
-    use crate::html::readable::readable;
-
-    /// A name that somebody else has chosen, with its invisible characters marked.
-    #[askama::filter_fn]
-    pub(crate) fn shown(text: impl Display, _: &dyn askama::Values) -> askama::Result<String> {
-        Ok(readable(&text.to_string(), 400))
-    }
-
-    /// A time in RFC 3339, to the minute.
-    #[askama::filter_fn]
-    pub(crate) fn minute(time: impl Display, _: &dyn askama::Values) -> askama::Result<String> {
-        Ok(format!("{:.16} UTC", time.to_string().replace('T', " ")))
-    }
 }

@@ -9,9 +9,9 @@ use wyegate_auth::{
 };
 use wyegate_gateway::RequestContext;
 
-use super::people::filters;
 use crate::action_form::{self, FormOutcome};
 use crate::html::error::{PageError, PageResult};
+use crate::html::filters;
 use crate::html::layout::PageLayout;
 use crate::html::notice::PageNotice;
 use crate::html::readable::readable;
@@ -66,7 +66,12 @@ pub(crate) async fn apply(request: &WebPageRequest<'_>) -> PageResult {
         .map_err(|_| PageError::new(StatusCode::BAD_REQUEST, "There is no such action."))?;
     let (context, may_end_own) = (request.context.clone(), request.param("own") == "yes");
     let action = async move { carry_out(&context, &revocation, may_end_own).await };
-    action_form::act_once(request, "revoke", &[], action).await
+    let done = action_form::act_once(request, "revoke", &[], action).await;
+    let is_redis_away = request.context.store().fleet().is_some_and(|fleet| !fleet.is_up());
+    done.map_err(|error| match is_redis_away {
+        true => error.with_advice("The command wyegate revoke does not wait for Redis."),
+        false => error,
+    })
 }
 
 async fn carry_out(

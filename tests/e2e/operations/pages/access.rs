@@ -68,7 +68,7 @@ async fn conditions_on_the_caller_are_never_taken_for_a_plain_no() {
         ("user=sam", "github__search_issues yes"),
         ("group=sales,leads", "github__create_issue yes"),
         ("group=CN%3DGuests,OU%3DAll", "may use 0 of 4"),
-        ("user=nobody", "has no record of `nobody`"),
+        ("user=nobody", "has no record of nobody"),
     ] {
         assert_contains_all(&root.read(&format!("matrix?{question}")).await, &[words]);
     }
@@ -93,7 +93,7 @@ async fn withheld_tools_and_unloaded_upstreams_are_shown_as_such() {
         ("matrix?user=alice", "github__create_issue withheld once approved"),
         ("matrix?group=sales", "crm : it has not listed its tools"),
         ("matrix?tool=crm__find_account", "this one may not exist"),
-        ("why?tool=crm__find_account&user=sam", "Refused: `crm` is unavailable"),
+        ("why?tool=crm__find_account&user=sam", "Refused: crm is unavailable"),
         ("why?tool=crm__find_account&user=alice", "Refused: no grant covers it"),
     ] {
         assert_contains_all(&root.read(page).await, &[words]);

@@ -88,13 +88,72 @@ async fn key_that_is_typed_as_a_person_is_not_shown_back() {
     let mut root = fixture.tab("root").await;
     let key = key_of("sam");
 
-    for page in ["why", "matrix"] {
-        let posted = root.post(page, json!({ "user": key })).await;
-        let answer = root.follow(&posted).await;
+    for (page, field) in [("why", "user"), ("matrix", "group"), ("audit", "q")] {
+        let posted = root.post(page, json!({ field: key })).await;
+        let linked = root.get(&format!("{page}?{field}={key}")).await;
 
-        assert_eq!(answer.html.matches(&key).count(), 0, "{page}");
-        assert!(answer.html.contains("(a key or token)"), "{page}");
+        for answer in [root.follow(&posted).await, linked] {
+            assert!(!answer.html.contains(&key), "{page}");
+            assert!(answer.html.contains("(a key or token)"), "{page}");
+        }
     }
+    for question in [json!({ "user": key }), json!({ "user": "sam", "name": key })] {
+        let (status, answer) = post(&fixture.proxy, "explain", "root", question).await;
+        assert!(status == 400 && !answer.to_string().contains(&key), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn user_with_several_keys_is_explained_by_the_key_of_the_audit_row() {
+    let [github, crm] = [Era::Modern; 2].map(Mock::start);
+    let mut config = config(&github, &crm);
+    for (name, group) in [("builds", "engineering"), ("reports", "sales")] {
+        let key = json!({ "user": "ci", "name": name, "groups": [group], "key": key_of(name) });
+        config["auth"]["api_keys"].as_array_mut().unwrap().push(key);
+    }
+    let proxy = Proxy::start(config).await;
+    let mut root = BrowserTab::with_key(&proxy.url(""), &key_of("root")).await;
+    for (key, tool) in [("builds", "crm__echo"), ("reports", "github__echo")] {
+        let client = user_client(&proxy, Era::Modern, key);
+        client.request("tools/call", json!({ "name": tool })).send().await;
+    }
+
+    for key in ["builds", "reports"] {
+        let rows = format!("audit?q=denied+{key}");
+        eventually("the row", async || root.read(&rows).await.contains("Why?")).await;
+        let html = root.get(&rows).await.html;
+        let (_, link) = html.split_once("/ui/why?").unwrap();
+        let page = root.read(&format!("why?{}", link.split('"').next().unwrap())).await;
+
+        let (_, now) = page.split_once("would get now").unwrap();
+        assert_contains_all(now, &[&format!("the API key {key}"), "Refused: no grant"]);
+    }
+}
+
+#[tokio::test]
+async fn ended_key_is_not_taken_for_a_revoked_person() {
+    let fixture = PagesFixture::start(json!({})).await;
+    let mut root = fixture.tab("root").await;
+    user_client(&fixture.proxy, Era::Modern, "sam").tool_names().await;
+
+    post(&fixture.proxy, "revoke", "root", json!({ "key": key_of("sam") })).await;
+
+    let access = root.read("matrix?user=sam").await;
+    assert_contains_all(&access, &["nothing, because the API key that they call with has"]);
+    assert_contains_all(&root.read("people?q=sam").await, &["Revoke this person"]);
+}
+
+#[tokio::test]
+async fn call_to_an_upstream_that_never_loaded_is_not_listed_as_denied() {
+    let [github, crm] = [Era::Modern; 2].map(Mock::start);
+    crm.on("tools/list", |_| Answer::empty(502));
+    let proxy = Proxy::start(config(&github, &crm)).await;
+    let mut root = BrowserTab::with_key(&proxy.url(""), &key_of("root")).await;
+
+    user_client(&proxy, Era::Modern, "sam").call("crm__echo", json!({})).await;
+
+    eventually("the row", async || root.read("audit?q=refused").await.contains("crm__echo")).await;
+    assert!(!root.read("audit?q=denied").await.contains("crm__echo"));
 }
 
 #[tokio::test]
@@ -138,7 +197,9 @@ async fn limits_of_a_fleet_are_foreseen_and_never_charged() {
     let proxy = last.unwrap();
     redis.kill().await;
     let question = json!({ "user": "sam", "groups": ["sales"], "name": "crm__slow" });
-    assert_eq!(explain(&proxy, question).await["reason"], "store_unavailable");
+    let assumed = explain(&proxy, question).await;
+    assert_eq!(assumed["reason"], "store_unavailable");
+    assert_eq!(assumed["caller"]["record_unreadable"], true);
     let unread = explain(&proxy, json!({ "user": "sam", "name": "crm__slow" })).await;
     assert_eq!([&unread["decision"], &unread["reason"]], ["unknown", "store_unavailable"]);
 }

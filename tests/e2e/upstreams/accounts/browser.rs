@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::{AccountServers, AccountsFixture, link, whoami};
 use crate::support::assert::assert_contains_all;
+use crate::support::config::{key_of, user_client};
 use crate::support::oauth::{Browser, encode_form, patched, query_of};
+use crate::support::proxy::revoke::revocation_request;
 use crate::support::{Era, Proxy, Request};
 
 fn changed(url: &str, changes: Value) -> String {
@@ -46,11 +48,11 @@ async fn every_step_needs_the_browser_of_the_first_and_the_last_works_once() {
 
     assert!(fixture.servers.vendor.received("/token").is_empty());
     assert_contains_all(&own.open(&answer).await.html, &["is connected", "/ui/accounts"]);
-    assert_contains_all(
-        &own.open(&answer).await.html,
-        &["attempt to connect an account has failed"],
-    );
+    assert_contains_all(&own.open(&answer).await.html, &["is connected"]);
+    assert_eq!(fixture.servers.vendor.received("/token").len(), 1);
     assert_eq!(whoami(&alice).await, "alice@vendor");
+    alice.call("up__disconnect", json!({})).await;
+    assert!(own.open(&answer).await.is_error_page());
 }
 
 #[tokio::test]
@@ -77,6 +79,23 @@ async fn answer_from_another_server_or_for_another_upstream_is_not_redeemed() {
     }
 
     assert!(fixture.servers.vendor.received("/token").is_empty());
+}
+
+#[tokio::test]
+async fn explanation_of_connect_is_a_refusal_for_somebody_who_cannot_sign_in() {
+    let servers = AccountServers::start(Era::Modern);
+    let mut config = servers.config(json!({}));
+    config["auth"]["api_keys"] = json!([{ "user": "ci", "key": key_of("ci") }]);
+    config["auth"]["admins"] = json!({ "users": ["ci"] });
+    let proxy = Proxy::start(config).await;
+
+    let called = user_client(&proxy, Era::Modern, "ci").call("up__connect", json!({})).await;
+    let question = json!({ "user": "ci", "name": "up__connect" });
+    let asked = revocation_request(&proxy.url("/admin/explain"), &key_of("ci"), question);
+    let answer: Value = serde_json::from_str(&asked.send().await.text().await).unwrap();
+
+    assert_eq!(called["isError"], true, "{called}");
+    assert_eq!(answer["decision"], "deny", "{answer}");
 }
 
 #[tokio::test]

@@ -42,5 +42,5 @@ async fn why_knows_who_has_connected_an_account_and_never_uses_it() {
     assert_contains_all(&tab.read("tools").await, &["up__whoami"]);
     assert_contains_all(&tab.read(question).await, &["Allowed."]);
     let misspelt = tab.read("why?tool=up/whoam&user=alice").await;
-    assert_contains_all(&misspelt, &["Refused: the upstream `up` does not list this name"]);
+    assert_contains_all(&misspelt, &["Refused: the upstream up does not list this name"]);
 }

@@ -26,8 +26,8 @@ impl ProxyAnswer {
             }
             Self::List { caller, upstreams } => {
                 output::line(caller);
-                if caller.is_revoked {
-                    output::line("An admin has revoked this user.");
+                if let Some(why) = caller.why_shut_out() {
+                    output::line(format!("They may use nothing, because {why}."));
                 }
                 print_upstreams(upstreams, "the proxy does not know this upstream's tools");
             }

@@ -5,7 +5,6 @@ use wyegate_policy::PolicyTarget;
 use super::{NamedTool, ToolAccess, ToolAndState, why_unlisted};
 use crate::namespace::NamespaceView;
 use crate::overview::locate::ItemListing;
-use crate::overview::person::REVOKED;
 use crate::overview::{
     CallerToExplain, ExplainedCaller, ExplainedRule, NoExplanation, TenantAdminView,
 };
@@ -58,17 +57,19 @@ fn list_access(context: &RequestContext, caller: ExplainedCaller, words: &str) -
                 && toolset.includes(own.upstream_name(), PolicyTarget::Tool(&own.name))
         })
     };
-    let access = |tool: &NamedTool| match caller.is_revoked {
-        true => ToolAccess::Denied(REVOKED.into()),
-        false => tool.access(policy, context.caller()),
+    let access = |tool: &NamedTool| match caller.why_shut_out() {
+        Some(why) => ToolAccess::Denied(why.into()),
+        None => tool.access(policy, context.caller()),
     };
     let named = NamedTool::all(context, &view, words).into_iter().filter(is_in_toolset);
     let mut tools: Vec<_> = named.map(|tool| (tool.state(policy), access(&tool))).collect();
     tools.sort_by_key(|(_, access)| matches!(access, ToolAccess::Denied(_)));
-    let upstreams = context.upstreams().filter(|_| !caller.is_revoked).map(|upstream| {
-        let name = upstream.settings().name.clone();
-        let rules = policy.rules_for(context.caller(), &name).map(ExplainedRule::from).collect();
-        UpstreamAccess { name, rules, why_unlisted: why_unlisted(upstream) }
-    });
+    let upstreams =
+        context.upstreams().filter(|_| caller.why_shut_out().is_none()).map(|upstream| {
+            let name = upstream.settings().name.clone();
+            let rules =
+                policy.rules_for(context.caller(), &name).map(ExplainedRule::from).collect();
+            UpstreamAccess { name, rules, why_unlisted: why_unlisted(upstream) }
+        });
     CallerAccess { upstreams: upstreams.collect(), tools, caller }
 }

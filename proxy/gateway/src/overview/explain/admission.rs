@@ -6,6 +6,7 @@ use wyegate_upstream::{Upstream, UpstreamFailure, UpstreamHealth};
 use wyegate_wire::ListKind;
 
 use super::answer::{ExplainedCall, ExplainedVerdict};
+use crate::accounts::browser::invite_link;
 use crate::accounts::{predict_account, refusal_with_connect_link};
 use crate::call::dry_run::{needs_absent_redis, predict_limits};
 use crate::overview::locate::{ItemListing, ItemLocation};
@@ -23,6 +24,11 @@ pub(super) async fn explain(
         refuse("Audit log", &Refusal::AuditUnavailable, answer);
     }
     if location.listing == ItemListing::AccountTool {
+        if !context.is_for_unknown_person()
+            && let Err(refusal) = invite_link(context, upstream)
+        {
+            refuse("Account", &refusal, answer);
+        }
         return;
     }
     let was_denied = answer.decision == ExplainedVerdict::Deny;

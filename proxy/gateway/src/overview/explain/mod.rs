@@ -14,7 +14,6 @@ pub use self::answer::{
     CallExplanation, CheckResult, ExplainedCall, ExplainedCheck, ExplainedRule, ExplainedVerdict,
 };
 use super::locate::{ItemListing, ItemLocation, locate};
-use super::person::REVOKED;
 use super::{CallerToExplain, NoExplanation, TenantAdminView};
 use crate::call::dry_run::{ResolvedName, authorize_call, resolve_name};
 use crate::call::stages::CallSource;
@@ -45,12 +44,13 @@ impl TenantAdminView<'_> {
         &self,
         question: CallToExplain<'_>,
     ) -> Result<CallExplanation, NoExplanation> {
+        self.refuse_credentials([question.name].into_iter())?;
         let call = question.to_call()?;
         let found = self.find_caller(question.caller).await?;
         let context = self.dry_run_context(&found, question.endpoint)?;
         let mut answer = ExplainedCall::default();
-        match (found.description.is_revoked, found.description.is_known) {
-            (true, _) => answer.refuse("Revocation", "revoked", REVOKED),
+        match (found.description.why_shut_out(), found.description.is_known) {
+            (Some(why), _) => answer.refuse("Revocation", "revoked", why),
             (_, true) => answer.pass("Revocation", "this person is not revoked"),
             _ if found.description.user.is_empty() => {}
             _ => answer.leave_unchecked(

@@ -11,7 +11,8 @@ use crate::call::stages::authorize::policy_arguments;
 use crate::overview::locate::{ItemListing, ItemLocation};
 use crate::request::context::{PolicyDecision, RequestContext};
 
-const WITHHELD: &str = "it is withheld until `wyegate pin` approves its definition";
+const WITHHELD: &str =
+    "it is withheld until its definition is approved, with the command that the Changes page gives";
 
 /// Adds policy's `decision`, or the conditions that decide if they read what was not given.
 pub(super) fn explain_decision(

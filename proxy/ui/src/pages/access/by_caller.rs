@@ -5,6 +5,7 @@ use wyegate_gateway::overview::{CallerAccess, ToolAccess, ToolObstacle};
 
 use super::{AccessView, PAGE, ToolView};
 use crate::html::error::PageResult;
+use crate::html::filters;
 use crate::html::layout::PageLayout;
 use crate::html::render;
 use crate::pages::asked_caller::{NoAnswerView, asked_caller, describe};
@@ -25,7 +26,7 @@ struct CallerAccessPage<'a> {
 
 struct CallerAccessView {
     caller: String,
-    is_revoked: bool,
+    why_shut_out: Option<&'static str>,
     /// How many of the tools the caller may use, perhaps on a condition.
     usable: usize,
     total: usize,
@@ -78,7 +79,7 @@ impl CallerAccessView {
         let unlisted = upstreams.into_iter().filter_map(|it| Some((it.name, it.why_unlisted?)));
         Self {
             caller: describe(&caller),
-            is_revoked: caller.is_revoked,
+            why_shut_out: caller.why_shut_out(),
             usable: usable.count(),
             total: tools.len(),
             unlisted: unlisted.collect(),

@@ -35,16 +35,25 @@ impl AuditPageLine {
 
     /// Whether access was denied, whatever the caller was told.
     pub(super) fn is_denied(&self) -> bool {
-        self.text("decision") == "deny" || self.text("outcome") == "denied"
+        // A name that cannot be looked up for want of its upstream's list has the decision `deny`
+        // too, though no rule is against the call.
+        let lacks_list = matches!(
+            self.refusal_reason("reason"),
+            Some(RefusalReason::UpstreamUnavailable | RefusalReason::NotConnected)
+        );
+        (self.text("decision") == "deny" && !lacks_list) || self.text("outcome") == "denied"
     }
 
     /// Whether the proxy turned the request away, or gave it a refusal in place of a result.
     pub(super) fn is_refused(&self) -> bool {
-        let reason = serde_json::from_value(self.text("outcome").into());
         self.is_denied()
             || self.text("event") == "refusal"
             || self.text("outcome") == "revoked"
-            || reason.is_ok_and(|reason: RefusalReason| reason != RefusalReason::Error)
+            || self.refusal_reason("outcome").is_some_and(|reason| reason != RefusalReason::Error)
+    }
+
+    fn refusal_reason(&self, field: &str) -> Option<RefusalReason> {
+        serde_json::from_value(self.text(field).into()).ok()
     }
 
     fn is_start_of_call(&self) -> bool {

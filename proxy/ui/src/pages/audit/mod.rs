@@ -55,7 +55,8 @@ pub(crate) async fn show(request: &WebPageRequest<'_>) -> PageResult {
     let is_log_stuck = services.state.audit.as_ref().is_some_and(|log| log.is_stuck());
     let warnings = warnings(&history, is_log_stuck);
 
-    let (filter, skipped) = (AuditPageFilter::new(query), Pagination::skip(request));
+    let filter = AuditPageFilter::new(request.context.tenant().authenticator(), query).await;
+    let (filter, skipped) = (filter.map_err(super::people::unreadable)?, Pagination::skip(request));
     let found = request.admin_report(move |_| {
         let mut lines = newest_first(&history.batches);
         let total = lines.len();

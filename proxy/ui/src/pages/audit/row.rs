@@ -39,7 +39,7 @@ impl AuditPageRow {
         let told = if line.is_denied() && outcome != "denied" { outcome } else { "" };
         let reason = match line.text("reason") {
             "unknown" => "no such name",
-            reason if reason == told => "",
+            reason if reason == outcome => "",
             reason => reason,
         };
         let rule = join(&[line.text("rule_name"), line.text("rule")], ", ");

@@ -195,8 +195,12 @@ impl ToolArgumentField {
 
 impl ToolArgumentFieldKind {
     fn of(choices: Option<Vec<Json>>, types: &[String]) -> Self {
+        // Among other values a string keeps its quotes, or "1" would look like 1.
+        let has_only_strings =
+            choices.iter().flatten().all(|it| it.text().is_some() || it.raw() == "null");
         let choice = |value: &Json| {
-            let label = value.text().map_or_else(|| on_one_line(value), |text| text.to_string());
+            let text = value.text().filter(|_| has_only_strings);
+            let label = text.map_or_else(|| on_one_line(value), |text| text.to_string());
             (value.raw().to_owned(), readable(&label, MAX_LABEL_CHARS))
         };
         let types: Vec<_> = types.iter().map(String::as_str).collect();

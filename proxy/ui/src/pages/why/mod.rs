@@ -13,6 +13,7 @@ use wyegate_policy::CatalogItemKind;
 use self::record::{RecordedCall, RecordedCallView};
 use super::asked_caller::{NoAnswerView, asked_caller, describe};
 use crate::html::error::PageResult;
+use crate::html::filters;
 use crate::html::layout::PageLayout;
 use crate::html::render::{self, excerpt};
 use crate::request::WebPageRequest;
@@ -79,7 +80,7 @@ pub(crate) async fn show(request: &WebPageRequest<'_>) -> PageResult {
         match admin.explain(question).await {
             Ok(explained) => {
                 let now: BTreeSet<_> = explained.caller.groups.iter().collect();
-                let then = caller.audited.as_ref().map(|it| BTreeSet::from_iter(&it.groups));
+                let then = caller.audited.as_ref().map(|it| BTreeSet::from_iter(&it.caller.groups));
                 answer = Some(AnswerView {
                     caller: describe(&explained.caller),
                     has_other_groups: then.is_some_and(|then| then != now),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use wyegate_auth::FormParams;
-use wyegate_gateway::overview::ExplainedRule;
+use wyegate_gateway::overview::{AuditedCaller, ExplainedRule};
 use wyegate_policy::{Caller, CatalogItemKind, UserId, map_uri};
 
 use crate::html::render::excerpt;
@@ -37,17 +37,20 @@ impl RecordedCall {
     }
 
     /// The caller as policy saw them, if the line is a call's and has all of their groups.
-    pub(super) fn caller(&self, tenant: &str) -> Option<Caller> {
+    pub(super) fn caller(&self, tenant: &str) -> Option<AuditedCaller> {
         let is_set = |field: &str| self.0[field] == true;
         let user = UserId::new(tenant, self.text("issuer"), self.text("user"));
-        (self.text("event") == "call" && !is_set("groups_cut")).then(|| Caller {
+        let caller = Caller {
             dropped_groups: self.list("dropped_groups"),
             has_unknown_groups: is_set("unknown_groups"),
             is_confined: is_set("confined"),
             is_delegated: is_set("delegated"),
             is_unnamed: is_set("unnamed"),
             ..Caller::new(user, self.list("groups"))
-        })
+        };
+        let key = self.0["key"].as_str().map(str::to_owned);
+        (self.text("event") == "call" && !is_set("groups_cut"))
+            .then_some(AuditedCaller { caller, key })
     }
 
     fn list(&self, field: &str) -> Vec<String> {
