@@ -1,0 +1,15 @@
+//! Turns a REST API into tools. It does no I/O.
+//!
+//! - `document` reads a Swagger 2.0 or OpenAPI 3 document into a [`RestApi`], which has one
+//!   [`RestOperation`] for each tool.
+//! - `request` turns a call's arguments into the HTTP request of its operation.
+//! - `reply` turns the HTTP response into the call's result.
+
+mod document;
+mod operation;
+
+pub use document::{DocumentError, DocumentLoader, DocumentOptions, RestApi, default_server_url};
+pub use operation::{
+    BodyEncoding, FormField, Parameter, ParameterLocation, ParameterStyle, RequestBody,
+    RestOperation,
+};
