@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 use wyegate_gateway::tool_names;
 use wyegate_policy::{
-    CatalogItemKind, GlobList, NamingScheme, RuleEffect, RuleItemPatterns, unmap_uri,
+    CatalogItemKind, GlobList, NamingScheme, RuleEffect, RuleItemPatterns, ToolRenames, unmap_uri,
 };
 use wyegate_wire::header;
 
@@ -34,7 +34,7 @@ pub(super) fn check(input: &[u8]) {
 fn assert_distinct_published_names(names: Vec<&str>) {
     let naming = NamingScheme { template: "{upstream}__{name}".into(), max_length: 24 };
     let upstreams = [("a", "a", names.clone()), ("a__b", "a__b", names.clone())];
-    let published = tool_names(&naming, &upstreams).concat();
+    let published = tool_names(&naming, &ToolRenames::default(), &upstreams).concat();
 
     assert!(
         published.iter().all(|name| name.len() <= 24 && name.chars().all(NamingScheme::is_safe))

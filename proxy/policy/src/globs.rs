@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 
 use crate::name_matcher::{NameMatcher, glob, set_of};
 use crate::uri::{self, ResourceUri};
-use crate::{PublishedNameRules, is_mapped_uri, map_uri};
+use crate::{CatalogItemKind, PublishedNameRules, is_mapped_uri, map_uri};
 
 /// Patterns such as `get_*` and `!*secret*`. A name matches if it fits a plain one and none with
 /// `!`. Where all have `!`, every other name matches.
@@ -33,6 +33,8 @@ struct IncludedOrExcludedGlobs {
     stems: OnceLock<Option<GlobSet>>,
     /// The patterns that may be written for published names, if there are any.
     for_published_names: Option<(Box<IncludedOrExcludedGlobs>, Arc<PublishedNameRules>)>,
+    /// The tenant's names, if a pattern fits the new name of a renamed tool.
+    for_new_names: Option<Arc<PublishedNameRules>>,
     /// The patterns that are written for mapped URIs, if there are any.
     for_mapped_uris: Option<Box<IncludedOrExcludedGlobs>>,
 }
@@ -83,6 +85,8 @@ impl GlobList {
             let subset =
                 set.subset(|it| names.may_target_published_names(it) && !own_only.contains(&it));
             set.for_published_names = subset.map(|subset| (subset, names.clone()));
+            let fits_new_name = names.renames.new_names().any(|name| set.exact.is_match(name));
+            set.for_new_names = fits_new_name.then(|| names.clone());
         }
         self
     }
@@ -125,6 +129,17 @@ impl GlobList {
             && !self.excluded.exact.is_match(name)
     }
 
+    /// Whether a pattern fits a renamed tool by its new name, and none would without the rename.
+    pub fn matches_only_new_name(&self, upstream: &str, name: &str) -> bool {
+        [&self.included, &self.excluded].into_iter().any(|set| {
+            let by_old_name = set.for_published_names.as_ref().is_some_and(|(set, names)| {
+                let without_renames = names.of_kind(CatalogItemKind::Prompt);
+                without_renames.any(upstream, name, |published| set.exact.is_match(published))
+            });
+            set.may_have_name(upstream, name) && !set.exact.is_match(name) && !by_old_name
+        })
+    }
+
     /// Whether a URI matches however its server reads it.
     pub(crate) fn surely_match_uri(&self, upstream: &str, uri: &ResourceUri) -> bool {
         (self.only_excludes() || self.included.surely_has_uri(uri))
@@ -162,9 +177,10 @@ impl GlobList {
         self.included.patterns.iter().map(String::as_str)
     }
 
-    /// The tenant's names, if a pattern without `!` may be written for published names.
+    /// The tenant's names, if a pattern without `!` may be written for published or new names.
     pub(crate) fn names_of_plain_patterns(&self) -> Option<&Arc<PublishedNameRules>> {
-        Some(&self.included.for_published_names.as_ref()?.1)
+        let for_published_names = self.included.for_published_names.as_ref();
+        for_published_names.map(|(_, names)| names).or(self.included.for_new_names.as_ref())
     }
 
     pub(crate) fn has_exclusions(&self) -> bool {
@@ -200,6 +216,10 @@ impl IncludedOrExcludedGlobs {
         self.exact.is_match(name)
             || self.for_published_names.as_ref().is_some_and(|(set, names)| {
                 names.any(upstream, name, |published| set.exact.is_match(published))
+            })
+            || self.for_new_names.as_ref().is_some_and(|names| {
+                let new_name = names.renames.unambiguous_new_name(upstream, name);
+                new_name.is_some_and(|new_name| self.exact.is_match(new_name))
             })
     }
 

@@ -3,6 +3,7 @@
 //! [`Policy::authorize`] decides both what a caller sees and what they may use. It is the only
 //! source of a [`PolicyPermit`], and nothing reaches an upstream without one.
 
+mod argument_name;
 mod arguments;
 mod caller;
 mod condition;
@@ -17,6 +18,7 @@ mod name_matcher;
 mod naming;
 mod pattern_index;
 mod query;
+mod renames;
 mod restriction;
 mod review;
 mod rights;
@@ -26,9 +28,10 @@ mod target;
 mod tenant_limits;
 mod uri;
 
+pub use argument_name::FoldedArgumentName;
 pub use arguments::CallArguments;
 pub use caller::{Caller, UserId};
-pub use condition::CelCondition;
+pub use condition::{CelCondition, CelExpression};
 pub use decision::{Policy, PolicyPermit, UpstreamExposureFilter};
 pub use denied::PolicyRefusal;
 pub use filter::ToolFilter;
@@ -39,6 +42,7 @@ pub use limit::{
     TokenBucketRate,
 };
 pub use naming::{NamingScheme, PublishedNameRules, is_mapped_uri, map_uri, unmap_uri};
+pub use renames::ToolRenames;
 pub use restriction::{DenyLimitOrFilterPattern, UpstreamListedNames};
 pub use rights::{PolicyRulesForCaller, RightsCache};
 pub use rule::{CatalogItemKind, FileAndLine, PolicyRule, RuleEffect, RuleItemPatterns};

@@ -1,8 +1,11 @@
 //! The names and URIs under which clients see an upstream's tools, prompts and resources.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
+
+use crate::{CatalogItemKind, ToolRenames};
 
 /// The length of the hash that ends a shortened name, before it is written in hexadecimal.
 const HASH_BYTES: usize = 4;
@@ -28,6 +31,10 @@ pub struct PublishedNameRules {
     pub naming: NamingScheme,
     /// The prefix of each enabled upstream, by the upstream's name.
     pub prefixes: HashMap<String, String>,
+    /// The tools that are published under new names.
+    pub renames: ToolRenames,
+    /// The same rules without `renames`, if there are any. Prompts are never renamed.
+    for_prompts: Option<Arc<Self>>,
 }
 
 impl NamingScheme {
@@ -79,6 +86,22 @@ impl NamingScheme {
 }
 
 impl PublishedNameRules {
+    /// The rules for a tenant's tools.
+    pub fn new(
+        naming: NamingScheme,
+        prefixes: HashMap<String, String>,
+        renames: ToolRenames,
+    ) -> Self {
+        let for_prompts = (!renames.is_empty())
+            .then(|| Arc::new(Self::new(naming.clone(), prefixes.clone(), ToolRenames::default())));
+        Self { naming, prefixes, renames, for_prompts }
+    }
+
+    /// The rules for one kind of item.
+    pub fn of_kind(self: &Arc<Self>, kind: CatalogItemKind) -> &Arc<Self> {
+        self.for_prompts.as_ref().filter(|_| kind != CatalogItemKind::Tool).unwrap_or(self)
+    }
+
     /// Whether a pattern may have been written for published names.
     ///
     /// Other patterns are never compared with published names. If they were, a denial of `git*`
@@ -91,6 +114,8 @@ impl PublishedNameRules {
 
     /// Whether `test` passes any name by which people know a tool or a prompt besides its own: the
     /// published one, plain or hashed, and the `UPSTREAM/NAME` that commands print.
+    ///
+    /// A renamed tool has these for both of its names, so that renaming it lifts no restriction.
     pub(crate) fn any(
         &self,
         upstream: &str,
@@ -98,10 +123,12 @@ impl PublishedNameRules {
         mut test: impl FnMut(&str) -> bool,
     ) -> bool {
         let prefix = self.prefixes.get(upstream).map_or(upstream, String::as_str);
-        let plain = self.naming.plain(prefix, own_name);
-        test(&plain)
-            || test(&format!("{upstream}/{own_name}"))
-            || test(&self.naming.hashed(upstream, &plain, own_name, 0))
+        [own_name].into_iter().chain(self.renames.new_name(upstream, own_name)).any(|name| {
+            let plain = self.naming.plain(prefix, name);
+            test(&plain)
+                || test(&format!("{upstream}/{name}"))
+                || test(&self.naming.hashed(upstream, &plain, own_name, 0))
+        })
     }
 }
 

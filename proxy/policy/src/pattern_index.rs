@@ -87,6 +87,13 @@ impl RulePatternIndex {
                 sets.extend(self.may_fit(published));
                 false
             });
+            sets.extend(
+                names
+                    .renames
+                    .new_name(upstream, name)
+                    .into_iter()
+                    .flat_map(|new| self.may_fit(new)),
+            );
         }
         RuleSet::union(sets)
     }

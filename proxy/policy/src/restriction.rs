@@ -56,7 +56,7 @@ impl UpstreamListedNames {
         }
         let compare = || {
             GlobList::new([pattern.as_str()]).is_ok_and(|globs| {
-                let globs = globs.with_published_names(&self.published);
+                let globs = globs.with_published_names(self.published.of_kind(*kind));
                 names.iter().any(|name| globs.may_match_name(upstream, name))
             })
         };

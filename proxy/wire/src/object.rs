@@ -109,6 +109,13 @@ impl JsonObject {
         self.0.insert(place.unwrap_or(self.0.len()), (Text::from_static(key), value.into()));
     }
 
+    /// Like [`set`](Self::set), for a key that is not written in the source.
+    pub fn insert(&mut self, key: Text, value: Json) {
+        let place = self.0.iter().position(|(name, _)| *name == key);
+        self.take(&key);
+        self.0.insert(place.unwrap_or(self.0.len()), (key, value));
+    }
+
     /// Sets `key` to `value`, or removes `key` if `value` is `None`.
     pub fn set_or_remove(&mut self, key: &'static str, value: Option<Json>) {
         match value {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::NonFiniteFloatPolicy;
 
 use super::digest::ConfigFingerprint;
+use super::json_value::YamlValue;
 use super::reader::ConfigReader;
 use super::size_limit::YamlSizeLimit;
 
@@ -72,11 +73,29 @@ pub fn parse_verbatim(source: &str) -> Option<Value> {
         options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
         options
     };
-    let shape = serde_saphyr::from_str_with_options(source, options()).ok()?;
+    let YamlShape(shape) = serde_saphyr::from_str_with_options(source, options()).ok()?;
     serde_saphyr::with_deserializer_from_str_with_options(source, options(), |input| {
         VerbatimYamlDeserializeSeed(&shape).deserialize(input)
     })
     .ok()
+}
+
+/// A value as the first pass reads it. Unlike a [`Value`], it can hold an integer of any length.
+struct YamlShape(Value);
+
+impl<'de> Deserialize<'de> for YamlShape {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        YamlValue::<Self>::deserialize(input).map(|value| {
+            Self(match value {
+                YamlValue::Null | YamlValue::Text(_) => Value::Null,
+                YamlValue::Boolean | YamlValue::Number => Value::Bool(true),
+                YamlValue::List(items) => items.into_iter().map(|Self(item)| item).collect(),
+                YamlValue::Map(members) => {
+                    members.into_iter().map(|(key, it)| (key, it.0)).collect()
+                }
+            })
+        })
+    }
 }
 
 /// Parses a value again, guided by its shape from a first pass. The parser gives a scalar's text

@@ -30,7 +30,7 @@ pub(super) struct PendingAuditLine {
     kind: UpstreamCallKind,
     /// The list, and the name or URI, that the client asked for.
     target: Option<(ListKind, Text)>,
-    arguments: Option<Json>,
+    pub(super) arguments: Option<Json>,
 }
 
 /// Writes a call's audit line when the call ends, however it ends.

@@ -51,7 +51,7 @@ pub(crate) fn authorize_call<'a>(
     call: &CallRequest,
 ) -> Result<PolicyDecision<'a>, Refusal> {
     let mut routed = RoutedCall { route, call: Box::new(call.clone()), state: None, task: None };
-    shape::prepare(&mut routed, ProtocolEra::Legacy)?;
+    shape::prepare(context, &mut routed, ProtocolEra::Legacy)?;
     Ok(authorize::decide(context, route, &routed.call))
 }
 

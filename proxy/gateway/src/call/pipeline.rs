@@ -70,8 +70,8 @@ async fn run_stages(
     let (route, task) = resolve::route(context, &call).await?;
     let mut routed = RoutedCall { route: &route, call, state: None, task };
 
-    // Shape: check and prepare the request, and open the state that a returning round brings.
-    shape::prepare(&mut routed, input_mode.era())?;
+    // Shape: check the request, apply `overrides`, and open the state that a returning round brings.
+    shape::prepare(context, &mut routed, input_mode.era())?;
     routed.state = resolve::open_request_state(context, &routed)?;
     let audited = finish.audited_context(context, &routed);
     let context = audited.as_deref().unwrap_or(context);

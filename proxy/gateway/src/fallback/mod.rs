@@ -60,7 +60,7 @@ pub(crate) fn fallback_definition(
 fn warn_if_missing(context: &RequestContext, view: &NamespaceView, tool: &str) {
     let may_have_it = |upstream: &Arc<Upstream>| {
         (upstream.has_per_user_tokens() || upstream.catalog().is_none())
-            && context.endpoint.naming.upstream_name_of(&upstream.settings().prefix, tool).is_some()
+            && context.endpoint.own_name(upstream, ListKind::Tools, tool).is_some()
     };
     if context.endpoint.toolset.is_none()
         && !context.endpoint.upstreams.iter().any(may_have_it)

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use wyegate_config::{
-    AccessConfig, PinnedItemKind, TenantPinnedDefinitions, ToolSearchConfig, ToolsetConfig,
+    AccessConfig, PinnedItemKind, TenantOverrides, TenantPinnedDefinitions, ToolSearchConfig,
+    ToolsetConfig,
 };
 use wyegate_policy::NamingScheme;
 use wyegate_upstream::{Upstream, UpstreamId};
+use wyegate_wire::ListKind;
 
 use super::Namespace;
 use super::caches::next_id;
 use super::rivals::UpstreamNameRivals;
 use super::section::PublishedCatalogItem;
+use crate::overrides::faults::OverrideFaultTracker;
 
 /// The upstreams behind one URL, with the names that they are published under.
 ///
@@ -32,6 +35,9 @@ pub(crate) struct McpEndpoint {
     pub(crate) toolset: Option<ToolsetConfig>,
     /// With pinning on, the only definitions that the endpoint serves.
     pub(crate) pins: Option<Arc<TenantPinnedDefinitions>>,
+    pub(crate) overrides: Arc<TenantOverrides>,
+    /// The faults of those overrides, shared by all of a snapshot's endpoints.
+    pub(crate) override_faults: Arc<OverrideFaultTracker>,
     /// The upstreams at which each user has a catalog of their own.
     pub(crate) personal: Arc<[Arc<Upstream>]>,
     indexes: Arc<HashMap<UpstreamId, usize>>,
@@ -52,14 +58,20 @@ impl McpEndpoint {
         let prefixes = settings.map(|settings| (&*settings.name, &*settings.prefix));
         let rivals = Arc::new(UpstreamNameRivals::new(naming, prefixes));
         let pins = access.is_pinning.then(|| access.pins.clone());
-        Self { rivals, ..Self::new(upstreams, naming.clone(), pins) }
+        let faults = Arc::new(OverrideFaultTracker::new(&access.tenant, access.overrides.clone()));
+        Self { rivals, ..Self::new(upstreams, naming.clone(), pins, faults) }
     }
 
     /// The endpoint `/mcp/{upstream}`.
     pub(crate) fn single(&self, upstream: &Arc<Upstream>) -> Self {
         Self {
             name: upstream.settings().name.clone(),
-            ..Self::new(vec![upstream.clone()], self.naming.clone(), self.pins.clone())
+            ..Self::new(
+                vec![upstream.clone()],
+                self.naming.clone(),
+                self.pins.clone(),
+                self.override_faults.clone(),
+            )
         }
     }
 
@@ -73,6 +85,7 @@ impl McpEndpoint {
         upstreams: Vec<Arc<Upstream>>,
         naming: NamingScheme,
         pins: Option<Arc<TenantPinnedDefinitions>>,
+        override_faults: Arc<OverrideFaultTracker>,
     ) -> Self {
         let personal = upstreams.iter().filter(|upstream| upstream.has_per_user_tokens());
         Self {
@@ -85,6 +98,8 @@ impl McpEndpoint {
             rivals: Arc::default(),
             toolset: None,
             pins,
+            overrides: override_faults.overrides.clone(),
+            override_faults,
             namespace: Arc::default(),
         }
     }
@@ -97,6 +112,22 @@ impl McpEndpoint {
     /// Whether names have their prefixes here, as everywhere but at an upstream's own endpoint.
     pub(crate) fn is_merged(&self) -> bool {
         self.name.is_empty() || self.toolset.is_some()
+    }
+
+    /// The upstream's own name for the tool or prompt that it would publish here as `published`.
+    pub(crate) fn own_name<'a>(
+        &'a self,
+        upstream: &Upstream,
+        kind: ListKind,
+        published: &'a str,
+    ) -> Option<&'a str> {
+        let settings = upstream.settings();
+        let prefix = if self.is_merged() { &settings.prefix } else { "" };
+        let name = self.naming.upstream_name_of(prefix, published)?;
+        match kind {
+            ListKind::Tools => self.overrides.renames.own_name(&settings.name, name),
+            _ => Some(name),
+        }
     }
 
     /// The index of an upstream among the endpoint's, if it is one of them.
@@ -125,7 +156,7 @@ impl McpEndpoint {
             && self.upstreams.iter().all(|upstream| self.publishes_like(earlier, upstream))
     }
 
-    /// Whether the `earlier` endpoint has this very upstream, with the same naming and pins.
+    /// Whether the `earlier` endpoint has this very upstream, with the same naming, overrides and pins.
     pub(super) fn publishes_like(&self, earlier: &Self, upstream: &Arc<Upstream>) -> bool {
         let (name, prefix) = (&upstream.settings().name, &upstream.settings().prefix);
         let has_same_pins = || match (&self.pins, &earlier.pins) {
@@ -139,6 +170,7 @@ impl McpEndpoint {
             && self.naming == earlier.naming
             // Without a prefix, an upstream's names must keep clear of every other's prefix.
             && (!prefix.is_empty() || self.rivals.has_same_upstreams_as(&earlier.rivals))
+            && self.overrides.at(name) == earlier.overrides.at(name)
             && has_same_pins()
     }
 

@@ -120,6 +120,7 @@ impl Namespace {
             self.owners.get(kind, name).is_some_and(|owner| owner != index)
                 || endpoint.rivals.is_held_by_rival(index, kind, name)
         };
+        endpoint.override_faults.check(&endpoint.upstreams[index], &catalog);
         UpstreamNamespaceSection::new(endpoint, &endpoint.upstreams[index], catalog, &taken)
     }
 }

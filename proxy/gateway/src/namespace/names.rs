@@ -3,37 +3,68 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use wyegate_policy::NamingScheme;
+use wyegate_policy::{NamingScheme, ToolRenames};
 use wyegate_wire::ListKind;
 
 use super::rivals::UpstreamNameRivals;
 
 /// Makes the published names of one upstream.
 pub(super) struct PublishedNameBuilder<'a> {
-    pub(super) naming: &'a NamingScheme,
-    pub(super) upstream: &'a str,
+    naming: &'a NamingScheme,
+    upstream: &'a str,
     /// The upstream's prefix. If it is empty, a name is changed only when it is another upstream's.
-    pub(super) prefix: &'a str,
-    pub(super) rivals: &'a UpstreamNameRivals,
+    prefix: &'a str,
+    rivals: &'a UpstreamNameRivals,
+    /// The new names from `overrides`, by the upstream's own names.
+    new_names: HashMap<&'a str, &'a str>,
+    /// Every name that `overrides` gives at this upstream, whether its tool is listed or not.
+    reserved: Vec<&'a str>,
 }
 
-impl PublishedNameBuilder<'_> {
+impl<'a> PublishedNameBuilder<'a> {
+    /// The builder for a list in which nothing is renamed.
+    pub(super) fn new(
+        naming: &'a NamingScheme,
+        upstream: &'a str,
+        prefix: &'a str,
+        rivals: &'a UpstreamNameRivals,
+    ) -> Self {
+        Self { naming, upstream, prefix, rivals, new_names: HashMap::new(), reserved: Vec::new() }
+    }
+
+    /// The builder for the upstream's tools, of which those that pass `is_renamable` get their new names.
+    pub(super) fn with_renames(
+        self,
+        renames: &'a ToolRenames,
+        is_renamable: impl Fn(&str) -> bool,
+    ) -> Self {
+        let all = || renames.at(self.upstream);
+        let new_names = all().filter(|(own_name, _)| is_renamable(own_name)).collect();
+        Self { new_names, reserved: all().map(|(_, new_name)| new_name).collect(), ..self }
+    }
+
     /// A distinct name for each of `originals`, none of them `taken` by another upstream.
     ///
-    /// No name depends on the order of the list, which an upstream is free to change.
+    /// No name depends on the order of the list, which an upstream is free to change. A name from
+    /// `overrides` never goes to another tool, so an upstream cannot take it by listing one.
     pub(super) fn publish(&self, originals: &[&str], taken: impl Fn(&str) -> bool) -> Vec<String> {
         let plain: Vec<String> = originals.iter().map(|original| self.plain(original)).collect();
         let mut claims: HashMap<Cow<str>, usize> = HashMap::new();
         plain.iter().for_each(|name| *claims.entry(fold(name)).or_default() += 1);
+
+        let reserved = self.reserved.iter().map(|name| self.naming.plain(self.prefix, name));
+        let reserved: HashSet<_> = reserved.map(|name| fold(&name).into_owned()).collect();
 
         let mut hashed = HashSet::new();
         let choose = |(&original, name): (&&str, &String)| {
             // Of names that fold together, the one that folding does not change stays.
             let wins = claims[&fold(name)] == 1
                 || original.chars().all(|c| c != '-' && NamingScheme::is_safe(c));
+            let is_renamed = self.new_names.contains_key(original);
             let fits = match self.prefix {
+                _ if !is_renamed && reserved.contains(&*fold(name)) => false,
                 "" => !self.rivals.is_reserved(ListKind::Tools, name),
-                _ => wins && name.len() <= self.naming.max_length,
+                _ => (wins || is_renamed) && name.len() <= self.naming.max_length,
             };
             if fits && !taken(name) {
                 return name.clone();
@@ -52,13 +83,14 @@ impl PublishedNameBuilder<'_> {
 
     /// The published name if there is no conflict.
     pub(super) fn plain(&self, original: &str) -> String {
-        self.naming.plain(self.prefix, original)
+        self.naming.plain(self.prefix, self.new_names.get(original).unwrap_or(&original))
     }
 }
 
 /// The names at `/mcp` of each upstream's tools, given its name, its prefix and its own names.
 pub fn tool_names(
     naming: &NamingScheme,
+    renames: &ToolRenames,
     upstreams: &[(&str, &str, Vec<&str>)],
 ) -> Vec<Vec<String>> {
     let prefixes = upstreams.iter().map(|&(upstream, prefix, _)| (upstream, prefix));
@@ -66,7 +98,8 @@ pub fn tool_names(
     let (mut taken, mut names) = (HashSet::new(), vec![Vec::new(); upstreams.len()]);
     for index in rivals.naming_order(upstreams.len()) {
         let (upstream, prefix, originals) = &upstreams[index];
-        names[index] = PublishedNameBuilder { naming, upstream, prefix, rivals }
+        names[index] = PublishedNameBuilder::new(naming, upstream, prefix, rivals)
+            .with_renames(renames, |_| true)
             .publish(originals, |name| taken.contains(&*fold(name)));
         taken.extend(names[index].iter().map(|name| fold(name).into_owned()));
     }
@@ -74,7 +107,7 @@ pub fn tool_names(
 }
 
 /// A name as the clients see it that turn `-` into `_`.
-pub(super) fn fold(name: &str) -> Cow<'_, str> {
+pub(crate) fn fold(name: &str) -> Cow<'_, str> {
     if name.contains('-') { name.replace('-', "_").into() } else { name.into() }
 }
 
@@ -96,7 +129,7 @@ mod tests {
     fn publish(originals: &[&str]) -> Vec<String> {
         let naming = NamingScheme { template: "{upstream}__{name}".into(), max_length: 24 };
         let rivals = &UpstreamNameRivals::default();
-        PublishedNameBuilder { naming: &naming, upstream: "up", prefix: "up", rivals }
+        PublishedNameBuilder::new(&naming, "up", "up", rivals)
             .publish(originals, |name| name == "up__a")
     }
 

@@ -11,6 +11,7 @@ use super::uri::fits_template;
 use super::wait::find_or_wait;
 use super::{NamespaceView, is_settled};
 use crate::accounts::route_among_accounts;
+use crate::overrides::arguments::ArgumentShaper;
 use crate::request::context::RequestContext;
 use crate::request::refusal::Refusal;
 
@@ -26,7 +27,10 @@ pub(crate) struct UpstreamRoute {
     pub(crate) published_name: Text,
     /// The upstream's own name or URI.
     pub(crate) upstream_name: Text,
+    /// The arguments that a client mirrors into headers.
     pub(crate) mirrors: HeaderMirrors,
+    /// Sets a call's arguments, if the tool's override has any.
+    pub(crate) shaper: Option<Arc<ArgumentShaper>>,
 }
 
 impl UpstreamRoute {
@@ -165,10 +169,10 @@ pub(crate) fn could_list(
     let settings = upstream.settings();
     let may_see = |own: &str| context.sees(upstream, policy_target(kind, own));
     match (context.endpoint.is_merged(), kind) {
-        (false, _) => may_see(asked),
-        (true, ListKind::Tools | ListKind::Prompts) => {
-            context.endpoint.naming.upstream_name_of(&settings.prefix, asked).is_some_and(may_see)
+        (_, ListKind::Tools | ListKind::Prompts) => {
+            context.endpoint.own_name(upstream, kind, asked).is_some_and(may_see)
         }
+        (false, _) => may_see(asked),
         (true, ListKind::Resources | ListKind::Templates) => match unmap_uri(asked) {
             Some((name, own)) => name == settings.name && may_see(&own),
             None => may_see(asked),
@@ -186,15 +190,16 @@ pub(crate) fn route_in_view(
     let listed = view
         .find(kind, asked)
         .filter(|(section, entry)| sees_item(context, section, kind, &entry.upstream_name));
-    let (section, original, mirrors) = match (listed, kind) {
-        (Some((section, PublishedCatalogItem { upstream_name: original, mirrors, .. })), _) => {
-            (section, original.clone(), mirrors.clone())
-        }
+    let (section, original, mirrors, shaper) = match (listed, kind) {
+        (
+            Some((section, PublishedCatalogItem { upstream_name: original, mirrors, shaper, .. })),
+            _,
+        ) => (section, original.clone(), mirrors.clone(), shaper.clone()),
         (None, ListKind::Tools | ListKind::Prompts) => return None,
         (None, ListKind::Resources | ListKind::Templates) => {
             let (section, original) = by_mapped_uri(context, view, asked)
                 .or_else(|| by_bare_uri(context, view, asked))?;
-            (section, original, HeaderMirrors::default())
+            (section, original, HeaderMirrors::default(), None)
         }
     };
     Some(UpstreamRoute {
@@ -203,6 +208,7 @@ pub(crate) fn route_in_view(
         published_name: asked.clone(),
         upstream_name: original,
         mirrors,
+        shaper,
     })
 }
 
@@ -291,10 +297,7 @@ pub(crate) fn unlisted_upstream_of<'a>(
     tool: &str,
 ) -> Option<&'a Arc<Upstream>> {
     context.upstreams().find(|upstream| {
-        let own = match context.endpoint.is_merged() {
-            true => context.endpoint.naming.upstream_name_of(&upstream.settings().prefix, tool),
-            false => Some(tool),
-        };
+        let own = context.endpoint.own_name(upstream, ListKind::Tools, tool);
         !upstream.has_catalog_for(context.user(), context.session)
             && own.is_some_and(|own| context.sees(upstream, PolicyTarget::Tool(own)))
     })

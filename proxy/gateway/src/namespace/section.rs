@@ -1,10 +1,11 @@
 //! One upstream's part of a namespace: its catalog as ready-made fragments.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use wyegate_builtin::tool_search::ToolSearchIndex;
+use wyegate_config::ToolOverrides;
 use wyegate_policy::{PolicyTarget, map_uri};
 use wyegate_upstream::{Catalog, CatalogItem, Upstream};
 use wyegate_wire::{
@@ -15,8 +16,10 @@ use wyegate_wire::{
 use super::caches::{content_hash, next_id};
 use super::endpoint::McpEndpoint;
 use super::names::PublishedNameBuilder;
-use super::screen::{is_read_only, withheld_items};
+use super::screen::{WithheldItems, is_read_only, withheld_items};
 use super::uri::{fits_template, is_web_link};
+use crate::overrides::OverriddenTool;
+use crate::overrides::arguments::ArgumentShaper;
 
 /// About what an item takes besides its definition.
 const ITEM_BYTES: usize = 400;
@@ -49,8 +52,10 @@ pub(crate) struct UpstreamNamespaceSection {
     pub(super) search_index: OnceLock<ToolSearchIndex>,
     /// See [`Self::latest_changes`].
     latest_changes: [[u64; 2]; 3],
-    /// What pinning leaves out of each list.
+    /// What pinning or an override leaves out of each list.
     withheld: [IndexMap<Text, PublishedCatalogItem>; 4],
+    /// For each tool that is withheld because its override does not fit, by its own name: the cause.
+    pub(crate) unfit_overrides: HashMap<Text, String>,
     /// The upstream's instructions, unless pinning withholds them.
     pub(crate) instructions: Option<Text>,
 }
@@ -62,6 +67,8 @@ pub(crate) struct PublishedCatalogItem {
     /// The definition as it is published.
     pub(crate) json: Json,
     pub(crate) mirrors: HeaderMirrors,
+    /// Sets a call's arguments, if the tool's override has any.
+    pub(crate) shaper: Option<Arc<ArgumentShaper>>,
     /// False for a tool that does not say that it changes nothing.
     pub(super) is_read_only: bool,
     /// A hash of the definition.
@@ -78,7 +85,6 @@ impl UpstreamNamespaceSection {
         let settings = upstream.settings();
         let prefix = if endpoint.is_merged() { &settings.prefix } else { "" };
         let (naming, rivals) = (&endpoint.naming, &*endpoint.rivals);
-        let publisher = PublishedNameBuilder { naming, upstream: &settings.name, prefix, rivals };
         let id = next_id();
         let mut section = Self {
             id,
@@ -95,6 +101,7 @@ impl UpstreamNamespaceSection {
             had_conflict: false,
             lists: Default::default(),
             withheld: Default::default(),
+            unfit_overrides: HashMap::new(),
             instructions: None,
         };
         for kind in [ListKind::Resources, ListKind::Templates] {
@@ -111,6 +118,12 @@ impl UpstreamNamespaceSection {
         for kind in ListKind::ALL {
             let originals: Vec<&str> = catalog.list(kind).keys().map(Text::as_str).collect();
             let published: Vec<String> = if kind.key() == "name" {
+                let mut publisher =
+                    PublishedNameBuilder::new(naming, &settings.name, prefix, rivals);
+                if kind == ListKind::Tools {
+                    let is_own = |name: &str| catalog.account_tool(kind, name).is_none();
+                    publisher = publisher.with_renames(&endpoint.overrides.renames, is_own);
+                }
                 section.had_conflict |=
                     originals.iter().any(|name| taken(kind, &publisher.plain(name)));
                 publisher.publish(&originals, |name| taken(kind, name))
@@ -127,17 +140,44 @@ impl UpstreamNamespaceSection {
             });
             section.lists[kind as usize] = entries.collect();
         }
-        // Items are withheld only after naming, so that no other tool's name depends on it.
-        let withheld = withheld_items(endpoint, upstream, &catalog);
-        for (index, names) in withheld.names.iter().enumerate() {
-            let left_out = section.lists[index]
-                .extract_if(.., |_, entry| names.contains(&entry.upstream_name));
-            section.withheld[index] = left_out.collect();
+        if let Some(overrides) = endpoint.overrides.at(&settings.name) {
+            section.apply_overrides(overrides);
         }
-        section.instructions =
-            catalog.server().instructions.clone().filter(|_| !withheld.withholds_instructions);
+        // Items are withheld only after naming, so that no other tool's name depends on it.
+        section.withhold(&withheld_items(endpoint, upstream, &catalog));
         section.join_definitions();
         section
+    }
+
+    /// Gives the overridden tools their descriptions and schemas. They have their names already.
+    fn apply_overrides(&mut self, overrides: &ToolOverrides) {
+        for tool in self.lists[ListKind::Tools as usize].values_mut() {
+            let is_own = self.catalog.account_tool(ListKind::Tools, &tool.upstream_name).is_none();
+            let Some(settings) = overrides.get(&*tool.upstream_name).filter(|_| is_own) else {
+                continue;
+            };
+            match OverriddenTool::new(settings, &tool.json, &tool.mirrors) {
+                Ok(OverriddenTool { definition, client_mirrors, shaper, .. }) => {
+                    tool.digest = content_hash(&definition);
+                    (tool.json, tool.mirrors, tool.shaper) = (definition, client_mirrors, shaper);
+                }
+                Err(why) => _ = self.unfit_overrides.insert(tool.upstream_name.clone(), why),
+            }
+        }
+    }
+
+    /// Leaves out what pinning does not approve, and the tools whose overrides do not fit.
+    fn withhold(&mut self, unapproved: &WithheldItems) {
+        for kind in ListKind::ALL {
+            let left_out = self.lists[kind as usize].extract_if(.., |_, entry| {
+                let name = &entry.upstream_name;
+                unapproved.names[kind as usize].contains(name)
+                    || (kind == ListKind::Tools && self.unfit_overrides.contains_key(name))
+            });
+            self.withheld[kind as usize] = left_out.collect();
+        }
+        let instructions = self.catalog.server().instructions.clone();
+        self.instructions = instructions.filter(|_| !unapproved.withholds_instructions);
     }
 
     /// Moves the definitions of each list into one buffer.
@@ -212,6 +252,7 @@ impl UpstreamNamespaceSection {
             digest: content_hash(&json),
             json,
             mirrors: item.mirrors.clone(),
+            shaper: None,
         }
     }
 
@@ -236,7 +277,7 @@ impl UpstreamNamespaceSection {
         &self.lists[kind as usize]
     }
 
-    /// What pinning leaves out of a list, by published name or URI.
+    /// What pinning or an override leaves out of a list, by published name or URI.
     pub(crate) fn withheld(&self, kind: ListKind) -> &IndexMap<Text, PublishedCatalogItem> {
         &self.withheld[kind as usize]
     }

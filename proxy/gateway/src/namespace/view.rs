@@ -113,7 +113,7 @@ impl NamespaceView {
         })
     }
 
-    /// What pinning or `read_only` leaves out under a name or URI.
+    /// What pinning, an override or `read_only` leaves out under a name or URI.
     pub(crate) fn find_withheld(
         &self,
         kind: ListKind,

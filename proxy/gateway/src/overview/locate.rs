@@ -30,6 +30,8 @@ pub(super) enum ItemListing {
     AccountTool,
     /// Pinning withholds the item.
     Withheld,
+    /// The tool is withheld, because its override does not fit its definition.
+    OverrideDoesNotFit,
     /// The toolset has `read_only`, and the tool does not say that it changes nothing.
     NotReadOnly,
     /// Each user has their own catalog there, and this replica does not have this user's.
@@ -49,7 +51,14 @@ impl ItemLocation {
         published: &str,
     ) -> Option<Self> {
         let (item, listing) = match section.list(kind).get(published) {
-            None => (section.withheld(kind).get(published)?, ItemListing::Withheld),
+            None => match section.withheld(kind).get(published)? {
+                item if kind == ListKind::Tools
+                    && section.unfit_overrides.contains_key(&item.upstream_name) =>
+                {
+                    (item, ItemListing::OverrideDoesNotFit)
+                }
+                item => (item, ItemListing::Withheld),
+            },
             Some(item) if section.catalog.account_tool(kind, &item.upstream_name).is_some() => {
                 (item, ItemListing::AccountTool)
             }
@@ -109,13 +118,15 @@ pub(super) fn locate(
             ItemLocation::in_section(view, section, kind, published)
         });
         // The name that the item would have may be another item's, which is not what was asked.
-        let plain = endpoint.naming.plain(&prefix_of(upstream), own);
+        let new_name = endpoint.overrides.renames.new_name(&upstream.settings().name, own);
+        let name = new_name.filter(|_| kind == ListKind::Tools).unwrap_or(own);
+        let plain = endpoint.naming.plain(&prefix_of(upstream), name);
         let published = if view.find(kind, &plain).is_some() { asked } else { &plain };
         return listed.or_else(|| Some(unlisted(upstream, own, published)));
     }
     let candidates = endpoint.upstreams.iter().filter_map(|upstream| {
         let prefix = prefix_of(upstream);
-        let location = unlisted(upstream, endpoint.naming.upstream_name_of(&prefix, asked)?, asked);
+        let location = unlisted(upstream, endpoint.own_name(upstream, kind, asked)?, asked);
         // Every name fits an upstream that has no prefix.
         (!prefix.is_empty() || location.listing != ItemListing::Absent).then_some(location)
     });

@@ -18,8 +18,13 @@ pub(crate) fn call_record(
     method: &str,
     arguments: Option<&Json>,
 ) -> AuditRecord {
+    let arguments = arguments.filter(|_| records_arguments(context));
+    let redacted = arguments.zip(context.endpoint.overrides.secrets.as_ref());
+    let redacted = redacted
+        .filter(|(arguments, secrets)| secrets.may_be_in(arguments.raw().as_bytes()))
+        .map(|(arguments, secrets)| arguments.map_strings(|text| secrets.redact(text)));
     caller_record(context, trace, wyegate_audit::AuditEventKind::Call, method)
-        .arguments(arguments.filter(|_| records_arguments(context)))
+        .arguments(redacted.as_ref().or(arguments))
 }
 
 /// Adds a route's upstream and target, and policy's decision on them.

@@ -87,6 +87,7 @@ pub(crate) async fn open_task(
         published_name: tool.clone(),
         upstream_name: tool,
         mirrors: HeaderMirrors::default(),
+        shaper: None,
     };
     Ok((route, CallerTask { token, origin, remaining: opened.remaining }))
 }

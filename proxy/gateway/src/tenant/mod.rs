@@ -38,6 +38,7 @@ use self::shares::TenantCapacityShares;
 use crate::fleet::stored_catalogs::keep_catalogs_in_store;
 use crate::input::serve_unlinked_requests;
 use crate::namespace::endpoint::McpEndpoint;
+use crate::overrides::faults::OverrideFault;
 use crate::subscribe::checker::SubscriberChecker;
 
 /// A snapshot of a tenant's configuration. A request keeps one from start to end.
@@ -256,6 +257,11 @@ impl Tenant {
     /// The restrictions that match nothing in the catalogs that this replica has loaded.
     pub fn unmatched_restrictions(&self) -> Arc<Vec<UnmatchedRestrictivePattern>> {
         self.restriction_check.unmatched.load_full()
+    }
+
+    /// The overrides that do not fit the tools of one of the tenant's upstreams.
+    pub fn override_faults(&self, upstream: &Upstream) -> Vec<OverrideFault> {
+        self.merged.override_faults.current(upstream)
     }
 
     pub(crate) fn start(self: &Arc<Self>) {

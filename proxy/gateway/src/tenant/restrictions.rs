@@ -1,5 +1,6 @@
 //! Logs the denials, exclusions and limits that match nothing in the loaded catalogs, and keeps
-//! them for the tenant's admins to see.
+//! them for the tenant's admins to see. The overrides are compared with the catalogs at the same
+//! time.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -47,7 +48,7 @@ impl UnmatchedPatternTracker {
 
 /// Compares the restrictions with the catalogs at each change, until a reload replaces this tenant.
 pub(crate) fn watch_restrictions(tenant: &Arc<Tenant>) {
-    if tenant.restriction_check.restrictions.is_empty() {
+    if tenant.restriction_check.restrictions.is_empty() && tenant.merged.overrides.is_empty() {
         return;
     }
     let (tenant, mut changes) =
@@ -70,6 +71,7 @@ pub(crate) fn watch_restrictions(tenant: &Arc<Tenant>) {
 }
 
 fn check_restrictions(tenant: &Tenant) {
+    tenant.upstreams().iter().for_each(|upstream| _ = tenant.override_faults(upstream));
     let check = &tenant.restriction_check;
     let mut listed = UpstreamListedNames::new(check.names.clone());
     for upstream in tenant.upstreams() {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod comparison;
+mod expression;
 mod functions;
 mod paths;
 
@@ -13,6 +14,7 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, IdedExpr, Value};
 
 use self::analysis::ConditionAnalysis;
+pub use self::expression::CelExpression;
 use crate::arguments::ArgumentSizeAndKeys;
 use crate::{Caller, CatalogItemKind, RuleEffect};
 
@@ -157,6 +159,13 @@ impl CelCondition {
     }
 
     fn evaluate(&self, facts: &ConditionInputs, groups: &[String]) -> Result<bool, String> {
+        match self.resolve(facts, groups)? {
+            Value::Bool(holds) => Ok(holds),
+            _ => Err("it is neither true nor false".into()),
+        }
+    }
+
+    fn resolve(&self, facts: &ConditionInputs, groups: &[String]) -> Result<Value, String> {
         let shape = facts.arguments.map(|(_, shape)| shape);
         if self.reads.cost(shape, groups.len(), facts.name) > MAX_COST {
             return Err("the arguments are too large for it".into());
@@ -174,9 +183,8 @@ impl CelCondition {
             scope.add_variable_from_value("tool", HashMap::from(tool));
         }
         match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expression))) {
-            Ok(Ok(Value::Bool(holds))) => Ok(holds),
-            Ok(Err(error)) => Err(error.to_string()),
-            Ok(Ok(_)) | Err(_) => Err("it is neither true nor false".into()),
+            Ok(outcome) => outcome.map_err(|error| error.to_string()),
+            Err(_) => Err("it has no value".into()),
         }
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use askama::Template;
 use wyegate_edge::HttpResponse;
+use wyegate_gateway::OverrideFault;
 use wyegate_gateway::overview::TenantAdminView;
 use wyegate_policy::UserId;
 use wyegate_upstream::{CatalogFaults, Upstream};
@@ -55,6 +56,7 @@ struct UpstreamHealthCard {
     /// The time and the text of the last error.
     last_error: Option<(String, String)>,
     faults: CatalogFaults,
+    override_faults: Vec<OverrideFault>,
     total_calls: u32,
     total_failures: u32,
     /// The SVG paths of the chart's bars.
@@ -125,6 +127,7 @@ impl UpstreamHealthCard {
                 .last_error()
                 .map(|(time, cause)| (time_and_age(time), excerpt(&cause, 500))),
             faults: upstream.catalog_faults(),
+            override_faults: admin.tenant().override_faults(upstream),
             total_calls: traffic.iter().map(|interval| interval.calls).sum(),
             total_failures: traffic.iter().map(|interval| interval.failures).sum(),
             call_bars: bars(traffic.iter().map(|interval| interval.calls), highest),

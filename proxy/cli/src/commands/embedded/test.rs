@@ -64,7 +64,12 @@ pub(crate) fn run(path: &Path, options: &TestCommandOptions) -> anyhow::Result<b
     let mut reports = EmbeddedGateway::run(&options.common, config, async |embedded| {
         let upstreams = embedded.upstreams(options.upstream.as_deref())?;
         ensure!(!upstreams.is_empty(), "there is no upstream to test; add one with `wyegate add`");
-        Ok(join_all(upstreams.into_iter().map(UpstreamTestReport::of)).await)
+        let mut reports = join_all(upstreams.iter().copied().map(UpstreamTestReport::of)).await;
+        for (report, upstream) in reports.iter_mut().zip(upstreams) {
+            let faults = embedded.tenant.override_faults(upstream).into_iter();
+            report.warnings.extend(faults.map(|fault| format!("override: {}", fault.cause)));
+        }
+        Ok(reports)
     })?;
     // The children have exited only now, so their standard error is complete.
     reports.iter_mut().for_each(|report| report.add_log_lines(upstream_log.take(&report.name)));

@@ -45,7 +45,9 @@ impl<'a> LockFileCatalog<'a> {
             .collect();
         let mut tools = Vec::new();
         for (names, (upstream, _, originals)) in
-            tool_names(&access.names.naming, &upstreams).into_iter().zip(upstreams)
+            tool_names(&access.names.naming, &access.names.renames, &upstreams)
+                .into_iter()
+                .zip(upstreams)
         {
             tools.extend(
                 names.into_iter().zip(originals).map(|(published, original)| LockFileToolNames {
@@ -100,7 +102,7 @@ impl<'a> LockFileCatalog<'a> {
             return Ok(Some((upstream, own)));
         }
         let readings = upstreams().filter_map(|(upstream, prefix)| {
-            Some((upstream, self.invert(kind, prefix, name)?.to_owned()))
+            Some((upstream, self.invert(kind, upstream, prefix, name)?.to_owned()))
         });
         let (absent, open): (Vec<_>, Vec<_>) = readings.partition(|(upstream, _)| {
             kind == CatalogItemKind::Tool && self.has_locked_tools(upstream)
@@ -125,12 +127,18 @@ impl<'a> LockFileCatalog<'a> {
         }
     }
 
-    fn invert<'n>(&self, kind: CatalogItemKind, prefix: &str, name: &'n str) -> Option<&'n str> {
+    fn invert<'n>(
+        &'n self,
+        kind: CatalogItemKind,
+        upstream: &str,
+        prefix: &str,
+        name: &'n str,
+    ) -> Option<&'n str> {
         if kind == CatalogItemKind::Resource {
-            Some(name)
-        } else {
-            self.access.names.naming.upstream_name_of(prefix, name)
+            return Some(name);
         }
+        let names = self.access.names.of_kind(kind);
+        names.renames.own_name(upstream, names.naming.upstream_name_of(prefix, name)?)
     }
 
     fn may_be_shortened(&self, upstream: &str, name: &str) -> bool {

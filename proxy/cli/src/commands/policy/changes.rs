@@ -55,7 +55,14 @@ impl<'a> OldAndNewPolicy<'a> {
             let is_here = |rule: &&PolicyRule| rule.upstreams.contains(upstream);
             let rules: Vec<_> =
                 self.all().flat_map(|access| access.policy.rules()).filter(is_here).collect();
-            let changed: Vec<_> = changed.iter().copied().filter(is_here).collect();
+            let [old_names, new_names] = self.0.map(|access| {
+                Vec::from_iter(access.into_iter().flat_map(|it| it.names.renames.at(upstream)))
+            });
+            // A new name can bring a tool under any rule that takes something away.
+            let changed: Vec<_> = match old_names == new_names {
+                true => changed.iter().copied().filter(is_here).collect(),
+                false => rules.clone(),
+            };
             let [before, after] = self.0.map(|access| {
                 let pinned = access.filter(|access| access.is_pinning).map(|access| {
                     [PinnedItemKind::Tool, PinnedItemKind::Prompt]
@@ -125,6 +132,10 @@ impl<'a> OldAndNewPolicy<'a> {
                 overlaps.insert(name, vec![outer.clone(), inner.clone()]);
             }
         }
+        // A pattern that is written with a tool's new name stands for that tool.
+        let names = self.all().map(|access| access.names.of_kind(kind));
+        let renamed = names.flat_map(|names| names.renames.at(upstream));
+        all.extend(renamed.map(|(own_name, _)| own_name.to_owned()));
         all.insert("*".into());
         all.iter()
             .map(plain)

@@ -3,19 +3,22 @@
 use std::fmt;
 
 use serde_json::{Value, json};
-use wyegate_config::{PolicyQuery, ToolsetConfig};
-use wyegate_gateway::is_read_only;
+use wyegate_config::{AccessConfig, PolicyQuery, ToolsetConfig};
 use wyegate_gateway::overview::ExplainedRule;
+use wyegate_gateway::{ArgumentShaper, is_read_only};
 use wyegate_policy::{
     CallArguments, Caller, CatalogItemKind, PolicyRefusal, PolicyRule, PolicyTarget,
 };
+use wyegate_wire::Json;
 
 use super::catalog::{LockFileCatalog, UpstreamAndName};
 
+/// Why a call is refused: the reason's short name, and the explanation.
+type OfflineRefusal = (&'static str, String);
+
 pub(super) struct OfflinePolicyDecision<'a> {
     found: Option<UpstreamAndName<'a>>,
-    /// Why the call is refused: the reason's short name, and the explanation.
-    pub(super) refusal: Option<(&'static str, String)>,
+    pub(super) refusal: Option<OfflineRefusal>,
     /// The rule that decided, as JSON. `by` names it in words.
     rule: Option<Value>,
     by: String,
@@ -43,7 +46,11 @@ impl<'a> LockFileCatalog<'a> {
         };
         let (target, found) =
             (PolicyTarget::new(query.kind, &name), Some((upstream, name.clone())));
-        let arguments = CallArguments::new(query.arguments.as_deref());
+        let sent = match self.sent_arguments(caller, query, upstream, &name)? {
+            Ok(sent) => sent,
+            Err((reason, why)) => return Ok(refused(found, reason, &why)),
+        };
+        let arguments = CallArguments::new(sent.as_deref());
         let decision = self.access.policy.authorize(caller, upstream, target, Some(&arguments));
         let is_absent = query.kind == CatalogItemKind::Tool
             && self.has_locked_tools(upstream)
@@ -59,7 +66,10 @@ impl<'a> LockFileCatalog<'a> {
         };
         let (rule, refusal) = match &decision {
             Ok(permit) => (Some(permit.rule()), None),
-            Err(denied) => (denied.rule(), Some((denied.reason(), denied.explanation()))),
+            Err(denied) => (
+                denied.rule(),
+                Some((denied.reason(), self.access.overrides.redact(denied.explanation()))),
+            ),
         };
         let by = rule.map(|rule| format!("by {rule}")).unwrap_or_default();
         let unmet_condition = match &decision {
@@ -74,6 +84,46 @@ impl<'a> LockFileCatalog<'a> {
             rule: rule.map(rule_to_json),
             by,
             unmet_condition,
+        })
+    }
+
+    /// The arguments that policy judges, which are those that `overrides` leaves, or the refusal of
+    /// a call that does not get so far. The error says why that cannot be told offline.
+    fn sent_arguments(
+        &self,
+        caller: &Caller,
+        query: &PolicyQuery,
+        upstream: &str,
+        name: &str,
+    ) -> Result<Result<Option<String>, OfflineRefusal>, String> {
+        let AccessConfig { policy, overrides, .. } = self.access;
+        let conditions = policy.argument_conditions(caller, upstream, query.kind, name);
+        // A caller who does not see the tool is refused before any argument is looked at.
+        let Some(conditions) = conditions.filter(|_| query.kind == CatalogItemKind::Tool) else {
+            return Ok(Ok(query.arguments.clone()));
+        };
+        let definition = self.definition(upstream, name).cloned().map(Json::from);
+        let shaper =
+            match ArgumentShaper::for_explanation(overrides, upstream, name, definition.as_ref()) {
+                Ok(Some(shaper)) => shaper,
+                Ok(None) => return Ok(Ok(query.arguments.clone())),
+                Err(why) => {
+                    let why = format!("its override does not fit the lock file's tool: {why}");
+                    return Ok(Err(("withheld", why)));
+                }
+            };
+        let is_read = |key: &str| key.split('.').any(|part| conditions.contains(part));
+        if let Some(unknown) = shaper.overrides().find(|it| it.is_unresolved && is_read(&it.key)) {
+            return Err(format!(
+                "a condition reads `{}`, whose value in `overrides` needs a variable or a file \
+                 that is missing",
+                unknown.key
+            ));
+        }
+        let given = query.arguments.as_deref().and_then(Json::parse);
+        Ok(match shaper.shape(given.as_ref(), caller, upstream, name) {
+            Ok(sent) => Ok(Some(sent.raw().to_owned())),
+            Err(error) => Err(("invalid", overrides.redact(error.to_string()))),
         })
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod filter;
 pub(crate) mod limits;
 pub(crate) mod lists;
 pub(crate) mod naming;
+pub(crate) mod overrides;
 pub(crate) mod patterns;
 pub(crate) mod policies;
 pub(crate) mod policy_test;
@@ -24,6 +25,7 @@ use wyegate_policy::{
 use self::fallback::FallbackToolConfig;
 use self::lists::{NameableUpstreams, RuleFileAllowedReferences};
 use self::naming::RawNamingConfig;
+use self::overrides::TenantOverrides;
 use self::policies::PolicySections;
 use self::policy_test::PolicyTestConfig;
 use self::toolset::ToolsetConfig;
@@ -38,6 +40,8 @@ pub struct AccessConfig {
     pub tenant: String,
     /// How the tenant's tools and prompts are named.
     pub names: Arc<PublishedNameRules>,
+    /// What the upstreams' `overrides` change about their tools.
+    pub overrides: Arc<TenantOverrides>,
     /// The name and prefix of each enabled upstream, in the order of the file.
     pub upstream_prefixes: Vec<(String, String)>,
     /// The names of the upstreams that run inside the proxy. Only their tools are pinned.
@@ -84,8 +88,9 @@ impl AccessConfig {
         let naming = file.naming.as_ref().map(|naming| &naming.value);
         let naming = naming::read(naming.unwrap_or(&RawNamingConfig::default()), reader)?;
         let fallbacks = fallback::read(&file.fallbacks, &naming, &upstreams, reader)?;
-        let names =
-            Arc::new(PublishedNameRules { naming, prefixes: upstreams.iter().cloned().collect() });
+        let overrides = Arc::new(TenantOverrides::read(&enabled, reader)?);
+        let prefixes = upstreams.iter().cloned().collect();
+        let names = Arc::new(PublishedNameRules::new(naming, prefixes, overrides.renames.clone()));
         let all_upstreams = NameableUpstreams::new(all_upstreams);
         let rule_scope = RuleFileAllowedReferences {
             upstreams: &all_upstreams,
@@ -124,19 +129,16 @@ impl AccessConfig {
             exposure.is_closed = closed.contains(&name.value);
         }
         warn_of_ungranted_upstreams(&exposures, &rules, reader);
+        let exposures = exposures.into_iter().map(|(YamlKey(name), it)| (name.value.clone(), it));
         Ok(Self {
             tenant: tenant.to_owned(),
             fallbacks: fallbacks.into(),
             names,
+            overrides,
             restrictions,
             upstream_prefixes: upstreams,
             built_in_upstreams,
-            policy: Policy::new(
-                exposures
-                    .into_iter()
-                    .map(|(YamlKey(name), exposure)| (name.value.clone(), exposure)),
-                rules,
-            ),
+            policy: Policy::new(exposures, rules),
             limits: TenantLimits::new(all.limits),
             toolsets,
             tests: all.tests,

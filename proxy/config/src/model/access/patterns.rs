@@ -49,6 +49,16 @@ impl<'a> RulePatternReader<'a> {
             let pattern = written.strip_prefix('!').unwrap_or(&written);
             if written.starts_with('!') == (self.effect == RuleEffect::Denial) {
                 self.warn_of_published_name(kind, pattern, value);
+                if let Some(own_name) = self.tool_renamed_to(pattern)
+                    && kind == CatalogItemKind::Tool
+                    && !globs.patterns().iter().any(|it| it.trim_start_matches('!') == own_name)
+                {
+                    let why = format!(
+                        "this pattern is compared with the upstream's own name, not the new name \
+                         from `overrides`; write `{own_name}`"
+                    );
+                    self.reader.warn(self.reader.error(value, why));
+                }
             } else if kind != CatalogItemKind::Resource {
                 self.refuse_fallback_name(kind, pattern, value)?;
                 self.restrictions.push(DenyLimitOrFilterPattern {
@@ -62,7 +72,7 @@ impl<'a> RulePatternReader<'a> {
         }
         Ok(Some(match kind {
             CatalogItemKind::Tool | CatalogItemKind::Prompt => {
-                globs.with_published_names(self.rule_scope.names)
+                globs.with_published_names(self.rule_scope.names.of_kind(kind))
             }
             CatalogItemKind::Resource => globs.with_mapped_uris(),
         }))
@@ -83,6 +93,15 @@ impl<'a> RulePatternReader<'a> {
                      one; leave out the prefix, or name the tool under `tools`";
                 return Err(self.reader.error(at, why));
             }
+            if let Some(own_name) = self.tool_renamed_to(name.trim_end_matches('$'))
+                && !condition.compared_names().iter().any(|it| it == own_name)
+            {
+                let why = format!(
+                    "a condition sees the upstream's own name, not the new name from `overrides`; \
+                     write `{own_name}`, or set `upstreams` if you mean another upstream's tool"
+                );
+                return Err(self.reader.error(at, why));
+            }
         }
         if condition
             .compared_upstreams()
@@ -99,6 +118,15 @@ impl<'a> RulePatternReader<'a> {
             ));
         }
         Ok(())
+    }
+
+    /// The own name of the tool that has `name` as its new name, at any of the upstreams.
+    fn tool_renamed_to(&self, name: &str) -> Option<&'a str> {
+        let renames = Some(&self.rule_scope.names.renames).filter(|it| !it.is_empty())?;
+        self.upstreams.iter().find_map(|upstream| {
+            let (own_name, _) = renames.at(upstream).find(|&(_, new_name)| new_name == name)?;
+            renames.unambiguous_new_name(upstream, own_name).map(|_| own_name)
+        })
     }
 
     /// Whether `name` has the form in which one of the upstreams' names are published.

@@ -4,7 +4,7 @@ use super::RawUpstreamConfig;
 use crate::read::{ConfigReader, ConfigResult, YamlKey, YamlScalar};
 
 /// The only keys that a built-in upstream takes, since it has no link of its own to keep.
-const BUILT_IN_KEYS: [&str; 14] = [
+const BUILT_IN_KEYS: [&str; 15] = [
     "access_grants",
     "cache",
     "enabled",
@@ -14,6 +14,7 @@ const BUILT_IN_KEYS: [&str; 14] = [
     "max_calls",
     "max_candidates",
     "max_candidates_per_user",
+    "overrides",
     "prefix",
     "router",
     "skills",

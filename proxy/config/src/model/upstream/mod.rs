@@ -30,6 +30,7 @@ use self::transport::remote::HttpUpstreamConfig;
 use self::transport::sandbox::RawSandboxConfig;
 use super::access::access_grants::RawAccessGrant;
 use super::access::filter::{RawExposeConfig, RawFilterList};
+use super::access::overrides::RawToolOverride;
 use super::builtin::model_tool::RawModelToolConfig;
 use crate::read::secrets::DetectedSecret;
 use crate::read::{
@@ -37,6 +38,7 @@ use crate::read::{
 };
 use crate::{
     AccessConfig, AuthConfig, ConfigFingerprint, ModelConfig, ModelToolConfig, SkillsConfig,
+    TenantOverrides,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -156,6 +158,9 @@ pub(crate) struct RawUpstreamConfig {
     /// Which of the upstream's tools, prompts and resources the proxy serves. The rest are hidden
     /// from everybody, whatever the grants say. Default: everything.
     pub(crate) expose: RawExposeConfig,
+    /// A map from the upstream's own names for its tools to what the proxy changes about each: its
+    /// name, its description or its arguments. Default: none.
+    pub(crate) overrides: YamlMap<RawToolOverride>,
 }
 
 /// The settings of an enabled upstream.
@@ -289,7 +294,7 @@ impl UpstreamConfig {
         if reader.flag(&file.enabled)? == Some(false) {
             return Ok(None);
         }
-        let mut secrets = Vec::new();
+        let mut secrets = access.overrides.secrets_at(&name)?.to_vec();
         let transport = match kind {
             UpstreamKind::Url(url) => TransportConfig::Remote(
                 HttpUpstreamConfig::read(url, file, auth, &mut secrets, reader)?.into(),
@@ -320,7 +325,7 @@ impl UpstreamConfig {
             .exposure(&name)
             .map(|exposure| exposure.filter.clone())
             .unwrap_or_default();
-        let fingerprint = reader.fingerprint_without(&pointer, &["access_grants"]);
+        let fingerprint = reader.fingerprint_without(&pointer, &["access_grants", "overrides"]);
         let isolation = reader.choice(&file.isolation, &isolations)?;
         let mut upstream = Self {
             prefix: prefix(&name, file, reader)?,
@@ -349,9 +354,27 @@ impl UpstreamConfig {
                 .collect(),
         };
         upstream.apply_implied_settings(auth);
+        upstream.add_overrides_to_fingerprint(&access.overrides)?;
         contradictions::refuse_contradictions(&upstream, file, reader)?;
         contradictions::refuse_cached_workflows(&upstream, file, reader)?;
         Ok(Some(upstream))
+    }
+
+    /// Adds the few effects of `overrides` that a running upstream cannot take up: the secrets that
+    /// it redacts, and the new names that its patterns match.
+    fn add_overrides_to_fingerprint(&mut self, overrides: &TenantOverrides) -> ConfigResult<()> {
+        let mut parts: Vec<_> =
+            overrides.secrets_at(&self.name)?.iter().map(|it| format!("{it:?}")).collect();
+        for (own_name, new_name) in overrides.renames.at(&self.name) {
+            let mut globs = self.filter.globs().chain(self.resilience.globs());
+            if globs.any(|globs| globs.matches_only_new_name(&self.name, own_name)) {
+                parts.push(format!("{own_name:?} {new_name}"));
+            }
+        }
+        if !parts.is_empty() {
+            self.fingerprint = ConfigFingerprint::of(self.fingerprint.to_hex() + &parts.join(" "));
+        }
+        Ok(())
     }
 
     /// Sets the settings that follow from the upstream's kind and its OAuth grant.

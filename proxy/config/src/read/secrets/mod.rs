@@ -20,7 +20,7 @@ use self::secret_names::SecretNameKind;
 const SCHEMES: [&str; 7] = ["bearer", "basic", "token", "apikey", "api-key", "bot", "ssws"];
 
 /// A part of an upstream's settings that must be kept from its clients.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum DetectedSecret {
     /// Its name or its form marks it as a credential. It is redacted wherever it appears.
     Credential(String),

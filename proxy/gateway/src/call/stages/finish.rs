@@ -80,12 +80,17 @@ impl CallFinisher {
     }
 
     /// The context with the call's audit id, if it has one. All rounds of a call share that id.
+    ///
+    /// From here on, the audit line has the arguments as `overrides` has shaped them.
     pub(in crate::call) fn audited_context(
         &mut self,
         context: &RequestContext,
         routed: &RoutedCall,
     ) -> Option<Box<RequestContext>> {
         let pending = self.pending_audit.as_mut()?;
+        if routed.route.shaper.is_some() {
+            pending.arguments = routed.call.params.get("arguments").cloned();
+        }
         if let Some(earlier) = routed.state.as_ref().and_then(|state| state.payload.trace) {
             pending.trace = earlier;
         }

@@ -1,13 +1,19 @@
-//! The shape stage: checks a routed call's headers, and prepares the request for its upstream.
+//! The shape stage: checks a routed call's headers, applies the operator's `overrides` to its
+//! arguments, and prepares the request for its upstream.
 
+use wyegate_config::ArgumentOverride;
 use wyegate_store::HashedStoreKey;
 use wyegate_wire::{Json, ProtocolEra, meta};
 
 use super::{CallSource, RoutedCall};
+use crate::overrides::arguments::ArgumentShaper;
+use crate::request::context::RequestContext;
 use crate::request::refusal::{MAX_HOPS, Refusal};
 
-/// Checks or writes the headers that mirror arguments, and drops the parameter `task`.
+/// Checks or writes the headers that mirror arguments, drops the parameter `task`, and applies
+/// the tool's override.
 pub(in crate::call) fn prepare(
+    context: &RequestContext,
     routed: &mut RoutedCall,
     client_era: ProtocolEra,
 ) -> Result<(), Refusal> {
@@ -32,6 +38,37 @@ pub(in crate::call) fn prepare(
     call.header_arguments = mirrors.clone();
     // Legacy tasks are not offered, and a server without tasks ignores a request for one.
     call.params.take("task");
+    match &routed.route.shaper {
+        Some(shaper) => override_arguments(context, routed, shaper),
+        None => Ok(()),
+    }
+}
+
+/// Sets the arguments that the operator has fixed, and fills in the defaults. Every later stage sees
+/// the arguments as the upstream gets them.
+fn override_arguments(
+    context: &RequestContext,
+    routed: &mut RoutedCall,
+    shaper: &ArgumentShaper,
+) -> Result<(), Refusal> {
+    let RoutedCall { route, call, .. } = routed;
+    // The groups that a delegate has left out are unknown, and not empty.
+    if let Some(missing) = &context.identity.missing_header
+        && shaper.overrides().filter_map(ArgumentOverride::expression).any(|it| it.reads_groups())
+    {
+        return Err(Refusal::MissingHeader(missing.to_string()));
+    }
+    let (given, upstream) = (call.params.get("arguments"), &route.section.upstream.settings().name);
+    let shaped = shaper.shape(given, context.caller(), upstream, &route.upstream_name);
+    let shaped = shaped.map_err(|error| {
+        let why = context.endpoint.overrides.redact(error.to_string());
+        Refusal::InvalidParams(format!("{why:.1000}"))
+    })?;
+    call.params.set("arguments", shaped);
+    // A header of the client's could stand for a set argument, whatever the schema says of it.
+    call.headers.clear();
+    call.header_arguments = shaper.upstream_mirrors.clone();
+    call.header_arguments.write(&call.params, &mut call.headers);
     Ok(())
 }
 

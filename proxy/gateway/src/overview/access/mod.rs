@@ -41,6 +41,8 @@ pub struct ToolAndState {
 pub enum ToolObstacle {
     /// Pinning withholds the tool.
     Withheld,
+    /// The tool is withheld, because its override does not fit its definition.
+    OverrideDoesNotFit,
     /// A broken policy file has closed the tool's upstream.
     UpstreamClosed,
     /// The tool's upstream is down, or its breaker is open.
@@ -126,7 +128,10 @@ impl NamedTool {
             let location = locate(context, view, ListKind::Tools, name)?;
             let is_left_out = matches!(
                 location.listing,
-                ItemListing::Withheld | ItemListing::NotReadOnly | ItemListing::Absent
+                ItemListing::Withheld
+                    | ItemListing::OverrideDoesNotFit
+                    | ItemListing::NotReadOnly
+                    | ItemListing::Absent
             );
             let toolset = context.endpoint.toolset.as_ref();
             let is_here =
@@ -167,6 +172,7 @@ impl NamedTool {
                 Some(ToolObstacle::UpstreamClosed)
             }
             ItemListing::Withheld => Some(ToolObstacle::Withheld),
+            ItemListing::OverrideDoesNotFit => Some(ToolObstacle::OverrideDoesNotFit),
             ItemListing::Unloaded | ItemListing::InUnreadAccount => Some(ToolObstacle::Unlisted),
             _ => (own.upstream.is_breaker_open()
                 || matches!(own.upstream.health(), UpstreamHealth::Down(_)))

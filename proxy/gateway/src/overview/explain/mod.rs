@@ -5,7 +5,7 @@ mod answer;
 mod policy;
 
 use futures::future::BoxFuture;
-use wyegate_config::FallbackToolConfig;
+use wyegate_config::{ArgumentOverride, FallbackToolConfig};
 use wyegate_policy::CatalogItemKind;
 use wyegate_upstream::{CallRequest, CallingClientCapabilities};
 use wyegate_wire::{Json, JsonObject, ListKind, RefusalReason, UpstreamCallKind};
@@ -148,9 +148,20 @@ async fn explain_route(
     note_location(&location, answer);
     match authorize_call(context, route, call) {
         Ok(decision) => policy::explain_decision(context, &location, call, &decision, answer),
+        Err(Refusal::InvalidParams(_))
+            if call.params.get("arguments").is_none() && computes_from_arguments(route) =>
+        {
+            let why = "the proxy computes an argument from the others, which are not given";
+            answer.depend("Arguments", why.into());
+        }
         Err(refusal) => admission::refuse("Arguments", &refusal, answer),
     }
     admission::explain(context, &location, answer).await;
+}
+
+fn computes_from_arguments(route: &UpstreamRoute) -> bool {
+    let overrides = route.shaper.iter().flat_map(|shaper| shaper.overrides());
+    overrides.filter_map(ArgumentOverride::expression).any(|it| it.reads_arguments())
 }
 
 /// Finds the cause of a refusal by the resolve stage, which tells a caller no more than "unknown".

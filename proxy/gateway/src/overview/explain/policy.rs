@@ -1,13 +1,14 @@
 //! Puts policy's decision on a call into words, and says why an endpoint does not have an item.
 
 use wyegate_audit::AuditedDecision;
-use wyegate_config::PinnedItemKind;
+use wyegate_config::{ArgumentOverride, PinnedItemKind};
 use wyegate_policy::{CatalogItemKind, PolicyRefusal};
 use wyegate_upstream::CallRequest;
 use wyegate_wire::{ListKind, RefusalReason};
 
 use super::answer::{ExplainedCall, ExplainedRule};
 use crate::call::stages::authorize::policy_arguments;
+use crate::overrides::arguments::ArgumentShaper;
 use crate::overview::locate::{ItemListing, ItemLocation};
 use crate::request::context::{PolicyDecision, RequestContext};
 
@@ -30,7 +31,10 @@ pub(super) fn explain_decision(
     answer.rule = audited.rule().map(ExplainedRule::from);
     match decision {
         Ok(permit) => answer.pass("Policy", format!("{} allows it", permit.rule())),
-        Err(denied) => answer.refuse("Policy", denied.reason(), denied.explanation()),
+        Err(denied) => {
+            let why = context.endpoint.overrides.redact(denied.explanation());
+            answer.refuse("Policy", denied.reason(), why);
+        }
     }
 }
 
@@ -59,6 +63,14 @@ pub(super) fn explain_unlisted(
     let mut may_pass = false;
     match location.listing {
         ItemListing::Withheld => answer.refuse("Pinning", "withheld", WITHHELD),
+        ItemListing::OverrideDoesNotFit => {
+            let view = context.view();
+            let section = view.section_named(location.upstream_name());
+            let cause = section.and_then(|it| it.unfit_overrides.get(location.name.as_str()));
+            let cause = cause.map_or("it has just changed", String::as_str);
+            let why = format!("the tool is withheld, because its override does not fit: {cause}");
+            answer.refuse("Override", "withheld", why);
+        }
         ItemListing::InUnreadAccount if lacks_pin(context, location) => {
             answer.refuse("Pinning", "withheld", WITHHELD);
         }
@@ -87,10 +99,35 @@ pub(super) fn explain_unlisted(
         _ => {}
     }
     if is_visible {
-        let decision = context.decide(upstream, target, policy_arguments(call).as_ref());
-        explain_decision(context, location, call, &decision, answer);
+        match with_overridden_arguments(context, location, call) {
+            Ok(sent) => {
+                let decision = context.decide(upstream, target, policy_arguments(&sent).as_ref());
+                explain_decision(context, location, call, &decision, answer);
+            }
+            Err(why) if call.params.get("arguments").is_none() => answer.depend("Arguments", why),
+            Err(why) => answer.refuse("Arguments", RefusalReason::Invalid.as_str(), why),
+        }
     }
     may_pass
+}
+
+/// The call as the shape stage would leave it, for a tool to which there is no route.
+fn with_overridden_arguments(
+    context: &RequestContext,
+    location: &ItemLocation,
+    call: &CallRequest,
+) -> Result<CallRequest, String> {
+    let (overrides, upstream) = (&context.endpoint.overrides, location.upstream_name());
+    let mut call = call.clone();
+    if location.kind == ListKind::Tools
+        && let Some(shaper) =
+            ArgumentShaper::for_explanation(overrides, upstream, &location.name, None)?
+    {
+        let given = call.params.get("arguments");
+        let shaped = shaper.shape(given, context.caller(), upstream, &location.name);
+        call.params.set("arguments", shaped.map_err(|it| overrides.redact(it.to_string()))?);
+    }
+    Ok(call)
 }
 
 /// The conditions that decide the call, if they read arguments or a name that the question lacks.
@@ -104,7 +141,14 @@ fn open_conditions(
     // A resource's only argument is its URI.
     let lacks_arguments =
         kind != CatalogItemKind::Resource && call.params.get("arguments").is_none();
-    let is_open = lacks_arguments || policy.reads_unknown_identity(caller, upstream, kind, name);
+    let tool = context.endpoint.overrides.of_tool(upstream, name);
+    let overrides =
+        tool.iter().filter(|_| kind == CatalogItemKind::Tool).flat_map(|it| &it.arguments);
+    let mut expressions = overrides.filter_map(ArgumentOverride::expression);
+    let is_open = lacks_arguments
+        || (context.is_for_unknown_person()
+            && expressions.any(|it| it.reads_unknown_identity(caller)))
+        || policy.reads_unknown_identity(caller, upstream, kind, name);
     let conditions = is_open.then(|| policy.open_conditions(caller, upstream, kind, name))?;
     conditions.filter(|text| !text.is_empty())
 }

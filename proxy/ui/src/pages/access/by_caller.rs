@@ -60,7 +60,10 @@ impl CallerAccessView {
     ) -> Self {
         let usable = tools.iter().filter(|(tool, access)| {
             !matches!(access, ToolAccess::Denied(_))
-                && tool.obstacle != Some(ToolObstacle::Withheld)
+                && !matches!(
+                    tool.obstacle,
+                    Some(ToolObstacle::Withheld | ToolObstacle::OverrideDoesNotFit)
+                )
         });
         let on_page = tools.iter().skip(Pagination::skip(request)).take(Pagination::SIZE);
         let rows = on_page.map(|(tool, access)| {

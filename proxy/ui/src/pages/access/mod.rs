@@ -46,6 +46,9 @@ impl ToolView {
             ToolObstacle::Withheld => {
                 ("withheld", "Nobody can use this tool until its definition is approved.")
             }
+            ToolObstacle::OverrideDoesNotFit => {
+                ("withheld", "Nobody can use this tool, because its override does not fit it.")
+            }
             ToolObstacle::UpstreamClosed => {
                 ("closed", "Nobody can use this tool, because a policy file is broken.")
             }
@@ -66,6 +69,7 @@ impl AccessView {
         let is_withheld = tool.obstacle == Some(ToolObstacle::Withheld);
         let (label, tone, detail) = match access {
             ToolAccess::Denied(why) => ("no", "", why.as_str()),
+            _ if tool.obstacle == Some(ToolObstacle::OverrideDoesNotFit) => ("once mended", "", ""),
             ToolAccess::Allowed if is_withheld => ("once approved", "", ""),
             ToolAccess::Conditional(terms) if is_withheld => ("once approved", "", terms.as_str()),
             ToolAccess::Allowed => ("yes", "good", ""),

@@ -126,7 +126,7 @@ impl RecordedCall {
             "denial" => "a denial covered it",
             "unreadable_arguments" => "a condition could not safely judge its arguments",
             "not_in_toolset" => "the toolset left it out",
-            "withheld" => "pinning, or the toolset's `read_only`, withheld it",
+            "withheld" => "pinning, an override, or the toolset's `read_only`, withheld it",
             "closed" => "the upstream was closed, because a policy file was broken",
             "unknown" | "filtered" => "the endpoint had nothing of this name",
             "not_connected" => "the person had not connected an account",
