@@ -8,7 +8,9 @@
 mod document;
 mod operation;
 
-pub use document::{DocumentError, DocumentLoader, DocumentOptions, RestApi, default_server_url};
+pub use document::{
+    DocumentError, DocumentLoader, DocumentOptions, RestApi, ToolListBounds, default_server_url,
+};
 pub use operation::{
     BodyEncoding, FormField, Parameter, ParameterLocation, ParameterStyle, RequestBody,
     RestOperation,
