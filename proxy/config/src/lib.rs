@@ -67,6 +67,7 @@ pub use model::upstream::transport::remote::{
     ClientCertificateConfig, HttpTransportKind, HttpUpstreamConfig,
 };
 pub use model::upstream::transport::sandbox::{SandboxAllowList, SandboxConfig};
+pub use model::upstream::user_secret::{UserSecretCarrier, UserSecretConfig};
 pub use model::upstream::{LinkIsolation, UpstreamConfig};
 pub use read::diagnostic::{Diagnostic, FilePosition};
 pub use read::digest::{BearerTokenDigest, ConfigFingerprint};

@@ -31,12 +31,38 @@ pub enum CredentialError {
     /// A server or the store has failed, which may pass.
     #[error("needs a token, and the proxy cannot get one right now")]
     Unavailable,
+
+    // Earlier replicas do not know the following, so each is sent as the nearest of the others.
+    /// The person has entered no secret.
+    #[error("needs a secret of your own, such as a personal token")]
+    #[serde(rename = "Account", skip_deserializing)]
+    NoSecret,
+    /// The upstream has answered the person's secret with a 401.
+    #[error("has refused your secret, which may be mistyped, or may have expired")]
+    #[serde(rename = "Consent", skip_deserializing)]
+    SecretRefused,
+    /// The caller is a delegate, and stands for all of its people.
+    #[error("needs each person's own secret, and this request's delegate has named nobody")]
+    #[serde(rename = "Person", skip_deserializing)]
+    UnnamedUser,
 }
 
 impl CredentialError {
+    /// What this error means at an upstream with `user_secret`, if another replica has sent it.
+    pub fn about_secret(self) -> Self {
+        match self {
+            Self::NotConnected => Self::NoSecret,
+            Self::MissingScope => Self::SecretRefused,
+            other => other,
+        }
+    }
+
     /// Whether the remedy is for the person to open a URL and connect their account.
     pub fn asks_to_connect(&self) -> bool {
-        matches!(self, Self::NotConnected | Self::MissingScope)
+        matches!(
+            self,
+            Self::NotConnected | Self::MissingScope | Self::NoSecret | Self::SecretRefused
+        )
     }
 }
 
@@ -125,11 +151,14 @@ mod tests {
             CredentialError::OperatorLoginRequired,
             CredentialError::NotSignedIn,
             CredentialError::ExchangeRefused,
+            CredentialError::NoSecret,
+            CredentialError::SecretRefused,
+            CredentialError::UnnamedUser,
         ];
 
         assert_eq!(
             serde_json::to_string(&errors).unwrap(),
-            r#"["Account","Consent","Login","Person","Exchange"]"#
+            r#"["Account","Consent","Login","Person","Exchange","Account","Consent","Person"]"#
         );
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use http::{HeaderMap, HeaderValue};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 use tokio::time::{Instant, sleep};
@@ -18,21 +19,24 @@ use crate::broker::{
     IssuedUpstreamTokens, MIN_FORCED_REFRESH_INTERVAL, TokenBroker, joined_challenges,
 };
 use crate::error::{CredentialError, TokenFetchError};
+use crate::{UpstreamTokenSource, UserSecretVault};
 
 /// How often a stored account is read again, in case the notification of a change has been lost.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a person's secret stays in use while the vault cannot be read.
+const SECRET_OUTAGE_LIFETIME: Duration = Duration::from_secs(3600);
 /// The pause between attempts that fail, or that bring no newer token.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many of the latest tokens are redacted from what an upstream says.
 const REDACTED_TOKEN_COUNT: usize = 3;
 /// A shorter token is not redacted, since that would blank ordinary words.
-const MIN_REDACTED_BYTES: usize = 8;
+pub(crate) const MIN_REDACTED_BYTES: usize = 6;
 
-/// An access token for an upstream. It has no `Debug`, because it is a secret.
+/// An access token or a person's secret, for an upstream. It has no `Debug`, because it is a secret.
 #[derive(Clone)]
 pub struct UpstreamToken {
-    /// The value of the `Authorization` header.
-    pub header: HeaderValue,
+    /// The token as the upstream gets it.
+    pub carrier: UpstreamTokenCarrier,
     secret: Arc<str>,
     /// The id of the stored account that the token is from, if it is from one.
     account: Option<OpaqueId>,
@@ -40,9 +44,25 @@ pub struct UpstreamToken {
     expires: Instant,
 }
 
+/// What carries a token to its upstream. It has no `Debug`, because it holds the token.
+#[derive(Clone)]
+pub enum UpstreamTokenCarrier {
+    /// A header's name and value.
+    Header(HeaderName, HeaderValue),
+    /// A query parameter.
+    Query {
+        /// The parameter's name.
+        name: String,
+        /// The name and the value, percent-encoded and joined by `=`.
+        pair: String,
+    },
+    /// The name and value of a variable in a child's environment.
+    Variable(String, String),
+}
+
 /// Caches the current token for one upstream: a user's, or the one that everybody shares.
 pub struct UpstreamTokenCache {
-    broker: Arc<TokenBroker>,
+    source: UpstreamTokenSource,
     owner: Option<UserId>,
     cached: ArcSwapOption<UpstreamToken>,
     /// Whoever has this lock renews the token, and the others take the result. It holds the time of
@@ -56,9 +76,9 @@ pub struct UpstreamTokenCache {
 
 impl UpstreamTokenCache {
     /// An empty cache for `owner`, or for the shared account if that is `None`.
-    pub fn new(broker: &Arc<TokenBroker>, owner: Option<UserId>) -> Arc<Self> {
+    pub fn new(source: &UpstreamTokenSource, owner: Option<UserId>) -> Arc<Self> {
         Arc::new(Self {
-            broker: broker.clone(),
+            source: source.clone(),
             owner,
             cached: ArcSwapOption::empty(),
             renewing: Arc::default(),
@@ -95,13 +115,18 @@ impl UpstreamTokenCache {
         }
     }
 
-    /// Returns another token in place of one that got a 401, if there is one to be had.
+    /// Returns another token in place of one that got a 401, if there is one to be had. Only its
+    /// owner can replace a person's secret, so this fails if they have not.
     pub async fn replace_after_401(
         self: &Arc<Self>,
         refused: &UpstreamToken,
     ) -> Result<Option<Arc<UpstreamToken>>, CredentialError> {
-        Ok(Some(self.renew(Some(refused.secret.clone())).await?)
-            .filter(|token| token.secret != refused.secret))
+        let token = self.renew(Some(refused.secret.clone())).await?;
+        match self.source {
+            _ if token.secret != refused.secret => Ok(Some(token)),
+            UpstreamTokenSource::OAuth(_) => Ok(None),
+            UpstreamTokenSource::UserSecret(_) => Err(CredentialError::SecretRefused),
+        }
     }
 
     /// Returns another token in place of one that got a 403 for its scopes, if the account has been
@@ -111,22 +136,23 @@ impl UpstreamTokenCache {
         refused: &UpstreamToken,
         response: &HeaderMap,
     ) -> Result<Option<Arc<UpstreamToken>>, CredentialError> {
-        let broker = &self.broker;
+        let Some(broker) = self.source.broker() else { return Ok(None) };
         let challenge =
             WWWAuthenticateParams::parse(&joined_challenges(response), &broker.resource);
         if !challenge.is_insufficient_scope() || !broker.settings.grant.is_interactive() {
             return Ok(None);
         }
         let scopes = challenge.scope.as_deref().unwrap_or_default();
-        self.ask_for_scopes(refused, scopes).await.map_err(|error| self.report(error))
+        self.ask_for_scopes(broker, refused, scopes).await.map_err(|error| self.report(error))
     }
 
     async fn ask_for_scopes(
         &self,
+        broker: &TokenBroker,
         refused: &UpstreamToken,
         scopes: &str,
     ) -> Result<Option<Arc<UpstreamToken>>, TokenFetchError> {
-        let (broker, owner) = (&self.broker, self.owner.as_ref());
+        let owner = self.owner.as_ref();
         let account = broker.account_entry(owner).account().await?;
         let account = account.ok_or(broker.error_for_owner(CredentialError::NotConnected))?;
         if Some(account.id) != refused.account {
@@ -140,7 +166,8 @@ impl UpstreamTokenCache {
 
     /// Resolves when somebody has connected the account anew.
     pub async fn wait_for_new_sign_in(&self) {
-        let entry = self.broker.account_entry(self.owner.as_ref());
+        let Some(broker) = self.source.broker() else { return std::future::pending().await };
+        let entry = broker.account_entry(self.owner.as_ref());
         let stored = entry.account().await.ok().flatten().map(|account| account.id);
         // An account that is not the cached token's already counts as new.
         let first = stored.filter(|&id| self.account_id().is_none_or(|cached| cached == id));
@@ -149,6 +176,23 @@ impl UpstreamTokenCache {
         }
         self.cached.store(None);
         *self.failure.lock() = None;
+    }
+
+    /// Resolves when the vault no longer has the person's secret that is cached now. Replicas tell
+    /// each other of a change, so this matters only if such a notification has been lost.
+    pub async fn wait_for_secret_change(self: &Arc<Self>) {
+        let (UpstreamTokenSource::UserSecret(_), Some(first)) = (&self.source, self.account_id())
+        else {
+            return std::future::pending().await;
+        };
+        loop {
+            sleep(REREAD_INTERVAL / 4).await;
+            match self.token().await {
+                Ok(token) if token.account == Some(first) => {}
+                Err(CredentialError::Unavailable) => {}
+                _ => return,
+            }
+        }
     }
 
     /// The latest tokens, which an upstream may quote and no client may see.
@@ -170,8 +214,8 @@ impl UpstreamTokenCache {
         {
             return Err(error);
         }
-        // A stored account has a pause of its own, which holds for the whole fleet.
-        let is_paused = !self.broker.settings.grant.is_interactive()
+        // A stored OAuth account has a pause of its own, which holds for the whole fleet.
+        let is_paused = self.source.broker().is_none_or(|it| !it.settings.grant.is_interactive())
             && forced.is_some_and(|at| at.elapsed() < MIN_FORCED_REFRESH_INTERVAL);
         if let Some(cached) = &cached
             && Instant::now() < cached.renew_at
@@ -179,7 +223,7 @@ impl UpstreamTokenCache {
         {
             return Ok(cached.clone());
         }
-        let renewals = &self.broker.shared.token_refreshes;
+        let renewals = &self.source.shared().token_refreshes;
         if renewals.is_closed() {
             return cached.ok_or(CredentialError::Unavailable);
         }
@@ -215,22 +259,42 @@ impl UpstreamTokenCache {
     }
 
     async fn obtain(&self, refused: Option<&str>) -> Result<Arc<UpstreamToken>, TokenFetchError> {
-        match self.broker.settings.grant {
+        let broker = match &self.source {
+            UpstreamTokenSource::OAuth(broker) => broker,
+            UpstreamTokenSource::UserSecret(vault) => return self.read_secret(vault).await,
+        };
+        match broker.settings.grant {
             UpstreamOAuthGrantType::ClientCredentials => {
-                self.cache(&self.broker.client_credentials_tokens().await?, None)
+                self.cache(&broker.client_credentials_tokens().await?, None)
             }
             UpstreamOAuthGrantType::TokenExchange => {
                 let subject = self.subject.lock().clone().ok_or(CredentialError::NotSignedIn)?;
-                self.cache(&self.broker.exchanged_tokens(&subject).await?, None)
+                self.cache(&broker.exchanged_tokens(&subject).await?, None)
             }
             UpstreamOAuthGrantType::Shared | UpstreamOAuthGrantType::PerUser => {
-                let account = self.broker.usable_account(self.owner.as_ref(), refused).await?;
+                let account = broker.usable_account(self.owner.as_ref(), refused).await?;
                 self.cache(&account.tokens, Some(account.id))
             }
         }
     }
 
-    /// Caches the access token of `tokens`, and adds it to those that are redacted.
+    async fn read_secret(
+        &self,
+        vault: &UserSecretVault,
+    ) -> Result<Arc<UpstreamToken>, TokenFetchError> {
+        let owner = self.owner.as_ref().ok_or(CredentialError::NoSecret)?;
+        let stored = vault.read(owner).await?.ok_or(CredentialError::NoSecret)?;
+        let now = Instant::now();
+        Ok(self.keep(UpstreamToken {
+            carrier: vault.carrier_of(&stored.secret)?,
+            secret: stored.secret.into(),
+            account: Some(stored.id),
+            renew_at: now + REREAD_INTERVAL,
+            expires: now + SECRET_OUTAGE_LIFETIME,
+        }))
+    }
+
+    /// Caches the access token of `tokens`.
     fn cache(
         &self,
         tokens: &IssuedUpstreamTokens,
@@ -243,20 +307,24 @@ impl UpstreamTokenCache {
             )
         })?;
         header.set_sensitive(true);
-        let secret = Arc::<str>::from(&*tokens.access);
-        self.add_to_redacted(&secret);
         let now = Instant::now();
         let (fresh, life) = (tokens.time_until_renewal(), tokens.time_until_expiry());
         let fresh = if account.is_some() { fresh.min(REREAD_INTERVAL) } else { fresh };
-        let token = Arc::new(UpstreamToken {
-            header,
-            secret,
+        Ok(self.keep(UpstreamToken {
+            carrier: UpstreamTokenCarrier::Header(AUTHORIZATION, header),
+            secret: Arc::from(&*tokens.access),
             account,
             renew_at: now + fresh.max(RETRY_INTERVAL).min(life),
             expires: now + life,
-        });
+        }))
+    }
+
+    /// Caches `token`, and adds it to those that are redacted.
+    fn keep(&self, token: UpstreamToken) -> Arc<UpstreamToken> {
+        self.add_to_redacted(&token.secret);
+        let token = Arc::new(token);
         self.cached.store(Some(token.clone()));
-        Ok(token)
+        token
     }
 
     fn add_to_redacted(&self, secret: &str) {
@@ -275,7 +343,7 @@ impl UpstreamTokenCache {
         if let TokenFetchError::Credential(error) = error {
             return error;
         }
-        self.broker.log_failure(&error, self.owner.as_ref());
+        self.source.log_failure(&error, self.owner.as_ref());
         CredentialError::Unavailable
     }
 }

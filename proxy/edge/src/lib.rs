@@ -13,6 +13,7 @@
 //!
 //! The web pages are in `wyegate-ui`, which implements [`WebPagesHandler`].
 
+mod accounts;
 mod admin;
 mod http;
 mod mcp;

@@ -17,6 +17,7 @@ use wyegate_wire::{
 
 use crate::accounts::browser;
 use crate::accounts::browser::AccountConnectPrompt;
+use crate::accounts::secrets::{self, AccountChangeError};
 use crate::call::handle::CallHandle;
 use crate::call::pipeline::start_call;
 use crate::call::stages::{CallSource, InputDeliveryMode};
@@ -150,8 +151,13 @@ impl RequestContext {
         account_statuses(self).await
     }
 
-    /// Forgets the caller's account at the upstream with this name.
-    pub async fn disconnect_from(&self, name: &str) -> Result<(), Refusal> {
+    /// Stores `secret` as the caller's own at the upstream with this name.
+    pub async fn store_secret(&self, name: &str, secret: &str) -> Result<(), AccountChangeError> {
+        secrets::store_by_name(self, name, secret).await
+    }
+
+    /// Forgets the caller's account or secret at the upstream with this name.
+    pub async fn disconnect_from(&self, name: &str) -> Result<(), AccountChangeError> {
         disconnect_by_name(self, name).await
     }
 

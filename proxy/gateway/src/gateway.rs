@@ -82,6 +82,7 @@ impl Gateway {
         let services = Arc::new(GatewayServices {
             audit_history: shown_audit.map(|log| AuditHistory::new(log, store.fleet().cloned())),
             bounds: config.bounds,
+            has_pages: config.listener.has_pages,
             fleet: store
                 .fleet()
                 .filter(|_| only.is_none())

@@ -20,6 +20,8 @@ mod tasks;
 mod tenant;
 
 pub use accounts::browser::AccountConnectPrompt;
+pub use accounts::invitation::AccountInvitationKind;
+pub use accounts::secrets::AccountChangeError;
 pub use call::handle::{CallEvent, CallHandle};
 pub use gateway::{ConfigLoadStatus, Gateway};
 pub use input::refusal::InputRefusal;

@@ -100,6 +100,13 @@ impl Redactor {
             .collect()
     }
 
+    /// Like [`excerpt`](Self::excerpt), and also without one link's `tokens`.
+    pub(crate) fn excerpt_without(&self, tokens: Option<&SecretSet>, output: &[u8]) -> String {
+        let text = String::from_utf8_lossy(output);
+        let redacted = tokens.and_then(|tokens| tokens.redact(&text));
+        self.excerpt(redacted.as_deref().unwrap_or(&text).as_bytes())
+    }
+
     pub(crate) fn object(&self, object: JsonObject) -> JsonObject {
         match &self.secrets {
             Some(secrets) => redact_members(&object, secrets),

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
-use wyegate_config::{BoundsConfig, LinkIsolation, UpstreamOAuthGrantType};
-use wyegate_credential::{IdentityInjector, TokenBroker};
+use wyegate_config::{BoundsConfig, LinkIsolation};
+use wyegate_credential::{IdentityInjector, TokenBroker, UpstreamTokenSource, UserSecretVault};
 use wyegate_net::TlsError;
 use wyegate_policy::UserId;
 use wyegate_store::{CryptoError, TenantCapacityShare};
@@ -90,23 +90,21 @@ impl UpstreamSettingsAndServices {
         settings: wyegate_config::UpstreamConfig,
         tenant: &UpstreamTenantContext,
     ) -> Result<Self, UpstreamSetupError> {
-        let has_per_user_tokens =
-            settings.oauth_grant().is_some_and(UpstreamOAuthGrantType::is_personal);
-        let (credentials, jwt_prefix) = match settings.remote() {
-            Some(remote) => {
-                let broker =
-                    TokenBroker::new(tenant.name, &settings.name, remote, tenant.shared_state)?;
-                let identity = IdentityInjector::new(
-                    tenant.name,
-                    tenant.base_url,
-                    remote,
-                    &tenant.shared_state.sealer,
-                )?;
-                let jwt_prefix = identity.as_ref().and_then(IdentityInjector::jwt_prefix);
-                (UpstreamCredentials::new(broker, identity, has_per_user_tokens), jwt_prefix)
-            }
-            None => (UpstreamCredentials::default(), None),
+        let has_per_user_tokens = settings.has_per_user_tokens();
+        let (name, state) = (&settings.name, tenant.shared_state);
+        let (broker, identity) = match settings.remote() {
+            Some(remote) => (
+                TokenBroker::new(tenant.name, name, remote, state)?,
+                IdentityInjector::new(tenant.name, tenant.base_url, remote, &state.sealer)?,
+            ),
+            None => (None, None),
         };
+        let vault =
+            settings.user_secret().map(|it| UserSecretVault::new(tenant.name, name, it, state));
+        let source =
+            broker.map(UpstreamTokenSource::OAuth).or(vault.map(UpstreamTokenSource::UserSecret));
+        let jwt_prefix = identity.as_ref().and_then(IdentityInjector::jwt_prefix);
+        let credentials = UpstreamCredentials::new(source, identity, has_per_user_tokens);
         Ok(Self {
             id: tenant.hub.id_of(&settings.name),
             tenant: tenant.name.to_owned(),

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::Semaphore;
 use wyegate_config::{LinkIsolation, UpstreamOAuthGrantType};
-use wyegate_credential::TokenBroker;
+use wyegate_credential::{TokenBroker, UpstreamTokenSource, UserSecretVault};
 use wyegate_policy::{PolicyPermit, PolicyTarget, UserId};
 use wyegate_store::OpaqueId;
 use wyegate_wire::{Json, JsonObject, ListKind, RpcError};
@@ -213,7 +213,20 @@ impl Upstream {
 
     /// The source of the upstream's OAuth tokens, if it has `oauth`.
     pub fn broker(&self) -> Option<&Arc<TokenBroker>> {
-        self.shared.credentials.broker.as_ref()
+        self.shared.credentials.source.as_ref()?.broker()
+    }
+
+    /// Where people's secrets are kept, if the upstream has `user_secret`.
+    pub fn secret_vault(&self) -> Option<&UserSecretVault> {
+        match &self.shared.credentials.source {
+            Some(UpstreamTokenSource::UserSecret(vault)) => Some(vault),
+            _ => None,
+        }
+    }
+
+    /// Where people's accounts are kept, if each connects one or enters a secret.
+    pub fn personal_accounts(&self) -> Option<&UpstreamTokenSource> {
+        self.shared.credentials.source.as_ref().filter(|_| self.settings().has_personal_accounts())
     }
 
     /// Whether the upstream's calls need a [`OnBehalfOfCaller`].

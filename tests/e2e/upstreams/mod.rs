@@ -5,3 +5,4 @@ mod children;
 mod resilience;
 mod sessions;
 mod supervision;
+mod user_secrets;

@@ -39,6 +39,11 @@ pub fn new_seal_key() -> Result<String, CryptoError> {
     Ok(BASE64_STANDARD.encode(random_bytes::<32>()?))
 }
 
+/// The id of the user of the configured keys that have `user: name`.
+pub(super) fn key_user(tenant: &str, name: &str) -> UserId {
+    UserId::new(tenant, ISSUER, name)
+}
+
 /// One configured API key, and the identity that it proves.
 pub(crate) struct ApiKeyVerifier {
     /// The identity of the key's own user.
@@ -56,7 +61,7 @@ struct DelegatedUser {
 
 impl ApiKeyVerifier {
     pub(super) fn new(tenant: &str, settings: wyegate_config::ApiKeyConfig) -> Self {
-        let user = UserId::new(tenant, ISSUER, &settings.user);
+        let user = key_user(tenant, &settings.user);
         let mut own_identity = CallerIdentity::without_expiry(Caller::new(user, settings.groups));
         if let Some(delegate) = settings.delegate.as_ref().filter(|it| !it.allow_unnamed) {
             own_identity.caller.is_unnamed = true;

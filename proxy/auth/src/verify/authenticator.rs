@@ -11,7 +11,7 @@ use wyegate_net::TlsError;
 use wyegate_policy::{Caller, UserId};
 use wyegate_store::ProcessWideServices;
 
-use super::api_key::{ApiKeyVerifier, only_value};
+use super::api_key::{ApiKeyVerifier, key_user, only_value};
 use super::bearer::BearerVerifier;
 use crate::people::{PeopleDirectory, PeopleSettings, RequestVerdict};
 use crate::{
@@ -26,6 +26,8 @@ pub struct Authenticator {
     /// Set if the tenant has no `auth`.
     anonymous: Option<Arc<CallerIdentity>>,
     pub(crate) keys: HashMap<BearerTokenDigest, ApiKeyVerifier>,
+    /// The users of the delegates' own keys.
+    delegate_users: HashSet<UserId>,
     pub(crate) tokens: Arc<BearerVerifier>,
     /// The fingerprints of every part of the configuration that lets somebody in.
     fingerprints: HashSet<ConfigFingerprint>,
@@ -81,6 +83,9 @@ impl Authenticator {
             tenant: tenant.to_owned(),
             shared: shared.clone(),
             anonymous,
+            delegate_users: (keys.iter().filter(|key| key.delegate.is_some()))
+                .map(|key| key_user(tenant, &key.user))
+                .collect(),
             keys: keys
                 .into_iter()
                 .map(|key| (key.digest, ApiKeyVerifier::new(tenant, key)))
@@ -120,6 +125,19 @@ impl Authenticator {
         let mut keys = self.keys.values().filter(|key| key.vouches_for(person));
         !person.is_delegated
             && keys.any(|key| key.is_delegate() || self.is_admin(&key.own_identity.caller))
+    }
+
+    /// Whether `user` is the one that a delegate's requests run as when they name nobody.
+    pub fn is_delegate_user(&self, user: &UserId) -> bool {
+        self.delegate_users.contains(user)
+    }
+
+    /// The users who may be called `name`: at each of the tenant's providers, and among its keys.
+    pub fn users_named(&self, name: &str) -> Vec<UserId> {
+        let signed_in = self.authorization_server().map(|login| login.user_named(name));
+        let issuers = self.tokens.issuers.iter().map(|issuer| &issuer.provider.settings.issuer);
+        let with_tokens = issuers.map(|issuer| UserId::new(&self.tenant, issuer, name));
+        signed_in.into_iter().chain(with_tokens).chain([key_user(&self.tenant, name)]).collect()
     }
 
     /// Whether the tenant has no `auth`, so that every request is its anonymous user's.

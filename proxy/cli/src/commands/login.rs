@@ -78,6 +78,10 @@ impl UpstreamLoginCommandOptions {
         });
         match &config.tenants[..] {
             [] => bail!("there is no enabled upstream `{name}`"),
+            [only] if only.first_upstream_with_user_secret().is_some() => bail!(
+                "`{name}` takes each person's own secret, which they enter on the Accounts page or \
+                 send to /accounts/{name}"
+            ),
             [only] => ensure!(
                 only.upstreams
                     .iter()

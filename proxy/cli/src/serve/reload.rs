@@ -132,6 +132,13 @@ impl ConfigReloader {
             "adding the first `auth.login` or `auth.scim` needs a restart, so that the proxy can \
              open the state file"
         );
+        let has_secrets =
+            config.tenants.iter().any(|it| it.first_upstream_with_user_secret().is_some());
+        ensure!(
+            !has_secrets || startup_config.redis.is_some() || startup_config.state_file.is_some(),
+            "adding the first `user_secret` needs a restart, so that the proxy can open the state \
+             file"
+        );
         Ok(())
     }
 }

@@ -110,8 +110,9 @@ with_tenant_keys! {
         pub(crate) workers: Option<YamlScalar>,
         /// The keys that encrypt every token that the proxy makes. Each key is 32 bytes in base64,
         /// as `wyegate key seal` prints it. The proxy encrypts with the first key, and decrypts
-        /// with any of them. Without a key, a restart ends every session. `auth.login`, `redis` and
-        /// an upstream's `grant: shared` each need a key. Default: a new random key at each start.
+        /// with any of them. Without a key, a restart ends every session. `auth.login`, `redis`, and
+        /// an upstream's `grant: shared` or `user_secret` each need a key. Default: a new random key
+        /// at each start.
         pub(crate) seal_keys: Vec<YamlScalar>,
         /// The format and the level of the proxy's own log. Default: the defaults of its keys.
         pub(crate) log: RawLogConfig,
@@ -248,6 +249,7 @@ impl Config {
             tenants,
         };
         config.warn_of_unused_keys(&file, reader);
+        config.warn_of_local_links(reader);
         config.ensure_oauth_can_work(&file, reader)?;
         tenant_isolation::ensure_tenants_share_no_token(&config)?;
         Ok(config)
@@ -288,6 +290,19 @@ impl Config {
             if let (true, Some(value)) = (applies, value) {
                 reader.warn(reader.error(value, warning));
             }
+        }
+    }
+
+    /// Warns if the link to the Accounts page would have an address that only this machine has.
+    fn warn_of_local_links(&self, reader: &ConfigReader) {
+        let mut unnamed = self.tenants.iter().filter(|tenant| tenant.hosts.is_empty());
+        if self.listener.public_url.is_none()
+            && self.listener.listen.ip().is_unspecified()
+            && unnamed.any(|tenant| tenant.first_upstream_with_user_secret().is_some())
+        {
+            reader.warn(reader.file_error(
+                "with `user_secret`, set `public_url`: otherwise people get links to 127.0.0.1",
+            ));
         }
     }
 
@@ -386,7 +401,16 @@ fn state_file(
             upstream.name
         )));
     }
-    if shared.is_some() || tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(has_state))
+    let with_secrets = tenants.iter().find_map(TenantConfig::first_upstream_with_user_secret);
+    if let Some(upstream) = with_secrets.filter(|_| file.seal_keys.is_empty()) {
+        return Err(reader.file_error(format!(
+            "`user_secret` of `{}` needs `seal_keys`, or a restart would lose people's secrets; \
+             make one with `wyegate key seal`",
+            upstream.name
+        )));
+    }
+    if shared.or(with_secrets).is_some()
+        || tenants.iter().any(|tenant| tenant.auth.as_ref().is_some_and(has_state))
     {
         return Ok(Some(
             reader.path(&file.state_file)?.unwrap_or_else(|| reader.folder.join("wyegate.state")),

@@ -270,6 +270,11 @@ impl TenantReadingState {
 }
 
 impl TenantConfig {
+    /// The first upstream for which people enter secrets, if there is one.
+    pub fn first_upstream_with_user_secret(&self) -> Option<&UpstreamConfig> {
+        self.upstreams.iter().find(|upstream| upstream.user_secret().is_some())
+    }
+
     fn read(
         entry: WrittenTenantSection,
         shared: &mut TenantReadingState,

@@ -24,6 +24,7 @@ pub(crate) use self::discover::joined_challenges;
 use self::non_interactive::ConfiguredOAuthClient;
 pub(crate) use self::refresh::MIN_FORCED_REFRESH_INTERVAL;
 pub(crate) use self::token_request::IssuedUpstreamTokens;
+pub(crate) use self::vault::CredentialVaultSlot;
 use crate::error::{CredentialError, TokenFetchError};
 use crate::fetcher::UpstreamOAuthHttpClient;
 
@@ -93,20 +94,24 @@ impl TokenBroker {
         tracing::warn!(tenant, upstream, user, cause = error.cause(), "cannot get a token");
     }
 
-    /// Logs and audits a change to an account.
     fn audit_change(&self, owner: Option<&UserId>, outcome: AuditOutcome) {
-        let (tenant, upstream, user) = (&*self.tenant, &*self.upstream, owner.map(UserId::subject));
-        tracing::info!(
-            tenant,
-            upstream,
-            user,
-            outcome = outcome.as_str(),
-            "an account has changed"
-        );
-        self.shared.write_audit(outcome, || {
-            let record =
-                AuditRecord::new(AuditEventKind::Account).text("tenant", tenant).text("user", user);
-            record.text("issuer", owner.map(UserId::issuer)).text("upstream", upstream)
-        });
+        audit_account_change(&self.shared, &self.tenant, &self.upstream, owner, outcome);
     }
+}
+
+/// Logs and audits a change to an account, or to a person's secret.
+pub(crate) fn audit_account_change(
+    shared: &ProcessWideServices,
+    tenant: &str,
+    upstream: &str,
+    owner: Option<&UserId>,
+    outcome: AuditOutcome,
+) {
+    let user = owner.map(UserId::subject);
+    tracing::info!(tenant, upstream, user, outcome = outcome.as_str(), "an account has changed");
+    shared.write_audit(outcome, || {
+        let record =
+            AuditRecord::new(AuditEventKind::Account).text("tenant", tenant).text("user", user);
+        record.text("issuer", owner.map(UserId::issuer)).text("upstream", upstream)
+    });
 }

@@ -1,5 +1,6 @@
-//! The vault: accounts and client registrations, as records in the store. The store seals each to a
-//! key that names the tenant, the user and the upstream, so none can be read or moved.
+//! The vault: accounts, people's secrets and client registrations, as records in the store. The
+//! store seals each to a key that names the tenant, the user and the upstream, so none can be read
+//! or moved.
 
 use std::time::{Duration, SystemTime};
 
@@ -50,12 +51,8 @@ impl TokenBroker {
         let [issuer, client] = [&self.settings.issuer, &self.settings.client_id]
             .map(|name| name.as_deref().unwrap_or_default());
         let place = [format, &self.tenant, &self.upstream, self.resource.as_str(), issuer, client];
-        let name = HashedStoreKey::of(place.into_iter().chain(owner.iter().copied()));
-        CredentialVaultSlot {
-            store: &self.shared.store,
-            holder: UserId::new(&self.tenant, "vault", &name.to_string()),
-            id: name.into(),
-        }
+        let name = place.into_iter().chain(owner.iter().copied());
+        CredentialVaultSlot::new(&self.shared.store, &self.tenant, name)
     }
 
     pub(crate) fn account_entry(&self, owner: Option<&UserId>) -> CredentialVaultSlot<'_> {
@@ -86,7 +83,17 @@ impl TokenBroker {
     }
 }
 
-impl CredentialVaultSlot<'_> {
+impl<'a> CredentialVaultSlot<'a> {
+    /// The place that the parts of `name` lead to.
+    pub(crate) fn new<'n>(
+        store: &'a StateStore,
+        tenant: &str,
+        name: impl IntoIterator<Item = &'n str>,
+    ) -> Self {
+        let name = HashedStoreKey::of(name);
+        Self { store, holder: UserId::new(tenant, "vault", &name.to_string()), id: name.into() }
+    }
+
     pub(crate) async fn read<T: DeserializeOwned>(
         &self,
     ) -> Result<Option<(T, StoredRecord)>, StoreError> {
@@ -122,6 +129,17 @@ impl CredentialVaultSlot<'_> {
                 StoredRecord { value: value.into(), expires: SystemTime::now() + RECORD_TTL },
             )
             .await
+    }
+
+    /// Stores `value`, whatever the record is now.
+    pub(crate) async fn replace(&self, value: &impl Serialize) -> Result<(), StoreError> {
+        self.store.first_attempt_done().await;
+        loop {
+            let record = self.store.get_record(&self.holder, self.id).await?;
+            if self.write(record.as_ref(), value).await? {
+                return Ok(());
+            }
+        }
     }
 
     /// Applies `change` to the current account, and retries on a conflict. If it returns `None`,

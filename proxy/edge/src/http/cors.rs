@@ -12,7 +12,8 @@ use super::response::{self, HttpResponse};
 pub(crate) fn preflight(request: &HeaderMap) -> HttpResponse {
     let mut response = response::empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
-    headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
+    headers
+        .insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, PUT, DELETE"));
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
     // Echoed, since each tool can have `Mcp-Param-*` headers of its own.
     for asked in request.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {

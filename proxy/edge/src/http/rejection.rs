@@ -2,9 +2,10 @@
 //! status.
 
 use http::header::{ALLOW, CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use wyegate_auth::RevokeError;
+use wyegate_gateway::AccountChangeError;
 use wyegate_wire::{ErrorCode, Json, MalformedMessage, RpcError, RpcMessage};
 
 use super::response::{self, HttpResponse};
@@ -111,6 +112,10 @@ pub enum HttpRejection {
     BadRevocation,
     #[error(transparent)]
     NotRevoked(RevokeError),
+    #[error("The body must be a JSON object whose only member is the string `secret`")]
+    BadSecretRequest,
+    #[error(transparent)]
+    AccountUnchanged(AccountChangeError),
 }
 
 /// Why a duplex channel (stdio or `/sse`) did not accept a message. Replicas exchange it as JSON.
@@ -160,6 +165,7 @@ impl HttpRejection {
                 (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, POST")))
             }
             Self::NotRevoked(RevokeError::Ambiguous(_)) => (StatusCode::CONFLICT, None),
+            Self::AccountUnchanged(error) => status_of_account_error(error),
             Self::NotAcceptable(_) => (StatusCode::NOT_ACCEPTABLE, None),
             Self::RequesterGone | Self::Unconfirmed => (StatusCode::GONE, None),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
@@ -170,6 +176,7 @@ impl HttpRejection {
             Self::BodyBroken
             | Self::Malformed(_)
             | Self::BadRevocation
+            | Self::BadSecretRequest
             | Self::BadPeopleQuery
             | Self::NotRevoked(RevokeError::InvalidTarget(_))
             | Self::BatchNotAllowed
@@ -198,6 +205,18 @@ impl HttpRejection {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
+    }
+}
+
+/// The status of `error`, and the header that goes with it.
+fn status_of_account_error(
+    error: &AccountChangeError,
+) -> (StatusCode, Option<(HeaderName, &'static str)>) {
+    match error {
+        AccountChangeError::InvalidSecret(_) => (StatusCode::BAD_REQUEST, None),
+        AccountChangeError::NotIdentified(_) => (StatusCode::FORBIDDEN, None),
+        AccountChangeError::NoSuchUpstream => (StatusCode::NOT_FOUND, None),
+        AccountChangeError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
     }
 }
 

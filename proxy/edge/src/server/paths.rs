@@ -8,7 +8,7 @@ use crate::oauth::{self, RESOURCE_METADATA, SERVER_METADATA};
 pub(super) struct ParsedUrlPath<'a> {
     /// The name in `/t/{tenant}`.
     pub(super) tenant: Option<&'a str>,
-    /// The name in `/mcp/{name}`.
+    /// The name in `/mcp/{name}` or `/accounts/{name}`.
     pub(super) endpoint: Option<&'a str>,
     pub(super) target: HttpRouteTarget<'a>,
     /// Whether the path belongs to the HTTP+SSE transport, or asks for metadata about it.
@@ -25,6 +25,8 @@ pub(super) enum HttpRouteTarget<'a> {
     ServerMetadata,
     /// `/oauth/{step}`
     OAuth(&'a str),
+    /// `/accounts/{upstream}`
+    Account(&'a str),
     /// `/admin/{path}`
     Admin(&'a str),
     /// `/scim/v2/{path}`
@@ -76,6 +78,9 @@ impl<'a> ParsedUrlPath<'a> {
             }
             (HttpRouteTarget::Mcp, _) if let Some(path) = rest.strip_prefix("/admin/") => {
                 (HttpRouteTarget::Admin(path), None)
+            }
+            (HttpRouteTarget::Mcp, _) if let Some(name) = rest.strip_prefix("/accounts/") => {
+                (HttpRouteTarget::Account(name), Some(is_valid_name(name).then_some(name)?))
             }
             (HttpRouteTarget::Mcp, "/scim/v2") => (HttpRouteTarget::Scim(""), None),
             (HttpRouteTarget::Mcp, _) if let Some(path) = rest.strip_prefix("/scim/v2/") => {

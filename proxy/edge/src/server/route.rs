@@ -14,7 +14,7 @@ use crate::http::{
     HttpRejection, HttpResponse, RequestAdmissionState, TenantRequest, cors, guard, probe,
 };
 use crate::mcp::streamable;
-use crate::{admin, oauth};
+use crate::{accounts, admin, oauth};
 
 /// Answers a request.
 pub(super) async fn respond(
@@ -119,6 +119,7 @@ async fn route(
             server.pages.respond(request, page, body).await
         }
         HttpRouteTarget::Page(_) => Err(HttpRejection::NoSuchPath),
+        HttpRouteTarget::Account(name) => Box::pin(accounts::respond(request, name, body)).await,
         HttpRouteTarget::Admin(path) => Box::pin(admin::api::respond(request, path, body)).await,
         HttpRouteTarget::Scim(path) => Box::pin(admin::scim::respond(request, path, body)).await,
         _ if !matches!(head.method, Method::GET | Method::HEAD) => {

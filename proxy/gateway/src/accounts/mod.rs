@@ -7,8 +7,12 @@
 //! /oauth/callback        -> the upstream's authorization server, if that is the same person
 //! /oauth/connected/NAME  -> the vault      only from that browser, and only once
 //! ```
+//!
+//! At an upstream with `user_secret`, `connect` leads to the Accounts page instead (`secrets.rs`).
 
 pub(crate) mod browser;
+pub(crate) mod invitation;
+pub(crate) mod secrets;
 pub(crate) mod tools;
 
 use std::sync::Arc;
@@ -17,10 +21,12 @@ use futures::future::join_all;
 use wyegate_config::UpstreamOAuthGrantType;
 use wyegate_credential::CredentialError;
 use wyegate_policy::PolicyTarget;
+use wyegate_store::StoreError;
 use wyegate_upstream::{OnBehalfOfCaller, Upstream, UpstreamFailure};
 use wyegate_wire::{ListKind, Text};
 
-use self::browser::invite_link;
+use self::invitation::AccountInvitation;
+use self::secrets::{AccountChangeError, ensure_one_person, refuse_shared_user};
 use crate::namespace::NamespaceView;
 use crate::namespace::route::{
     UpstreamRoute, could_list, refuse_unrouted, refuse_unsettled, route_in_view, settled_route,
@@ -29,6 +35,32 @@ use crate::namespace::route::{
 use crate::namespace::wait::find_or_wait;
 use crate::request::context::RequestContext;
 use crate::request::refusal::Refusal;
+
+/// The upstream with this name, if the caller may change their own account there.
+pub(crate) fn account_upstream<'a>(
+    context: &'a RequestContext,
+    name: &str,
+) -> Result<&'a Arc<Upstream>, AccountChangeError> {
+    let not_identified = |refusal: Refusal| AccountChangeError::NotIdentified(refusal.summary());
+    context.ensure_identified().map_err(not_identified)?;
+    let upstream = context.upstreams().find(|upstream| upstream.settings().name == name);
+    let upstream = upstream.filter(|upstream| upstream.personal_accounts().is_some());
+    let upstream = upstream.ok_or(AccountChangeError::NoSuchUpstream)?;
+    refuse_shared_user(context, upstream).map_err(not_identified)?;
+    Ok(upstream)
+}
+
+/// Forgets the caller's account or secret at `upstream`, and ends what was using it.
+pub(crate) async fn forget_account(
+    context: &RequestContext,
+    upstream: &Upstream,
+) -> Result<(), StoreError> {
+    if let Some(accounts) = upstream.personal_accounts() {
+        accounts.disconnect(context.user()).await?;
+    }
+    upstream.account_changed(context.user());
+    Ok(())
+}
 
 /// Whom a request to `upstream` is made for, if the upstream needs to know.
 pub(crate) fn on_behalf_of(
@@ -61,6 +93,7 @@ pub(crate) async fn load_account_catalog(
     if context.is_dry_run {
         return Box::pin(predict_account(context, upstream)).await;
     }
+    ensure_one_person(context, upstream)?;
     let on_behalf_of = caller_credentials(context, upstream);
     let may_have_token = match upstream.settings().oauth_grant() {
         Some(UpstreamOAuthGrantType::PerUser) => context
@@ -68,7 +101,7 @@ pub(crate) async fn load_account_catalog(
             .authenticator()
             .authorization_server()
             .is_some_and(|login| login.can_sign_in(context.user())),
-        _ => on_behalf_of.subject.is_some(),
+        _ => on_behalf_of.subject.is_some() || upstream.secret_vault().is_some(),
     };
     if !may_have_token {
         return Err(UpstreamFailure::NoCredential(CredentialError::NotSignedIn));
@@ -85,12 +118,14 @@ pub(crate) async fn predict_account(
     let can_sign_in = authenticator.authorization_server().is_some_and(|it| it.can_sign_in(user));
     let has_token =
         can_sign_in || authenticator.authorization_server_urls().any(|url| url == user.issuer());
-    let is_stored = upstream.settings().oauth_grant() == Some(UpstreamOAuthGrantType::PerUser);
-    let cause = match upstream.broker().filter(|_| is_stored) {
+    let takes_secret = upstream.secret_vault().is_some();
+    ensure_one_person(context, upstream)?;
+    let cause = match upstream.personal_accounts() {
         _ if context.is_for_unknown_person() => return Ok(()),
         None if has_token => return Ok(()),
-        Some(broker) if can_sign_in => match broker.has_account(user).await {
+        Some(accounts) if can_sign_in || takes_secret => match accounts.has_account(user).await {
             Ok(true) => return Ok(()),
+            Ok(false) if takes_secret => CredentialError::NoSecret,
             Ok(false) => CredentialError::NotConnected,
             Err(_) => CredentialError::Unavailable,
         },
@@ -207,9 +242,10 @@ pub(crate) fn refusal_with_connect_link(
 ) -> Refusal {
     match failure {
         UpstreamFailure::NoCredential(cause) if cause.asks_to_connect() => {
-            match invite_link(context, upstream) {
-                Ok(url) => {
-                    Refusal::NotConnected { upstream: upstream.settings().name.clone(), cause, url }
+            match AccountInvitation::of(context, upstream) {
+                Ok(AccountInvitation { kind, url }) => {
+                    let upstream = upstream.settings().name.clone();
+                    Refusal::NotConnected { upstream, cause, url, kind }
                 }
                 Err(refusal) => refusal,
             }

@@ -11,8 +11,8 @@ use wyegate_store::OpaqueId;
 use wyegate_upstream::{CallRequest, InputRequest, NeedsInput, Upstream};
 use wyegate_wire::{InputRequestKind, Json, JsonObject, ListKind, Text, UpstreamCallKind};
 
-use super::browser::invite_link;
-use super::{load_account_catalog, route_to_connect};
+use super::invitation::AccountInvitation;
+use super::{forget_account, load_account_catalog, route_to_connect};
 use crate::call::handle::{CallEvent, CallEventSource};
 use crate::call::stages::InputDeliveryMode;
 use crate::input::input_requests_json;
@@ -59,10 +59,7 @@ pub(crate) async fn disconnect_account(
     context: &RequestContext,
     upstream: &Upstream,
 ) -> Result<JsonObject, Refusal> {
-    if let Some(broker) = upstream.broker() {
-        broker.disconnect(Some(context.user())).await?;
-    }
-    upstream.account_changed(context.user());
+    forget_account(context, upstream).await?;
     Ok(text_result(&format!(
         "The user's {} account has been disconnected.",
         upstream.settings().name
@@ -75,15 +72,20 @@ fn offer_link(
     call: &CallRequest,
     input_mode: InputDeliveryMode,
 ) -> Result<CallEventSource, Refusal> {
-    let (url, name) = (invite_link(context, upstream)?, &upstream.settings().name);
+    let (invitation, name) = (AccountInvitation::of(context, upstream)?, &upstream.settings().name);
+    let message = match invitation.kind.is_oauth() {
+        true => format!("Connect your {name} account."),
+        false => format!("Enter your own secret for {name} on the proxy's Accounts page."),
+    };
     let id = OpaqueId::random().map_err(Refusal::internal)?.to_string();
     let params = JsonObject::new()
         .with("mode", "url")
-        .with("message", format!("Connect your {name} account.").as_str())
-        .with("url", url.as_str())
+        .with("message", message.as_str())
+        .with("url", invitation.url.as_str())
         .with("elicitationId", id.as_str());
-    if !call.client.can_answer(InputRequestKind::Elicitation, &params) {
-        return Ok(CallEventSource::Ready(link_as_text(upstream, &url)));
+    if !invitation.kind.is_link() || !call.client.can_answer(InputRequestKind::Elicitation, &params)
+    {
+        return Ok(CallEventSource::Ready(link_as_text(upstream, &invitation)));
     }
     let (request, answer) =
         InputRequest::new(CONNECT_INPUT_KEY.into(), InputRequestKind::Elicitation, params);
@@ -130,7 +132,7 @@ async fn result_of_connect_answer(
             "The user chose not to connect their {} account.",
             upstream.settings().name
         ))),
-        _ => Ok(link_as_text(upstream, &invite_link(context, upstream)?)),
+        _ => Ok(link_as_text(upstream, &AccountInvitation::of(context, upstream)?)),
     }
 }
 
@@ -145,7 +147,18 @@ fn connected_result(upstream: &Upstream) -> JsonObject {
     ))
 }
 
-fn link_as_text(upstream: &Upstream, url: &str) -> JsonObject {
+fn link_as_text(
+    upstream: &Upstream,
+    AccountInvitation { kind, url }: &AccountInvitation,
+) -> JsonObject {
+    if let Some(user_secret) = upstream.settings().user_secret() {
+        let help = user_secret.help.as_ref().map(|help| format!(" {help}")).unwrap_or_default();
+        return text_result(&format!(
+            "The tools of {} appear once the proxy has a working secret of the user's own, such as a personal token.{help} {}\n{url}",
+            upstream.settings().name,
+            kind.instruction()
+        ));
+    }
     text_result(&format!(
         "Ask the user to open this link to connect their {} account. It works only for them, for 10 minutes. Its tools appear afterwards.\n{url}",
         upstream.settings().name

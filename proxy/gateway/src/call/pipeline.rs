@@ -81,7 +81,7 @@ async fn run_stages(
     let decision = authorize::decide(context, &route, &routed.call);
     finish.record_decision(&route, &decision, source)?;
     shape::add_hop(&mut routed, source)?;
-    let mut authorized = authorize::enforce(routed, decision)?;
+    let mut authorized = authorize::enforce(context, routed, decision)?;
 
     // The stages `inspect` (guards on the arguments) and `approve` will go here.
 

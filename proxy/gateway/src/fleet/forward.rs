@@ -189,6 +189,15 @@ impl CrossReplicaCall {
             }
             Ok(CrossReplicaCallEvent::Withdrawn(key)) => CallEvent::InputCancelled(key),
             Ok(CrossReplicaCallEvent::Deferred(result)) => CallEvent::Deferred(result),
+            Ok(CrossReplicaCallEvent::Finished(Err(Refusal::NotConnected {
+                upstream,
+                cause,
+                url,
+                kind,
+            }))) if !kind.is_oauth() => {
+                let cause = cause.about_secret();
+                CallEvent::Finished(Err(Refusal::NotConnected { upstream, cause, url, kind }))
+            }
             Ok(CrossReplicaCallEvent::Finished(result)) => CallEvent::Finished(result),
             Ok(
                 CrossReplicaCallEvent::Declined

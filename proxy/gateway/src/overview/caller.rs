@@ -1,18 +1,16 @@
 //! Shows a caller their own endpoints, accounts and limits.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use wyegate_config::UpstreamOAuthGrantType;
 use wyegate_policy::{LimitCounterGranularity, LimitMeasure, PolicyTarget, RateOrConcurrencyLimit};
 use wyegate_store::{HashedStoreKey, TokenBucketLevel};
-use wyegate_upstream::Upstream;
 use wyegate_wire::ListKind;
 
-use crate::accounts::browser::invite_link;
-use crate::accounts::tools::disconnect_account;
+use crate::accounts::invitation::AccountInvitation;
+use crate::accounts::secrets::AccountChangeError;
+use crate::accounts::{account_upstream, forget_account};
 use crate::namespace::NamespaceView;
 use crate::namespace::wait::settled_view;
 use crate::request::context::RequestContext;
@@ -25,12 +23,28 @@ const MAX_SHOWN_COUNTERS: usize = 200;
 pub struct AccountStatus {
     /// The upstream's name.
     pub upstream: String,
-    /// The upstream's host.
-    pub host: String,
-    /// Whether the caller has connected an account.
+    /// The upstream's host, unless it is a program.
+    pub host: Option<String>,
+    /// Whether the caller has connected an account, or has stored a secret.
     pub is_connected: bool,
-    /// The link that connects an account, unless the caller's credential cannot.
-    pub link: Option<String>,
+    /// How the caller gives the proxy their account.
+    pub setup: AccountSetup,
+}
+
+/// How a caller gives the proxy their account at an upstream.
+pub enum AccountSetup {
+    /// They sign in at the upstream's authorization server.
+    OAuth {
+        /// The link that connects an account, unless the caller's credential cannot.
+        link: Option<String>,
+    },
+    /// They enter a secret.
+    Secret {
+        /// The operator's words about the secret.
+        help: Option<String>,
+        /// False for a delegate's own key, which stands for many people.
+        can_store: bool,
+    },
 }
 
 /// One counter that the caller's calls count on.
@@ -99,35 +113,33 @@ pub(crate) async fn upstreams_without_tool_list(context: &RequestContext) -> Vec
 pub(crate) async fn account_statuses(
     context: &RequestContext,
 ) -> Result<Vec<AccountStatus>, Refusal> {
-    let mut accounts = Vec::new();
-    for (upstream, broker) in connectable_upstreams(context)
-        .filter_map(|upstream| Some((upstream, upstream.broker()?)))
-        .collect::<Vec<_>>()
-    {
-        accounts.push(AccountStatus {
-            upstream: upstream.settings().name.clone(),
-            host: broker.host().to_owned(),
-            is_connected: broker.has_account(context.user()).await?,
-            link: invite_link(context, upstream).ok(),
+    let mut statuses = Vec::new();
+    for upstream in context.upstreams().collect::<Vec<_>>() {
+        let Some(accounts) = upstream.personal_accounts() else { continue };
+        let (settings, invitation) =
+            (upstream.settings(), AccountInvitation::of(context, upstream).ok());
+        statuses.push(AccountStatus {
+            upstream: settings.name.clone(),
+            host: settings.remote().and_then(|remote| remote.url.host_str()).map(str::to_owned),
+            is_connected: accounts.has_account(context.user()).await?,
+            setup: match settings.user_secret() {
+                Some(secret) => AccountSetup::Secret {
+                    help: secret.help.clone(),
+                    can_store: invitation.is_some(),
+                },
+                None => AccountSetup::OAuth { link: invitation.map(|it| it.url) },
+            },
         });
     }
-    Ok(accounts)
+    Ok(statuses)
 }
 
-/// Forgets the caller's account at the upstream with this name.
+/// Forgets the caller's account or secret at the upstream with this name.
 pub(crate) async fn disconnect_by_name(
     context: &RequestContext,
     name: &str,
-) -> Result<(), Refusal> {
-    let upstream = connectable_upstreams(context).find(|upstream| upstream.settings().name == name);
-    let upstream = upstream.ok_or_else(|| Refusal::Unknown(ListKind::Tools, name.into()))?;
-    disconnect_account(context, upstream).await.map(drop)
-}
-
-fn connectable_upstreams(context: &RequestContext) -> impl Iterator<Item = &Arc<Upstream>> {
-    context.upstreams().filter(|upstream| {
-        upstream.settings().oauth_grant() == Some(UpstreamOAuthGrantType::PerUser)
-    })
+) -> Result<(), AccountChangeError> {
+    Ok(forget_account(context, account_upstream(context, name)?).await?)
 }
 
 /// The counters that something which the caller can see counts on.

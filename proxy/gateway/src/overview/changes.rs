@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 use similar::TextDiff;
-use wyegate_config::{PinnedItemKind, UpstreamOAuthGrantType};
+use wyegate_config::PinnedItemKind;
 use wyegate_upstream::{Catalog, Upstream, UpstreamHealth};
 
 use super::TenantAdminView;
@@ -30,8 +30,10 @@ pub struct DefinitionChange {
     pub label: String,
     /// What kind of item it is.
     pub kind: PinnedItemKind,
-    /// The grant of its upstream, if that gives each user a catalog of their own.
-    pub personal_grant: Option<UpstreamOAuthGrantType>,
+    /// Whether each user has a catalog of their own at its upstream.
+    pub is_personal: bool,
+    /// Whether such a catalog is read with an account or a secret from the vault.
+    pub needs_account: bool,
     /// The definition as it was approved, unless it is new.
     pub before: Option<Value>,
     /// The definition as it is now, unless it is gone.
@@ -96,7 +98,8 @@ impl TenantAdminView<'_> {
         let change = |name: &str, before: Option<&Value>, after| DefinitionChange {
             label: kind.label(&settings.name, name),
             kind,
-            personal_grant: settings.oauth_grant().filter(|_| upstream.has_per_user_tokens()),
+            is_personal: upstream.has_per_user_tokens(),
+            needs_account: settings.has_personal_accounts(),
             before: before.cloned(),
             after,
         };

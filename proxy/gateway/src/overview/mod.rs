@@ -17,7 +17,9 @@ pub use self::access::{
     AccessAudience, CallerAccess, ToolAccess, ToolAndState, ToolAudiences, ToolObstacle,
     UpstreamAccess,
 };
-pub use self::caller::{AccountStatus, CallerLimitUsage, LimitCounterUsage, LimitCoverage};
+pub use self::caller::{
+    AccountSetup, AccountStatus, CallerLimitUsage, LimitCounterUsage, LimitCoverage,
+};
 pub use self::changes::{DefinitionChange, LockFileComparison, definition_diff};
 pub use self::explain::{
     CallExplanation, CallToExplain, CheckResult, ExplainedCall, ExplainedCheck, ExplainedRule,

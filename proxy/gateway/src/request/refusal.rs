@@ -9,6 +9,7 @@ use wyegate_store::StoreError;
 use wyegate_upstream::{Upstream, UpstreamFailure};
 use wyegate_wire::{ListKind, RefusalReason, Text};
 
+use crate::accounts::invitation::AccountInvitationKind;
 use crate::input::refusal::InputRefusal;
 use crate::subscribe::MAX_SUBSCRIPTIONS;
 
@@ -73,6 +74,9 @@ pub enum Refusal {
         cause: CredentialError,
         /// The link that connects the account, which only the caller can complete.
         url: String,
+        /// What is done at `url`.
+        #[serde(default, skip_serializing_if = "AccountInvitationKind::is_oauth")]
+        kind: AccountInvitationKind,
     },
     /// The request has been to this upstream before, and would never end.
     Loop(String),

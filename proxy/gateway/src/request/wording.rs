@@ -99,9 +99,9 @@ impl Refusal {
                 };
                 format!("The {kind} limit `{limit}` has been reached. {advice}")
             }
-            Self::NotConnected { upstream, cause, url } => format!(
-                "The upstream `{upstream}` {cause}. {advice} Ask the user to open this link, which works only for them:\n{url}"
-            ),
+            Self::NotConnected { upstream, cause, url, kind } => {
+                format!("The upstream `{upstream}` {cause}. {advice} {}\n{url}", kind.instruction())
+            }
             Self::InputRefused(_) | Self::Loop(_) | Self::TooDeep(_) => self.summary(),
         };
         RefusalReply::Explained { text, details }
@@ -174,7 +174,10 @@ impl Refusal {
     /// account.
     pub(crate) fn link_sentence(&self) -> String {
         match self {
-            Self::NotConnected { url, .. } => format!(" To do that, open {url}"),
+            Self::NotConnected { url, kind, .. } if kind.is_oauth() => {
+                format!(" To do that, open {url}")
+            }
+            Self::NotConnected { url, kind, .. } => format!(" {} {url}", kind.instruction()),
             _ => String::new(),
         }
     }

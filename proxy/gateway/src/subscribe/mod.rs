@@ -20,6 +20,7 @@ use wyegate_wire::{ListChangeTopic, ListKind, Text};
 use self::checker::SubscriberChecker;
 use self::seen::SeenLists;
 use crate::accounts::on_behalf_of;
+use crate::accounts::secrets::refuse_shared_user;
 use crate::fleet::subscriptions::CrossReplicaResourceSubscription;
 use crate::namespace::route::{MAX_URI_LENGTH, UpstreamRoute, find_route};
 use crate::request::audit::record_subscription;
@@ -217,6 +218,7 @@ fn subscribe_to_route(
     route: UpstreamRoute,
 ) -> Result<Arc<AnyReplicaResourceSubscription>, Refusal> {
     route.authorize(context, Some(&CallArguments::new(None)))?;
+    refuse_shared_user(context, &route.section.upstream)?;
     // The URI is copied, or the key would keep the whole request in memory.
     let uri = Text::from(route.published_name.as_str());
     let mut subscriptions = listener.subscriptions.lock();

@@ -25,6 +25,8 @@ pub struct GatewayServices {
     pub state: Arc<ProcessWideServices>,
     /// The lines of the Audit page. `None` without an audit log, or without the pages.
     pub audit_history: Option<Arc<AuditHistory>>,
+    /// Whether the web pages are served.
+    pub(crate) has_pages: bool,
     pub(crate) outbound: OutboundConfig,
     pub(crate) auth_fetchers: AuthHttpClients,
     pub(crate) supervisor: Arc<UpstreamSupervisor>,

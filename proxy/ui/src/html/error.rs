@@ -47,10 +47,6 @@ impl PageError {
         Self { link: Some((label, url)), ..self }
     }
 
-    pub(crate) fn into_message(self) -> String {
-        self.message
-    }
-
     pub(crate) fn into_response(self, layout: &PageLayout) -> HttpResponse {
         let title = self.title.unwrap_or(match self.status {
             StatusCode::BAD_REQUEST => "This request cannot be read",

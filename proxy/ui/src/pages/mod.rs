@@ -32,7 +32,7 @@ pub(crate) async fn show(request: &WebPageRequest<'_>, page: &str, is_post: bool
         ("tool", false) => tools::show(request).await,
         ("tool", true) => tools::call(request).await,
         ("accounts", false) => accounts::show(request).await,
-        ("accounts", true) => accounts::disconnect(request).await,
+        ("accounts", true) => accounts::apply(request).await,
         ("limits", false) => Ok(limits::show(request).await),
 
         ("upstreams", false) => Ok(upstreams::show(request, &request.admin()?)),

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use wyegate_config::UpstreamOAuthGrantType;
 use wyegate_wire::{HeaderMirrors, Json, ListKind, ProtocolRevision, Text};
 
 use crate::{AccountConnectTool, Catalog, CatalogItem, ServerDescription};
@@ -36,11 +35,17 @@ pub(crate) fn add_account_tool(
     catalog: Arc<Catalog>,
     tool: AccountConnectTool,
 ) -> Arc<Catalog> {
-    if settings.oauth_grant() != Some(UpstreamOAuthGrantType::PerUser) {
+    if !settings.has_personal_accounts() {
         return catalog;
     }
     let upstream = &settings.name;
     let (mut name, description) = match tool {
+        AccountConnectTool::Connect if settings.user_secret().is_some() => (
+            "connect".to_owned(),
+            format!(
+                "Says where the user enters their own token for {upstream}. Its tools appear once they have. Never ask the user for the token."
+            ),
+        ),
         AccountConnectTool::Connect => (
             "connect".to_owned(),
             format!(

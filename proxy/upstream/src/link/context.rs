@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use wyegate_credential::UpstreamTokenCache;
 use wyegate_store::MemoryAccount;
 use wyegate_store::OpaqueId;
 use wyegate_wire::{
@@ -84,14 +85,17 @@ impl LinkSharedState {
 
     /// The start of output that is not a message, redacted for a log.
     pub(crate) fn excerpt(&self, output: &[u8]) -> String {
-        let text = String::from_utf8_lossy(output);
-        let redacted = self.recent_tokens().and_then(|tokens| tokens.redact(&text));
-        self.shared.redactor.excerpt(redacted.as_deref().unwrap_or(&text).as_bytes())
+        self.shared.redactor.excerpt_without(self.recent_tokens().as_deref(), output)
     }
 
     /// The id of the account whose token the link has.
     pub(crate) fn account_id(&self) -> Option<OpaqueId> {
-        self.credentials.as_ref()?.tokens.as_ref()?.account_id()
+        self.tokens()?.account_id()
+    }
+
+    /// The link's token cache, if the upstream takes tokens.
+    pub(crate) fn tokens(&self) -> Option<&Arc<UpstreamTokenCache>> {
+        self.credentials.as_ref()?.tokens.as_ref()
     }
 
     fn recent_tokens(&self) -> Option<Arc<SecretSet>> {

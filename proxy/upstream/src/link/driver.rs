@@ -175,6 +175,7 @@ impl LinkReconnectLoop<'_> {
     async fn serve(&mut self, connection: &UpstreamConnection) -> Option<UpstreamFailure> {
         let idle = close_when_idle(self.dialer, self.table, self.link, connection);
         let history = &self.upstream.shared.supervisor.link_history;
+        let secret_change = self.link.context.tokens().map(|it| it.wait_for_secret_change());
         tokio::select! {
             biased;
             () = connection.channel.closed.cancelled() => {
@@ -184,6 +185,9 @@ impl LinkReconnectLoop<'_> {
             }
             never = history.keep_renewing(connection) => match never {},
             () = idle => None,
+            Some(()) = OptionFuture::from(secret_change) => {
+                Some(UpstreamFailure::NoCredential(CredentialError::NoSecret))
+            }
             never = self.maintain(connection) => match never {},
         }
     }
@@ -310,6 +314,11 @@ impl LinkReconnectLoop<'_> {
                 self.publisher.drop_user_catalog_silently()
             }
             failure if failure.invalidates_account() => self.publisher.drop_account_catalog(),
+            // Many programs exit if their token is bad, which says nothing about anybody else's.
+            outage if outage.is_outage() && self.dialer.is_program() => {
+                let cause = format!("one person's child has failed: {cause}");
+                self.upstream.set_health(UpstreamHealth::Degraded(cause))
+            }
             outage if outage.is_outage() => {
                 self.upstream.set_health(UpstreamHealth::Down(cause.into()))
             }

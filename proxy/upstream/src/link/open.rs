@@ -79,7 +79,8 @@ async fn resume_or_dial(
 /// port that a user's child needs. That child could then exit, hang, or start and fail every call,
 /// so no failure would show reliably that the catalog's child is in the way.
 async fn end_catalog_child(table: &LinkTable) {
-    if table.own_link_takes_calls() {
+    // Where each user has a token of their own, the proxy starts no such child.
+    if table.own_link_takes_calls() || table.own.context.shared.has_per_user_tokens {
         return;
     }
     let mut state = table.own.state.subscribe();

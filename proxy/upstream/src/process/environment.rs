@@ -7,6 +7,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 use wyegate_config::{ChildProcessConfig, SandboxConfig, USER_DIR};
+use wyegate_credential::{UpstreamToken, UpstreamTokenCarrier};
 
 use super::folder::ChildFolder;
 use super::package_cache::CACHE_VARIABLES;
@@ -88,8 +89,13 @@ impl ChildInvocation {
         if self.has_own_cwd { std::fs::create_dir_all(&self.cwd) } else { Ok(()) }
     }
 
-    /// As the configuration has it, with `{user_dir}` replaced if the child has a folder.
-    pub(super) fn new(program: &ChildProcessConfig, folder: Option<&ChildFolder>) -> Self {
+    /// As the configuration has it, with `{user_dir}` replaced if the child has a folder, and with
+    /// its user's `secret` in the environment.
+    pub(super) fn new(
+        program: &ChildProcessConfig,
+        folder: Option<&ChildFolder>,
+        secret: Option<&UpstreamToken>,
+    ) -> Self {
         let fill = |text: &str| match folder {
             Some(folder) => {
                 let pieces: Vec<OsString> = text.split(USER_DIR).map(OsString::from).collect();
@@ -116,6 +122,9 @@ impl ChildInvocation {
                 !(earlier.starts_with("npm_") && earlier.eq_ignore_ascii_case(name))
             });
             env.push((name.clone(), fill(value)));
+        }
+        if let Some(UpstreamTokenCarrier::Variable(name, value)) = secret.map(|it| &it.carrier) {
+            env.push((name.clone(), value.into()));
         }
         // Without them, commits would silently get another author. Some libraries look only in `HOME`.
         let git_settings = path_in("HOME").map(|home| home.join(".gitconfig"));

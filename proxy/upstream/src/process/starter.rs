@@ -8,6 +8,7 @@ use tokio::io::{AsyncReadExt, copy, sink};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 use wyegate_config::{ChildProcessConfig, LinkIsolation, SandboxAllowList, SandboxConfig};
+use wyegate_credential::{CredentialError, UpstreamToken};
 
 use super::environment::{ChildInvocation, names_user_dir};
 use super::folder::{ChildFolder, ChildFolderOwner};
@@ -67,13 +68,15 @@ impl ChildStarter {
     ) -> Result<(ChildProcess, ChildPipes), UpstreamFailure> {
         let (program, shared, owner) = (&self.program, &link.shared, owner_of(link));
         let failed = |error| self.failure(shared, &error);
+        // This comes first, so that somebody with no secret gets no folder and no place either.
+        let secret = user_secret(link).await.map_err(UpstreamFailure::NoCredential)?;
         let is_confined = program.sandbox != SandboxConfig::Off;
         let folder = match is_confined || names_user_dir(program) {
             true => Some(open_folder(shared, owner.clone()).await.map_err(failed)?),
             false => None,
         };
         let Some(folder) = folder.clone().filter(|_| is_confined) else {
-            let invocation = ChildInvocation::new(program, folder.as_ref());
+            let invocation = ChildInvocation::new(program, folder.as_ref(), secret.as_deref());
             let place = self.take_place(link, closed).await?;
             return ChildProcess::spawn(invocation, place, shared.supervisor.clone())
                 .await
@@ -81,7 +84,9 @@ impl ChildStarter {
         };
         let source = self.provide_packages(link, &owner, &folder, closed).await?;
         let place = self.take_place(link, closed).await?;
-        spawn_confined(program.clone(), shared, folder, source, place, closed).await.map_err(failed)
+        spawn_confined(program.clone(), shared, folder, source, secret, place, closed)
+            .await
+            .map_err(failed)
     }
 
     async fn take_place(
@@ -161,7 +166,8 @@ impl ChildStarter {
             return Ok(folder);
         }
         let place = self.take_place(link, closed).await?;
-        let spawned = spawn_confined(download, shared, folder.clone(), None, place, closed).await;
+        let spawned =
+            spawn_confined(download, shared, folder.clone(), None, None, place, closed).await;
         let (mut child, ChildPipes { stdin, mut stdout, mut stderr }) = spawned.map_err(failed)?;
         drop(stdin);
         let (mut output, mut nowhere) = (Vec::new(), sink());
@@ -187,6 +193,16 @@ impl ChildStarter {
         let path = shared.redactor.excerpt(self.program.command.as_os_str().as_encoded_bytes());
         let name = Path::new(&path).file_name().unwrap_or_default().display();
         UpstreamFailure::unsent(error, format!("cannot start `{name}`: {error}"))
+    }
+}
+
+/// The secret of the link's user, if the program takes one.
+async fn user_secret(
+    link: &LinkSharedState,
+) -> Result<Option<Arc<UpstreamToken>>, CredentialError> {
+    match link.shared.settings.user_secret() {
+        Some(_) => link.tokens().ok_or(CredentialError::NoSecret)?.token().await.map(Some),
+        None => Ok(None),
     }
 }
 
@@ -220,12 +236,19 @@ async fn spawn_confined(
     shared: &UpstreamSettingsAndServices,
     folder: ChildFolder,
     package_source: Option<ChildFolder>,
+    secret: Option<Arc<UpstreamToken>>,
     place: ChildPlace,
     closed: &CancellationToken,
 ) -> io::Result<(ChildProcess, ChildPipes)> {
     let (supervisor, closed) = (shared.supervisor.clone(), closed.clone());
     let confinement = off_thread(move || {
-        supervisor.sandboxes.confine(&program, &folder, package_source.as_ref(), closed)
+        supervisor.sandboxes.confine(
+            &program,
+            &folder,
+            package_source.as_ref(),
+            secret.as_deref(),
+            closed,
+        )
     });
     ChildProcess::spawn_confined(confinement.await?, place, shared.supervisor.clone()).await
 }

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use wyegate_config::LinkIsolation;
 use wyegate_policy::UserId;
+use wyegate_wire::SecretSet;
 
 use crate::link::context::LinkSharedState;
 use crate::shared::UpstreamSettingsAndServices;
@@ -57,6 +58,8 @@ struct KeptStderrLines {
 pub(crate) struct ChildStderrRecorder {
     shared: Arc<UpstreamSettingsAndServices>,
     serves: ChildCallers,
+    /// The secret of the child's user, if it has been given one.
+    user_secret: Option<Arc<SecretSet>>,
 }
 
 /// Whose calls a child gets.
@@ -105,12 +108,18 @@ impl ChildStderrRecorder {
             },
             None => ChildCallers::Nobody,
         };
-        Self { shared, serves }
+        let user_secret = link.tokens().and_then(|tokens| tokens.recent_tokens());
+        Self { shared, serves, user_secret }
+    }
+
+    /// The start of a whole line, without any secret that the child has.
+    pub(crate) fn excerpt(&self, line: &[u8]) -> String {
+        self.shared.redactor.excerpt_without(self.user_secret.as_deref(), line)
     }
 
     /// Keeps a whole line. A part of one must not be passed, since the cut could unmask a secret.
     pub(crate) fn record(&self, line: &[u8]) {
-        let (tail, text) = (&self.shared.stderr, self.shared.redactor.excerpt(line));
+        let (tail, text) = (&self.shared.stderr, self.excerpt(line));
         match &self.serves {
             _ if text.is_empty() => {}
             ChildCallers::User(user) => {

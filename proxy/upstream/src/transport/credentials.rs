@@ -1,11 +1,12 @@
-//! What the HTTP client adds to each request to an upstream: an OAuth token, and who is calling.
+//! What a link adds to each request to an upstream, or to its child's environment: a token, and who
+//! is calling.
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use http::HeaderMap;
 use wyegate_auth::SubjectToken;
-use wyegate_credential::{IdentityInjector, TokenBroker, UpstreamTokenCache};
+use wyegate_credential::{IdentityInjector, UpstreamTokenCache, UpstreamTokenSource};
 use wyegate_policy::{Caller, UserId};
 use wyegate_wire::SecretSet;
 
@@ -18,10 +19,9 @@ pub struct OnBehalfOfCaller {
     pub subject: Option<SubjectToken>,
 }
 
-/// One upstream's sources of tokens (`oauth`) and of identity headers (`identity`).
-#[derive(Default)]
+/// One upstream's sources of tokens (`oauth` or `user_secret`) and of identity headers (`identity`).
 pub(crate) struct UpstreamCredentials {
-    pub(crate) broker: Option<Arc<TokenBroker>>,
+    pub(crate) source: Option<UpstreamTokenSource>,
     /// The tokens that all links use, unless each user has their own.
     pub(crate) common_tokens: Option<Arc<UpstreamTokenCache>>,
     pub(crate) identity: Option<Arc<IdentityInjector>>,
@@ -37,20 +37,20 @@ pub(crate) struct LinkCredentials {
 
 impl UpstreamCredentials {
     pub(crate) fn new(
-        broker: Option<Arc<TokenBroker>>,
+        source: Option<UpstreamTokenSource>,
         identity: Option<IdentityInjector>,
         has_per_user_tokens: bool,
     ) -> Self {
-        let common = broker.as_ref().filter(|_| !has_per_user_tokens);
-        let common_tokens = common.map(|broker| UpstreamTokenCache::new(broker, None));
-        Self { broker, common_tokens, identity: identity.map(Arc::new) }
+        let common = source.as_ref().filter(|_| !has_per_user_tokens);
+        let common_tokens = common.map(|source| UpstreamTokenCache::new(source, None));
+        Self { source, common_tokens, identity: identity.map(Arc::new) }
     }
 
     /// The credentials for a link of `user`'s, or for a shared one. `None` if the upstream has
-    /// neither `oauth` nor `identity`.
+    /// neither tokens nor `identity`.
     pub(crate) fn for_link(&self, user: Option<&UserId>) -> Option<Arc<LinkCredentials>> {
         let user_tokens =
-            || Some(UpstreamTokenCache::new(self.broker.as_ref()?, Some(user?.clone())));
+            || Some(UpstreamTokenCache::new(self.source.as_ref()?, Some(user?.clone())));
         let tokens = self.common_tokens.clone().or_else(user_tokens);
         (tokens.is_some() || self.identity.is_some()).then(|| {
             let identity = self.identity.clone();

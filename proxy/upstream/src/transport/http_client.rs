@@ -1,14 +1,15 @@
-//! The HTTP client for one upstream's origin. It adds the configured headers, the OAuth token and
+//! The HTTP client for one upstream's origin. It adds the configured headers, the link's token and
 //! the caller's identity, and knows nothing of MCP.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Body, Incoming};
 use url::Url;
+use wyegate_credential::{UpstreamToken, UpstreamTokenCarrier};
 use wyegate_net::{HttpClient, TlsAuthoritiesAndClientCert, TlsError, error_causes};
 use wyegate_store::MemoryAccount;
 use wyegate_wire::OutgoingBytes;
@@ -16,6 +17,7 @@ use wyegate_wire::OutgoingBytes;
 use super::body::UpstreamResponseBody;
 use super::cookies::{ConnectionCookies, CookieUse};
 use super::credentials::LinkCredentials;
+use super::query_secret::with_query_pair;
 use crate::UpstreamFailure;
 use crate::link::context::LinkSharedState;
 use crate::resilience::pause::MAX_PAUSE;
@@ -106,7 +108,7 @@ impl UpstreamHttpClient {
     ) -> Result<Response<Incoming>, UpstreamFailure> {
         match &self.credentials {
             Some(credentials) => Box::pin(self.send_with_credentials(credentials, request)).await,
-            None => self.send_as_is(request).await,
+            None => self.send_with_token(request, None).await,
         }
     }
 
@@ -119,13 +121,12 @@ impl UpstreamHttpClient {
     ) -> Result<Response<Incoming>, UpstreamFailure> {
         let mut headers = request.headers.clone();
         credentials.add_identity(&mut headers);
+        let request = UpstreamHttpRequest { headers: &headers, ..request };
         let Some(tokens) = &credentials.tokens else {
-            return self.send_as_is(UpstreamHttpRequest { headers: &headers, ..request }).await;
+            return self.send_with_token(request, None).await;
         };
         let token = tokens.token().await.map_err(UpstreamFailure::NoCredential)?;
-        headers.insert(AUTHORIZATION, token.header.clone());
-        let response =
-            self.send_as_is(UpstreamHttpRequest { headers: &headers, ..request }).await?;
+        let response = self.send_with_token(request, Some(&token)).await?;
         let other = match response.status() {
             StatusCode::UNAUTHORIZED => tokens.replace_after_401(&token).await,
             StatusCode::FORBIDDEN => tokens.replace_after_403(&token, response.headers()).await,
@@ -134,26 +135,35 @@ impl UpstreamHttpClient {
         let Some(other) = other.map_err(UpstreamFailure::NoCredential)? else {
             return Ok(response);
         };
-        headers.insert(AUTHORIZATION, other.header.clone());
-        self.send_as_is(UpstreamHttpRequest { headers: &headers, ..request }).await
+        self.send_with_token(request, Some(&other)).await
     }
 
-    /// Sends a request with no credentials added. It follows only the redirects that keep its
-    /// method, body and origin.
-    async fn send_as_is(
+    /// Sends a request, with `token` in place of any header or parameter of the same name. It
+    /// follows only the redirects that keep its method, body and origin.
+    async fn send_with_token(
         &self,
         UpstreamHttpRequest { method, uri, headers, body, cookies }: UpstreamHttpRequest<'_>,
+        token: Option<&UpstreamToken>,
     ) -> Result<Response<Incoming>, UpstreamFailure> {
         let mut uri = uri.clone();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = Request::new(body.map(|(_, body)| body.clone()).unwrap_or_default());
             *request.method_mut() = method.clone();
-            *request.uri_mut() = uri.clone();
+            let carrier = token.map(|token| &token.carrier);
+            *request.uri_mut() = match carrier {
+                Some(UpstreamTokenCarrier::Query { name, pair }) => {
+                    with_query_pair(&uri, name, pair)?
+                }
+                _ => uri.clone(),
+            };
             let all = request.headers_mut();
-            // The reserve includes the content type, and the two headers that hyper adds.
-            all.reserve(self.headers.len() + headers.len() + 3);
+            // The reserve includes the token, the content type, and the two headers that hyper adds.
+            all.reserve(self.headers.len() + headers.len() + 3 + usize::from(token.is_some()));
             for (name, value) in self.headers.iter().chain(headers) {
                 all.append(name, value.clone());
+            }
+            if let Some(UpstreamTokenCarrier::Header(name, value)) = carrier {
+                all.insert(name, value.clone());
             }
             if let Some((content_type, _)) = body {
                 all.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

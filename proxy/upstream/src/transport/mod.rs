@@ -11,6 +11,7 @@ pub(crate) mod events;
 pub(crate) mod host;
 pub(crate) mod http_client;
 pub(crate) mod in_process;
+mod query_secret;
 pub(crate) mod sse;
 pub(crate) mod stdio;
 pub(crate) mod streamable;

@@ -155,7 +155,7 @@ async fn log_stderr(
                     && !line.trim_ascii().is_empty() =>
             {
                 logged += 1;
-                log!(info, shared, line = shared.redactor.excerpt(&line), "child wrote to stderr");
+                log!(info, shared, line = tail.excerpt(&line), "child wrote to stderr");
             }
             _ => tokio::task::consume_budget().await,
         }

@@ -23,7 +23,10 @@ pub(super) async fn listings(
     user: Option<&str>,
 ) -> anyhow::Result<TenantDefinitions> {
     if config.tenants.iter().flat_map(|tenant| &tenant.upstreams).all(|upstream| {
-        upstream.oauth_grant().is_none_or(|grant| grant == UpstreamOAuthGrantType::TokenExchange)
+        upstream.user_secret().is_none()
+            && upstream
+                .oauth_grant()
+                .is_none_or(|grant| grant == UpstreamOAuthGrantType::TokenExchange)
     }) {
         (config.redis, config.state_file) = (None, None);
     }
@@ -65,22 +68,30 @@ async fn personal_catalog(
     upstream: &Arc<Upstream>,
     user: Option<&str>,
 ) -> Result<Arc<Catalog>, String> {
-    let (user, subject) =
-        if upstream.settings().oauth_grant() == Some(UpstreamOAuthGrantType::PerUser) {
-            let user = tenant
-                .authenticator()
-                .authorization_server()
-                .zip(user)
-                .map(|(login, user)| login.user_named(user));
-            (user.ok_or("pass --as with the name of a user who has connected an account")?, None)
-        } else {
-            let token = std::env::var(TOKEN_VARIABLE)
-                .map_err(|_| format!("put a token that can be exchanged in {TOKEN_VARIABLE}"))?;
-            (
-                UserId::new(tenant.name(), "pin", user.unwrap_or("pin")),
-                Some(SubjectToken::from_bearer(token.trim())),
-            )
-        };
+    let (user, subject) = if let Some(accounts) = upstream.personal_accounts() {
+        let name = user.ok_or("pass --as with the name of a user who has connected an account")?;
+        let mut found = None;
+        for user in tenant.authenticator().users_named(name) {
+            if found.is_none()
+                && accounts.has_account(&user).await.map_err(|error| error.to_string())?
+            {
+                found = Some(user);
+            }
+        }
+        (
+            found.ok_or_else(|| {
+                format!("`{name}` has not connected an account or stored a secret there")
+            })?,
+            None,
+        )
+    } else {
+        let token = std::env::var(TOKEN_VARIABLE)
+            .map_err(|_| format!("put a token that can be exchanged in {TOKEN_VARIABLE}"))?;
+        (
+            UserId::new(tenant.name(), "pin", user.unwrap_or("pin")),
+            Some(SubjectToken::from_bearer(token.trim())),
+        )
+    };
     let on_behalf_of =
         OnBehalfOfCaller { caller: Arc::new(Caller::new(user.clone(), Vec::new())), subject };
     upstream.load_user_catalog(&on_behalf_of, None).await.map_err(|failure| failure.summary())?;

@@ -29,7 +29,7 @@ pub(crate) struct PinCommandOptions {
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
     /// Fetch the definitions with this user's connected account. It applies to upstreams with
-    /// `oauth.grant: per_user`
+    /// `oauth.grant: per_user` or `user_secret`
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
     /// Show the changes without approving them, and fail if there are any

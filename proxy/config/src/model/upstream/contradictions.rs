@@ -2,12 +2,11 @@
 
 use wyegate_wire::ProtocolEra;
 
-use super::oauth::UpstreamOAuthGrantType;
 use super::transport::TransportConfig;
 use super::transport::remote::HttpTransportKind;
 use super::{LinkIsolation, RawUpstreamConfig, UpstreamConfig};
-use crate::ModelToolConfig;
 use crate::read::{ConfigReader, ConfigResult};
+use crate::{ModelToolConfig, SandboxConfig};
 
 /// Refuses to cache a tool that calls other tools. A hit would skip the steps, and with them
 /// the policy, which may since have changed.
@@ -29,6 +28,30 @@ pub(super) fn refuse_cached_workflows(
     Ok(())
 }
 
+/// Refuses `user_secret` where all callers are one user, and warns where children could read one
+/// another's secrets.
+pub(super) fn check_people_are_apart(
+    upstream: &UpstreamConfig,
+    file: &RawUpstreamConfig,
+    has_auth: bool,
+    reader: &ConfigReader,
+) -> ConfigResult<()> {
+    let Some(user_secret) = &file.user_secret else { return Ok(()) };
+    if !has_auth {
+        let rule = "`user_secret` needs `auth`, to tell people apart; for one person, put the \
+             token in `headers` or `env`";
+        return Err(reader.error(user_secret, rule));
+    }
+    if let (TransportConfig::Program(program), Some(sandbox)) = (&upstream.transport, &file.sandbox)
+        && program.sandbox == SandboxConfig::Off
+    {
+        let warning = "with `sandbox: false`, one person's child can read the `user_secret` in \
+             the environment of another's";
+        reader.warn(reader.error(sandbox, warning));
+    }
+    Ok(())
+}
+
 /// Refuses a key that the upstream's other settings make unsafe or useless.
 pub(super) fn refuse_contradictions(
     upstream: &UpstreamConfig,
@@ -40,7 +63,7 @@ pub(super) fn refuse_contradictions(
         upstream.remote().is_some_and(|remote| remote.transport == Some(HttpTransportKind::Sse));
     let modern = upstream.protocol == Some(ProtocolEra::Modern);
     let legacy = sse || upstream.protocol == Some(ProtocolEra::Legacy);
-    let personal = upstream.oauth_grant().is_some_and(UpstreamOAuthGrantType::is_personal);
+    let personal = upstream.has_per_user_tokens();
     let shared = upstream
         .isolation
         .map_or(remote && modern && !personal, |isolation| isolation == LinkIsolation::Shared);

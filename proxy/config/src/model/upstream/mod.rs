@@ -7,6 +7,7 @@ mod kind;
 pub(crate) mod oauth;
 pub(crate) mod resilience;
 pub(crate) mod transport;
+pub(crate) mod user_secret;
 
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ use self::transport::TransportConfig;
 use self::transport::program::ChildProcessConfig;
 use self::transport::remote::HttpUpstreamConfig;
 use self::transport::sandbox::RawSandboxConfig;
+use self::user_secret::{RawUserSecretConfig, UserSecretConfig};
 use super::access::access_grants::RawAccessGrant;
 use super::access::filter::{RawExposeConfig, RawFilterList};
 use super::access::overrides::RawToolOverride;
@@ -70,6 +72,10 @@ pub(crate) struct RawUpstreamConfig {
     pub(crate) oauth: Option<RawOAuthConfig>,
     /// The headers in which the proxy tells the upstream who is calling. Default: none.
     pub(crate) identity: Option<Spanned<RawIdentityConfig>>,
+    /// Where the upstream gets the token that each person enters for themselves. It needs `auth`
+    /// and `seal_keys`. Default: none.
+    #[serde(deserialize_with = "even_if_empty")]
+    pub(crate) user_secret: Option<Spanned<RawUserSecretConfig>>,
     /// The program to start: a name to look up in `PATH`, or a path. No shell is involved.
     /// Default: none.
     pub(crate) command: Option<YamlScalar>,
@@ -251,6 +257,25 @@ impl UpstreamConfig {
         Some(self.remote()?.oauth.as_ref()?.grant)
     }
 
+    /// The upstream's `user_secret`.
+    pub fn user_secret(&self) -> Option<&UserSecretConfig> {
+        match &self.transport {
+            TransportConfig::Program(program) => program.user_secret.as_ref(),
+            _ => self.remote()?.user_secret.as_ref(),
+        }
+    }
+
+    /// Whether each person connects an account or enters a secret, which the vault keeps.
+    pub fn has_personal_accounts(&self) -> bool {
+        self.user_secret().is_some() || self.oauth_grant() == Some(UpstreamOAuthGrantType::PerUser)
+    }
+
+    /// Whether each user has a token of their own, and the proxy has none.
+    pub fn has_per_user_tokens(&self) -> bool {
+        self.user_secret().is_some()
+            || self.oauth_grant().is_some_and(UpstreamOAuthGrantType::is_personal)
+    }
+
     /// Whether the upstream may ask for this kind of input at all.
     pub fn may_ask_for(&self, kind: InputRequestKind) -> bool {
         match kind {
@@ -356,6 +381,7 @@ impl UpstreamConfig {
         upstream.apply_implied_settings(auth);
         upstream.add_overrides_to_fingerprint(&access.overrides)?;
         contradictions::refuse_contradictions(&upstream, file, reader)?;
+        contradictions::check_people_are_apart(&upstream, file, auth.is_some(), reader)?;
         contradictions::refuse_cached_workflows(&upstream, file, reader)?;
         Ok(Some(upstream))
     }

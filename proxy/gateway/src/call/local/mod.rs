@@ -271,7 +271,10 @@ impl LocalCall {
             | Some(
                 UpstreamFailure::Error(_)
                 | UpstreamFailure::NoCredential(
-                    CredentialError::NotConnected | CredentialError::MissingScope,
+                    CredentialError::NotConnected
+                    | CredentialError::MissingScope
+                    | CredentialError::NoSecret
+                    | CredentialError::SecretRefused,
                 ),
             ) => {
                 tracing::debug!(

@@ -5,6 +5,7 @@ use wyegate_upstream::CallRequest;
 use wyegate_wire::{Json, UpstreamCallKind};
 
 use super::{AuthorizedCall, RoutedCall};
+use crate::accounts::secrets::refuse_shared_user;
 use crate::namespace::route::UpstreamRoute;
 use crate::request::context::{PolicyDecision, RequestContext};
 use crate::request::refusal::Refusal;
@@ -20,10 +21,12 @@ pub(in crate::call) fn decide<'a>(
 
 /// Lets the call go on if the decision allows it. Nothing else makes an [`AuthorizedCall`].
 pub(in crate::call) fn enforce<'a>(
+    context: &RequestContext,
     RoutedCall { route, call, state, task }: RoutedCall<'a>,
     decision: PolicyDecision<'a>,
 ) -> Result<AuthorizedCall<'a>, Refusal> {
     let permit = decision.map_err(|denied| route.refusal_for(denied))?;
+    refuse_shared_user(context, &route.section.upstream)?;
     Ok(AuthorizedCall { permit, route, call, state, task })
 }
 

@@ -1,12 +1,12 @@
 //! Checks what a call meets after policy: the audit log, Redis, its account, its limits and its
 //! upstream.
 
-use wyegate_config::UpstreamOAuthGrantType;
+use wyegate_credential::CredentialError;
 use wyegate_upstream::{Upstream, UpstreamFailure, UpstreamHealth};
 use wyegate_wire::ListKind;
 
 use super::answer::{ExplainedCall, ExplainedVerdict};
-use crate::accounts::browser::invite_link;
+use crate::accounts::invitation::AccountInvitation;
 use crate::accounts::{predict_account, refusal_with_connect_link};
 use crate::call::dry_run::{needs_absent_redis, predict_limits};
 use crate::overview::locate::{ItemListing, ItemLocation};
@@ -25,7 +25,7 @@ pub(super) async fn explain(
     }
     if location.listing == ItemListing::AccountTool {
         if !context.is_for_unknown_person()
-            && let Err(refusal) = invite_link(context, upstream)
+            && let Err(refusal) = AccountInvitation::of(context, upstream)
         {
             refuse("Account", &refusal, answer);
         }
@@ -83,7 +83,7 @@ async fn explain_account(
     if !upstream.has_per_user_tokens() {
         return;
     }
-    let is_stored = upstream.settings().oauth_grant() == Some(UpstreamOAuthGrantType::PerUser);
+    let is_stored = upstream.personal_accounts().is_some();
     match predict_account(context, upstream).await {
         Err(failure) => {
             refuse("Account", &refusal_with_connect_link(context, upstream, failure), answer);
@@ -92,6 +92,10 @@ async fn explain_account(
             answer
                 .leave_unchecked("Account", "each person needs their own account at this upstream");
         }
+        Ok(()) if upstream.secret_vault().is_some() => answer.leave_unchecked(
+            "Account",
+            "this person has stored a secret, and only the upstream can tell whether it is valid",
+        ),
         Ok(()) if is_stored => answer.pass("Account", "this person has connected an account"),
         Ok(()) => answer.leave_unchecked(
             "Account",
@@ -144,6 +148,9 @@ pub(super) fn refuse(topic: &str, refusal: &Refusal, answer: &mut ExplainedCall)
         refusal.known_wait().map(|wait| format!(", for {} s more", wait.millis().div_ceil(1000)));
     let wait = wait.unwrap_or_default();
     let text = match refusal {
+        Refusal::NotConnected { upstream, cause: CredentialError::NoSecret, .. } => {
+            format!("this person has not stored a secret for `{upstream}`")
+        }
         Refusal::NotConnected { upstream, .. } => {
             format!("this person has not connected an account at `{upstream}`")
         }

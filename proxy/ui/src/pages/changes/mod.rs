@@ -4,7 +4,6 @@ mod diff;
 mod pin_command;
 
 use askama::Template;
-use wyegate_config::UpstreamOAuthGrantType;
 use wyegate_gateway::overview::{DefinitionChange, LockFileComparison};
 use wyegate_store::HashedStoreKey;
 
@@ -116,10 +115,10 @@ impl ChangesReport {
 
 impl DefinitionDiffCard {
     fn new(change: &DefinitionChange, all: &[DefinitionChange], [tenant, user]: [&str; 2]) -> Self {
-        let DefinitionChange { label, kind, personal_grant, before, after } = change;
+        let DefinitionChange { label, kind, is_personal, needs_account, before, after } = change;
         let blocks = after.as_ref().map(|after| diff_blocks(before.as_ref(), after));
         let blocks = blocks.unwrap_or_default();
-        let account = (*personal_grant == Some(UpstreamOAuthGrantType::PerUser)).then_some(user);
+        let account = needs_account.then_some(user);
         Self {
             id: change_id(change),
             name: excerpt(label, 200),
@@ -131,7 +130,7 @@ impl DefinitionDiffCard {
             block_count: blocks.len(),
             blocks,
             command: pin_command(tenant, account, Some(label)),
-            needs_token: personal_grant.is_some() && account.is_none(),
+            needs_token: *is_personal && account.is_none(),
             has_namesake: all.iter().any(|other| other.label == *label && other.kind != *kind),
         }
     }

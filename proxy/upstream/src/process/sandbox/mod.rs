@@ -21,6 +21,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 use wyegate_config::{ChildProcessConfig, ProxyOwnFilePaths, SandboxConfig};
+use wyegate_credential::UpstreamToken;
 
 pub use self::helper::{CONFINE_COMMAND, confine_and_exec};
 pub(super) use self::helper::{SandboxExecRequest, SandboxHelperSocket};
@@ -125,6 +126,7 @@ impl SandboxRegistry {
         program: &ChildProcessConfig,
         folder: &ChildFolder,
         package_source: Option<&ChildFolder>,
+        secret: Option<&UpstreamToken>,
         closed: CancellationToken,
     ) -> io::Result<SandboxLaunchPlan> {
         let state = self.state.read();
@@ -141,7 +143,7 @@ impl SandboxRegistry {
         running.retain(|child| child.strong_count() > 0);
         running.push(Arc::downgrade(&reach));
         drop(running);
-        let invocation = ChildInvocation::new(program, Some(folder));
+        let invocation = ChildInvocation::new(program, Some(folder), secret);
         let orders =
             SandboxExecRequest { invocation, grants, has_network: program.sandbox.has_network() };
         Ok(SandboxLaunchPlan { orders, reach })

@@ -7,6 +7,7 @@ use super::proxy_files::ProxyOwnFilePaths;
 use super::sandbox::SandboxConfig;
 use crate::USER_DIR;
 use crate::model::upstream::RawUpstreamConfig;
+use crate::model::upstream::user_secret::UserSecretConfig;
 use crate::read::secrets::{DetectedSecret, secrets_among, secrets_in};
 use crate::read::{ConfigReader, ConfigResult, YamlKey, YamlScalar};
 
@@ -19,6 +20,8 @@ pub struct ChildProcessConfig {
     pub args: Vec<String>,
     /// Variables to add to the few that every child inherits.
     pub env: Vec<(String, String)>,
+    /// The variable that has each person's own secret.
+    pub user_secret: Option<UserSecretConfig>,
     /// The child's working directory: absolute, or starting with [`USER_DIR`].
     pub cwd: PathBuf,
     /// How many children may run at once.
@@ -53,6 +56,8 @@ impl ChildProcessConfig {
             secrets.extend(secrets_in(&name, &content));
             env.push((name, content));
         }
+        let user_secret =
+            UserSecretConfig::read_for_command(file, (&line, &args), &env, secrets, reader)?;
         let command =
             reader.parsed(command, "the name or path of a program", |text| match text {
                 "" => None,
@@ -67,6 +72,7 @@ impl ChildProcessConfig {
             command,
             args,
             env,
+            user_secret,
             cwd: cwd.unwrap_or_else(|| reader.folder.clone()),
             max_children,
             sandbox: SandboxConfig::read(&file.sandbox, has_auth, reader)?,

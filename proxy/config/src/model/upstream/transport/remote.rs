@@ -10,6 +10,7 @@ use crate::AuthConfig;
 use crate::model::upstream::RawUpstreamConfig;
 use crate::model::upstream::identity::IdentityForwardingConfig;
 use crate::model::upstream::oauth::UpstreamOAuthConfig;
+use crate::model::upstream::user_secret::UserSecretConfig;
 use crate::read::secrets::{DetectedSecret, url_secrets};
 use crate::read::{ConfigReader, ConfigResult, YamlScalar, pem};
 
@@ -29,6 +30,8 @@ pub struct HttpUpstreamConfig {
     pub certificate: Option<ClientCertificateConfig>,
     /// How the proxy gets a token for the upstream.
     pub oauth: Option<UpstreamOAuthConfig>,
+    /// Where each person's own secret goes.
+    pub user_secret: Option<UserSecretConfig>,
     /// What the upstream is told about the caller.
     pub identity: Option<IdentityForwardingConfig>,
 }
@@ -72,8 +75,11 @@ impl HttpUpstreamConfig {
                      header, or remove `oauth`",
             ));
         }
-        let taken =
-            headers.keys().cloned().chain(file.oauth.as_ref().map(|_| AUTHORIZATION)).collect();
+        let user_secret = UserSecretConfig::read_for_url(file, &parsed, &headers, secrets, reader)?;
+        let taken = (headers.keys().cloned())
+            .chain(file.oauth.as_ref().map(|_| AUTHORIZATION))
+            .chain(user_secret.as_ref().and_then(UserSecretConfig::header).cloned())
+            .collect();
         Ok(Self {
             certificate: ClientCertificateConfig::read(file, &parsed, reader)?,
             oauth: file
@@ -86,6 +92,7 @@ impl HttpUpstreamConfig {
                 .as_ref()
                 .map(|identity| IdentityForwardingConfig::read(identity, taken, reader))
                 .transpose()?,
+            user_secret,
             url: parsed,
             uri,
             headers,
