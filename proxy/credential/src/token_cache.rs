@@ -284,6 +284,8 @@ impl UpstreamTokenCache {
     ) -> Result<Arc<UpstreamToken>, TokenFetchError> {
         let owner = self.owner.as_ref().ok_or(CredentialError::NoSecret)?;
         let stored = vault.read(owner).await?.ok_or(CredentialError::NoSecret)?;
+        // A secret that is a word or a number would not be found where `format` joins it to more.
+        self.add_to_redacted(&vault.settings.formatted(&stored.secret));
         let now = Instant::now();
         Ok(self.keep(UpstreamToken {
             carrier: vault.carrier_of(&stored.secret)?,

@@ -54,7 +54,7 @@ pub(crate) struct StoredUserSecret {
 pub struct UserSecretVault {
     tenant: String,
     upstream: String,
-    settings: UserSecretConfig,
+    pub(crate) settings: UserSecretConfig,
     pub(crate) shared: Arc<ProcessWideServices>,
 }
 

@@ -24,10 +24,11 @@ fn token_of(pid: u32) -> String {
 #[tokio::test]
 async fn real_server_has_its_persons_secret_and_cannot_show_it() {
     let server = peers::node_upstream(&peers::node_bin("mcp-server-everything"));
-    let user_secret = json!({ "env": "SERVICE_TOKEN", "format": "token={secret};" });
+    let user_secret = json!({ "env": "SERVICE_TOKEN", "format": "token_{secret}" });
     let up = merged(server, json!({ "user_secret": user_secret }));
     let proxy = Proxy::start(config(up, json!({}))).await;
-    store(&proxy, "alice", ALICE_SECRET).await;
+    // A word is otherwise left alone where it is part of a longer name.
+    store(&proxy, "alice", "onlyletters").await;
     let alice = client(&proxy, "alice");
     eventually("her tools", async || alice.tool_names().await.contains(&"up__get-env".into()))
         .await;
@@ -35,7 +36,7 @@ async fn real_server_has_its_persons_secret_and_cannot_show_it() {
     let environment = rpc::text_of(&alice.call("up__get-env", json!({})).await);
 
     let environment: Value = serde_json::from_str(&environment).unwrap();
-    assert_eq!(environment["SERVICE_TOKEN"], "token=[redacted];");
+    assert_eq!(environment["SERVICE_TOKEN"], "[redacted]");
     assert_eq!(client(&proxy, "bob").tool_names().await, ["up__connect"]);
 }
 
@@ -110,9 +111,12 @@ async fn secret_follows_no_name_to_another_program_or_service() {
     }
     assert!(mock.starts().is_empty() && other.starts().is_empty());
 
-    let harmless = json!({ "env": { "LOG_LEVEL": "debug", "SERVICE_HOST": "one" } });
+    let harmless = json!({
+        "env": { "LOG_LEVEL": "debug", "SERVICE_HOST": "one" },
+        "user_secret": { "env": "SERVICE_TOKEN", "format": "token {secret}" },
+    });
     reload(&proxy, config(merged(up, harmless), json!({}))).await;
-    assert_eq!(token_of(child_pid(&alice).await), ALICE_SECRET);
+    assert_eq!(token_of(child_pid(&alice).await), format!("token {ALICE_SECRET}"));
 }
 
 #[tokio::test]

@@ -21,15 +21,17 @@ async fn secret_that_the_upstream_repeats_is_redacted_in_results_and_errors() {
     mock.once("tools/call", |call| {
         call.reply(rpc::text_result(call.header("authorization").unwrap()))
     });
-    assert_eq!(rpc::text_of(&alice.call("up__echo", json!({})).await), "Bearer [redacted]");
+    assert_eq!(rpc::text_of(&alice.call("up__echo", json!({})).await), "[redacted]");
     for status in [200, 500] {
         mock.once("tools/call", move |call| {
             call.fail(-32000, call.header("authorization").unwrap()).status(status)
         });
         let error = alice.error("tools/call", json!({ "name": "up__echo" })).await;
-        assert_eq!(error["message"], "Bearer [redacted]");
+        assert_eq!(error["message"], "[redacted]");
     }
 
+    let echoed = alice.call("up__echo", json!({ "bare": ALICE_SECRET })).await;
+    assert_eq!(echoed["structuredContent"]["bare"], "[redacted]");
     assert!(!proxy.logs().contains(ALICE_SECRET));
 }
 
