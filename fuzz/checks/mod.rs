@@ -5,15 +5,17 @@ mod envelope;
 mod events;
 mod importers;
 mod names;
+mod openapi;
 mod tokens;
 
 /// A check of one input, which panics if the input shows a fault.
 pub(crate) type FuzzCheck = fn(&[u8]);
 
-pub(crate) const ALL: [(&str, FuzzCheck); 5] = [
+pub(crate) const ALL: [(&str, FuzzCheck); 6] = [
     ("envelope", envelope::check),
     ("events", events::check),
     ("importers", importers::check),
     ("names", names::check),
+    ("openapi", openapi::check),
     ("tokens", tokens::check),
 ];

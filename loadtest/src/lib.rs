@@ -15,7 +15,7 @@ use clap::Parser;
 use crate::harness::system::own_process::{raise_file_limit, stop_signal};
 use crate::harness::testbed::TestBed;
 use crate::measurements::memory::{parked, sessions, streams};
-use crate::measurements::{cpu, features, growth, latency, start};
+use crate::measurements::{cpu, features, growth, latency, openapi, start};
 pub use crate::options::LoadTestOptions;
 use crate::options::MeasurementGroup;
 pub use crate::report::markdown::LoadTestReport;
@@ -62,6 +62,9 @@ pub async fn measure(options: LoadTestOptions, report: &mut LoadTestReport) -> R
     }
     if testbed.options.has(MeasurementGroup::Start) {
         start::measure(testbed, report).await.context("Start to ready")?;
+    }
+    if testbed.options.has(MeasurementGroup::Openapi) {
+        openapi::measure(testbed, report).await.context("GitHub's OpenAPI document")?;
     }
     if testbed.options.has(MeasurementGroup::Growth) {
         growth::measure(testbed, report).await.context("Growth")?;

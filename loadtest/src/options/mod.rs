@@ -12,6 +12,7 @@ use clap::{Parser, ValueEnum};
 use self::gateway::OtherGatewayOptions;
 use crate::contenders::contender::Contender;
 use crate::harness::system::peer::{PeerProgram, repository};
+use crate::measurements::openapi;
 use crate::measurements::workload::Workload;
 
 /// A group of measurements.
@@ -31,6 +32,8 @@ pub(crate) enum MeasurementGroup {
     Parked,
     /// Start to ready, with 100 upstreams.
     Start,
+    /// Start to ready, and memory, with GitHub's OpenAPI document.
+    Openapi,
     /// How the costs grow with ten times as much of each thing.
     Growth,
     /// Skills, tool search, the pages and `wyegate stdio`.
@@ -161,6 +164,7 @@ impl LoadTestOptions {
             (PeerProgram::Nginx.part(), uses(Contender::Nginx)),
             (PeerProgram::Fastmcp.part(), uses(Contender::Fastmcp)),
             (PeerProgram::Redis.part(), turns.iter().any(|turn| turn.0 == Workload::CallRedis)),
+            (openapi::PEER, self.has(MeasurementGroup::Openapi)),
             ("wyegate", uses_proxy && self.proxy.is_none()),
         ]
         .into_iter()

@@ -14,7 +14,7 @@ use super::parameters::{DeclaredParameter, schema_of};
 use super::schema::{
     KeywordValue, Schema, SchemaAnnotations, SchemaGraph, SchemaId, TypeSet, object_schema,
 };
-use super::text::json_string;
+use super::text::{json_string, quoted};
 use crate::{BodyEncoding, RequestBody};
 
 /// A body in the one media type that the proxy sends, whichever version has described it.
@@ -84,9 +84,11 @@ fn openapi_body(body: &Node, graph: &mut SchemaGraph) -> Result<Option<DeclaredB
     graph.files.budget.add_steps(4 * content.len())?;
     let offered = content.iter().filter_map(|(name, media)| Some((MediaType::parse(name)?, media)));
     let Some((media_type, media)) = offered.min_by_key(|(media_type, _)| media_type.rank()) else {
-        return match content {
-            [] => Ok(None),
-            _ => Err(ReadError::Operation("its body has no valid media type".into())),
+        return match content.first().filter(|(name, _)| !name.is_empty()) {
+            Some((name, _)) => {
+                Err(ReadError::Operation(format!("its body's {} is no media type", quoted(name))))
+            }
+            None => Ok(None),
         };
     };
     let media = graph.files.resolve(media, |_| false)?;

@@ -84,6 +84,10 @@ pub(super) fn declared_parameters(
             // An operation has one body, whatever it is called.
             let name = if place == "body" { Some("body") } else { text("name") };
             let Some(name) = name.filter(|name| !name.is_empty()).map(str::to_owned) else {
+                // Documents that are converted from Postman have its blank rows as parameters.
+                if text("name") == Some("") && !node.get("required").is_true() {
+                    continue;
+                }
                 return Err(fault("one of its parameters has no usable `name`".into()));
             };
             let key = if place == "header" { name.to_ascii_lowercase() } else { name.clone() };

@@ -35,8 +35,15 @@ impl DocumentServers {
         self.0.first().map_or("", path_of)
     }
 
-    pub(super) fn first_absolute(self) -> Option<Url> {
-        self.0.into_iter().find(|url| matches!(url.scheme(), "http" | "https"))
+    /// Many documents list one server twice, and first without TLS.
+    pub(super) fn first_absolute(&self) -> Option<Url> {
+        let first = self.0.iter().find(|url| matches!(url.scheme(), "http" | "https"))?;
+        let is_twin = |url: &&Url| {
+            url.scheme() == "https"
+                && (url.host(), url.port(), path_of(url))
+                    == (first.host(), first.port(), path_of(first))
+        };
+        Some(self.0.iter().find(is_twin).unwrap_or(first).clone())
     }
 
     pub(super) fn locate(&self, servers: &Node) -> OperationServer {

@@ -56,3 +56,15 @@ async fn features_give_the_right_answers() {
     ];
     assert_eq!(labels.map(|label| run.count(label)), [200, 60, 21, 9, 1]);
 }
+
+mod with_peers {
+    use super::LoadTestRun;
+    use crate::support::peers;
+
+    #[tokio::test]
+    async fn every_operation_of_the_document_is_listed() {
+        peers::installed("openapi");
+
+        assert_eq!(LoadTestRun::of("--parts openapi").await.count("Operations listed"), 20);
+    }
+}

@@ -72,10 +72,10 @@ fn long_and_doubling_chains_of_schemas_give_small_tools() {
 
 #[test]
 fn merging_that_grows_with_the_square_is_refused() {
-    let mut root = chain(4000, |next| json!({ "allOf": [next, { "minimum": 1 }] }));
-    let paths = (0..4000).map(|at| {
-        let schema = json!({ "items": named(&format!("S{at}")) });
-        let parameter = json!({ "in": "query", "name": "a", "schema": { "properties": { "a": schema["items"] } } });
+    let own = json!({ "description": "d".repeat(2000) });
+    let mut root = chain(600, |next| json!({ "allOf": [next, own] }));
+    let paths = (0..600).map(|at| {
+        let parameter = json!({ "in": "query", "name": "a", "schema": named(&format!("S{at}")) });
         (format!("/{at}"), json!({ "get": { "parameters": [parameter] } }))
     });
     root["paths"] = paths.collect::<Map<_, _>>().into();

@@ -75,7 +75,8 @@ fn an_operations_parameter_replaces_its_paths_and_collisions_are_renamed() {
 
 #[test]
 fn reserved_and_configured_parameters_are_no_arguments() {
-    let headers = ["Authorization", "HOST", "Proxy-A", "content_length", "X_Key", "a b", "X-Free"];
+    let headers =
+        ["Authorization", "HOST", "Proxy-A", "content_length", "X_Key", "a b", "", "X-Free"];
     let mut parameters = headers.map(|name| parameter("header", name)).to_vec();
     parameters.extend([parameter("query", "key"), parameter("query", "X-Key")]);
     let configured =

@@ -95,6 +95,11 @@ fn the_default_server_is_the_first_absolute_one() {
             "/v1",
         ),
         (r#"{"swagger":"2.0","schemes":["http"],"host":"a:1"}"#.into(), Some("http://a:1/"), ""),
+        (
+            "openapi: 3.0.0\nservers: [{ url: 'http://a/' }, { url: 'https://b' }, { url: 'https://a' }]".into(),
+            Some("https://a/"),
+            "",
+        ),
         ("swagger: '2.0'\nbasePath: /api/v1".into(), None, "/api/v1"),
     ] {
         let found = default_server_url(&text).unwrap();
