@@ -92,8 +92,13 @@ impl<'r, 'g> FormReader<'r, 'g> {
         };
         let (mut style, explode) = style_of(encoding, ParameterLocation::Query, self.version);
         let has_style = ["style", "explode"].iter().any(|key| !encoding.get(key).is_null());
-        if !self.is_multipart && !has_style && is_of_kind(MediaKind::Json) {
-            style = ParameterStyle::Json;
+        if !self.is_multipart && !has_style {
+            // A field with no style is written in its media type, which for an object is JSON.
+            let is_object =
+                self.graph.flattened(id)?.types.is_some_and(|it| it.is(TypeSet::OBJECT));
+            if is_of_kind(MediaKind::Json) || (is_object && named.is_none()) {
+                style = ParameterStyle::Json;
+            }
         }
         let is_one = named.is_some_and(|it| !it.contains([',', '*']));
         if self.seen.insert(name.clone()) {

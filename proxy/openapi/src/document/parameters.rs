@@ -90,6 +90,7 @@ pub(super) fn declared_parameters(
                 }
                 return Err(fault("one of its parameters has no usable `name`".into()));
             };
+            graph.files.budget.add_steps(4 + name.len() / 8)?;
             let key = if place == "header" { name.to_ascii_lowercase() } else { name.clone() };
             let position = *positions.entry((place.clone(), key)).or_insert(declared.len());
             let parameter = DeclaredParameter { name, place, node };

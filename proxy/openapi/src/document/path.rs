@@ -5,6 +5,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use super::limits::ReadError;
 
 const MAX_PATH_BYTES: usize = 4096;
+const MAX_PLACEHOLDERS: usize = 64;
 /// What cannot stand in a request's target as it is. A `%` is handled apart.
 const ESCAPED: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -57,6 +58,9 @@ impl PathTemplate {
                 .filter(|(name, _)| !name.is_empty() && !name.contains('{'))
                 .ok_or_else(|| fault("has a `{` that begins no placeholder"))?;
             template.add_placeholder(name);
+            if template.placeholders.len() > MAX_PLACEHOLDERS {
+                return Err(fault(&format!("has more than {MAX_PLACEHOLDERS} placeholders")));
+            }
             rest = after;
         }
         template.path += &escaped(rest);

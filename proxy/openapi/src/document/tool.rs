@@ -22,6 +22,9 @@ const MAX_DESCRIPTION_BYTES: usize = 4000;
 const SCHEMA_BOUNDS: [usize; 4] = [64 << 10, 16 << 10, 4 << 10, 1 << 10];
 /// The size of all definitions together beyond which schemas are made smaller.
 const PREFERRED_LIST_BYTES: usize = 16 << 20;
+/// The work on all definitions beyond which schemas are made smaller. Where every schema leads to
+/// every other, each tool takes many attempts to fit, and a smaller bound ends each one sooner.
+const PREFERRED_WRITING_STEPS: usize = 20_000_000;
 
 /// A tool whose `inputSchema` is not written yet.
 pub(super) struct ToolDraft {
@@ -144,11 +147,12 @@ pub(super) fn write_definitions(
         let is_last = attempt + 1 == SCHEMA_BOUNDS.len();
         let list_bytes = if is_last { allowed } else { allowed.min(PREFERRED_LIST_BYTES) };
         let (mut definitions, mut faults, mut total) = (Vec::new(), Vec::new(), 0);
+        graph.writing_steps = 0;
         for draft in &drafts {
             let definition = draft.definition(graph, schema_bytes);
             let definition = leave_out_if_unreadable(definition, &draft.label, &mut faults)?;
             total += definition.as_ref().map_or(0, |json| json.raw().len() + 1);
-            if total > list_bytes {
+            if total > list_bytes || (!is_last && graph.writing_steps > PREFERRED_WRITING_STEPS) {
                 continue 'bounds;
             }
             definitions.push(definition);

@@ -49,6 +49,8 @@ pub(super) struct SchemaGraph<'a> {
     /// Whether a property's schema is `readOnly`.
     read_only: HashMap<SchemaId, bool>,
     in_place_depth: usize,
+    /// The work that has gone into writing schemas, including those that did not fit.
+    pub(super) writing_steps: usize,
 }
 
 impl<'a> SchemaGraph<'a> {
@@ -70,6 +72,7 @@ impl<'a> SchemaGraph<'a> {
             by_sources: HashMap::new(),
             read_only: HashMap::new(),
             in_place_depth: 0,
+            writing_steps: 0,
         };
         graph.add(Schema::default());
         graph.add(Schema::default().with("not", KeywordValue::One(Self::OPEN)));

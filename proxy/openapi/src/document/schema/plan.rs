@@ -101,7 +101,7 @@ pub(super) fn plan(
         }
         for (keyword, value) in schema.keywords.iter().filter(|it| detail.keeps(it, depth)) {
             bytes += keyword.len();
-            for subschema in value.subschemas() {
+            for subschema in value.subschemas().take(max_bytes) {
                 (bytes, steps) = (bytes + "{},".len(), steps + 1);
                 match applies_in_place(keyword) {
                     true => waiting.push_front((subschema, depth)),
@@ -112,6 +112,6 @@ pub(super) fn plan(
         steps += 1;
         planned.insert(id, PlannedSchema { schema, depth, uses: 1 });
     }
-    graph.files.budget.add_steps(steps / 32)?;
+    graph.writing_steps += steps;
     Ok((bytes <= max_bytes).then_some(planned))
 }

@@ -46,7 +46,7 @@ fn write(
     };
     let fits = writer.whole(root).is_some();
     let json = writer.json;
-    graph.files.budget.add_steps(json.len() / 512)?;
+    graph.writing_steps += json.len() / 16;
     Ok(fits.then_some(json))
 }
 

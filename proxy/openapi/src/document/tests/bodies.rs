@@ -95,3 +95,16 @@ fn a_get_keeps_its_body_unless_that_is_an_empty_form() {
         assert_eq!(only(&api).body.is_some(), has_body);
     }
 }
+
+#[test]
+fn an_object_in_a_form_is_json_unless_it_has_a_style() {
+    let object = json!({ "type": "object" });
+    let media = json!({
+        "schema": { "properties": { "a": object, "b": object, "c": { "type": "array" } } },
+        "encoding": { "b": { "style": "deepObject" } },
+    });
+    let api = with_content(json!({ "application/x-www-form-urlencoded": media }));
+    let BodyEncoding::Form(fields) = &body(&api).encoding else { panic!() };
+    let styles: Vec<_> = fields.iter().map(|field| field.style).collect();
+    assert_eq!(styles, [ParameterStyle::Json, ParameterStyle::DeepObject, ParameterStyle::Form]);
+}
