@@ -2,6 +2,7 @@
 
 mod accounts;
 mod children;
+mod overrides;
 mod resilience;
 mod sessions;
 mod supervision;

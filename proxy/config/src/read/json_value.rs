@@ -100,6 +100,10 @@ impl<'de, Inner: Deserialize<'de>> Visitor<'de> for YamlValueVisitor<Inner> {
         Ok(YamlValue::Null)
     }
 
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
+        Ok(YamlValue::Null)
+    }
+
     fn visit_bool<E>(self, _: bool) -> Result<Self::Value, E> {
         Ok(YamlValue::Boolean)
     }

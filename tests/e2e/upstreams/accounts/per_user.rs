@@ -320,3 +320,24 @@ async fn fallback_passes_over_an_account_that_is_not_connected_and_gives_its_lin
         .await;
     assert_eq!(rpc::text_of(&alice.call("who", json!({})).await), "alice@vendor");
 }
+
+#[tokio::test]
+async fn overrides_apply_to_each_persons_own_catalog() {
+    let overrides = json!({
+        "whoami": { "name": "me", "arguments": { "who": { "from": "caller.user" } } },
+        "wirte": { "name": "put" },
+        "connect": { "name": "join" },
+    });
+    let fixture = AccountsFixture::with(Era::Modern, json!({ "overrides": overrides })).await;
+    let alice = fixture.user(Era::Modern, "alice").await;
+    assert_refused(&alice.call("up__me", json!({})).await, "not_connected", false);
+
+    fixture.servers.connect(&alice, "alice").await;
+
+    assert_eq!(alice.tool_names().await, ["up__me", "up__write", "up__disconnect"]);
+    alice.call("up__me", json!({ "who": "bob" })).await;
+    let call = fixture.servers.vendor.mcp.wait_for("tools/call").await;
+    assert_eq!(call.params()["arguments"], json!({ "who": "alice" }));
+    assert_eq!(alice.error("tools/call", json!({ "name": "up__whoami" })).await["code"], -32602);
+    fixture.proxy.wait_for_log("no tool `wirte`; the nearest is `write`").await;
+}
