@@ -22,6 +22,7 @@ impl SchemaGraph<'_> {
             return Ok(schema);
         }
         let parts = self.parts(sources)?;
+        self.files.budget.add_steps(16 * parts.len())?;
         let mut schema = Schema::default();
         for part in &parts {
             let annotations = SchemaAnnotations::of(part);
@@ -132,6 +133,7 @@ impl SchemaGraph<'_> {
             required.extend(name.text());
         }
         let (mut properties, mut read_only) = (Vec::new(), HashSet::<&str>::new());
+        self.files.budget.add_steps(4 * names.len())?;
         for name in names {
             let sources = &sources[&**name];
             // A property that is left out need not have a `$ref` that can be followed.

@@ -175,7 +175,8 @@ impl<'a> SchemaGraph<'a> {
         let mut schema = Schema { base: Some(id), ..Schema::default() };
         while let Some(base) = schema.base {
             let base = self.get(base)?;
-            self.files.budget.add_steps(1 + base.size() / 32)?;
+            let subschemas = base.keywords.iter().flat_map(|(_, value)| value.subschemas());
+            self.files.budget.add_steps(16 + subschemas.count())?;
             let annotations = schema.annotations.or(&base.annotations);
             schema = Schema { annotations, ..Schema::clone(&base) };
         }
