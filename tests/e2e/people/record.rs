@@ -190,7 +190,7 @@ async fn person_takes_under_700_bytes_of_redis() {
         join_all(batch.iter().map(async |number| list_status(&person(number)).await)).await;
         // Writes that a replica has no room to queue would wait for the person's next request.
         if batch[0] % 2000 == 0 {
-            company.admin("GET", "people?q=person", Value::Null).await;
+            super::admin(company.proxies.first(), "GET", "people?q=nobody", Value::Null).await;
         }
     }
 

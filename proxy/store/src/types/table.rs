@@ -53,8 +53,8 @@ impl TableKind {
     pub(crate) fn max_bytes(self) -> usize {
         match self {
             Self::KeyUses => 16 << 20,
-            Self::People | Self::PersonalKeys | Self::ScimNames | Self::ScimGroups => 64 << 20,
-            Self::ScimUsers => 128 << 20,
+            Self::PersonalKeys | Self::ScimNames | Self::ScimGroups => 64 << 20,
+            Self::People | Self::ScimUsers => 128 << 20,
         }
     }
 
