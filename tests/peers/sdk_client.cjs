@@ -1,6 +1,7 @@
 // Lists and calls tools with the official TypeScript SDK, and prints what it saw as JSON.
 // Usage: sdk_client.cjs SERVER legacy|modern '[{"name": ..., "arguments": ...}, ...]' [all-lists]
 // SERVER is a URL, which is for HTTP+SSE if it ends in /sse, or '{"command": ..., "args": [...]}'.
+// The variable KEY may hold a bearer token for Streamable HTTP.
 const info = { name: "typescript-sdk", version: "1.0.0" };
 const capabilities = { sampling: { tools: {} }, elicitation: { form: {}, url: {} }, roots: {} };
 
@@ -20,7 +21,8 @@ const listRoots = () => ({ roots: [{ uri: "file:///client/root" }] });
 function transportTo(server, http, sse, stdio) {
   if (server.startsWith("{")) return new stdio.StdioClientTransport(JSON.parse(server));
   if (server.endsWith("/sse")) return new sse.SSEClientTransport(new URL(server));
-  return new http.StreamableHTTPClientTransport(new URL(server));
+  const headers = process.env.KEY ? { authorization: `Bearer ${process.env.KEY}` } : {};
+  return new http.StreamableHTTPClientTransport(new URL(server), { requestInit: { headers } });
 }
 
 async function connectLegacy(server) {

@@ -3,14 +3,18 @@
 Usage: sdk_client.py SERVER legacy|modern '[{"name": ..., "arguments": ...}, ...]' [all-lists]
 
 SERVER is a URL, which is for HTTP+SSE if it ends in /sse, or '{"command": ..., "args": [...]}'.
+The variable KEY may hold a bearer token for Streamable HTTP.
 """
 
 import asyncio
 import json
+import os
 import sys
 
+import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
 
 
 def complete(params):
@@ -50,6 +54,9 @@ async def call(client, name, arguments):
 def transport_to(server):
     if server.startswith("{"):
         return StdioServerParameters(**json.loads(server))
+    if key := os.environ.get("KEY"):
+        http = httpx2.AsyncClient(headers={"authorization": f"Bearer {key}"}, timeout=60)
+        return streamable_http_client(server, http_client=http)
     return sse_client(server) if server.endswith("/sse") else server
 
 

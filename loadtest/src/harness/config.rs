@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::mocks::issuer;
 use super::mocks::upstream::CannedUpstreams;
+use super::mocks::{issuer, rest_api};
 use super::policy;
 use super::setup::{LoadCredentialKind, LoadLimitSetup, LoadSetup};
 
@@ -70,6 +70,10 @@ fn tenant(setup: &LoadSetup, number: usize, upstreams: &CannedUpstreams, issuer:
         let mut upstream = json!({ "url": upstreams.url(number * setup.upstreams + own) });
         if setup.rules == 0 {
             upstream["access_grants"] = grants();
+        }
+        if setup.is_rest_api {
+            let address = upstreams.addresses[number * setup.upstreams + own];
+            upstream["openapi"] = format!("http://{address}{}", rest_api::DOCUMENT_PATH).into();
         }
         if setup.has_cache {
             upstream["cache"] = json!([{ "tools": ["*"], "ttl": "1h" }]);

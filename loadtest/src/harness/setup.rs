@@ -61,6 +61,8 @@ pub(crate) struct LoadSetup {
     pub(crate) upstream_era: SimulatedEra,
     pub(crate) reply: CannedReplyFormat,
     pub(crate) has_tls: bool,
+    /// Whether the upstream is a REST API, and not an MCP server.
+    pub(crate) is_rest_api: bool,
 
     pub(crate) credential: LoadCredentialKind,
     pub(crate) limits: LoadLimitSetup,
@@ -100,6 +102,7 @@ impl LoadSetup {
         upstream_era: SimulatedEra::Modern,
         reply: CannedReplyFormat::Json,
         has_tls: false,
+        is_rest_api: false,
         credential: LoadCredentialKind::Jwt,
         limits: LoadLimitSetup::One,
         has_metrics: true,

@@ -36,6 +36,7 @@ pub(crate) enum Workload {
     CallPolicy,
     CallAudit,
     CallMetrics,
+    CallRest,
     CallCached,
 }
 
@@ -47,7 +48,7 @@ pub(crate) struct WorkloadComparison {
     pub(crate) target: Option<PerformanceTarget>,
 }
 
-pub(crate) fn comparisons() -> [WorkloadComparison; 9] {
+pub(crate) fn comparisons() -> [WorkloadComparison; 10] {
     use Workload as W;
     [
         ("A call in the crowd, × one of each", W::CallCrowd, W::CallAlone, Some(AtMost(1.2))),
@@ -60,6 +61,7 @@ pub(crate) fn comparisons() -> [WorkloadComparison; 9] {
         ("1,000 rules, × one rule", W::CallPolicy, W::Bare, Some(AtMost(1.1))),
         ("An audit log, × none", W::CallAudit, W::Bare, None),
         ("Metrics, × none", W::CallMetrics, W::Bare, Some(AtMost(1.05))),
+        ("A REST call, × an MCP call", W::CallRest, W::Bare, Some(AtMost(1.25))),
         ("A cache hit, × a call", W::CallCached, W::Bare, Some(Under(1.0))),
     ]
     .map(|(label, measured, baseline, target)| WorkloadComparison {
@@ -93,6 +95,7 @@ impl Workload {
             Self::CallPolicy => "Bare call under 1,000 rules",
             Self::CallAudit => "Bare call with an audit log",
             Self::CallMetrics => "Bare call with metrics",
+            Self::CallRest => "Bare call of a REST API",
             Self::CallCached => "Bare call from the cache",
         }
     }
@@ -127,6 +130,7 @@ impl Workload {
             Self::CallPolicy => LoadSetup { tools: 10_000, rules: 1000, ..bare },
             Self::CallAudit => LoadSetup { has_audit: true, ..bare },
             Self::CallMetrics => LoadSetup { has_metrics: true, ..bare },
+            Self::CallRest => LoadSetup { is_rest_api: true, ..bare },
             Self::CallCached => LoadSetup { has_cache: true, ..bare },
         }
     }

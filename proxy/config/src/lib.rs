@@ -61,6 +61,7 @@ pub use model::upstream::oauth::{
 pub use model::upstream::resilience::{BreakerConfig, CacheRule, ResilienceConfig};
 pub use model::upstream::transport::TransportConfig;
 pub use model::upstream::transport::headers::is_reserved_header;
+pub use model::upstream::transport::openapi::OpenApiConfig;
 pub use model::upstream::transport::program::ChildProcessConfig;
 pub use model::upstream::transport::proxy_files::ProxyOwnFilePaths;
 pub use model::upstream::transport::remote::{

@@ -7,6 +7,8 @@
 
 mod document;
 mod operation;
+mod reply;
+mod request;
 
 pub use document::{
     DocumentError, DocumentLoader, DocumentOptions, RestApi, ToolListBounds, default_server_url,
@@ -15,3 +17,5 @@ pub use operation::{
     BodyEncoding, FormField, Parameter, ParameterLocation, ParameterStyle, RequestBody,
     RestOperation,
 };
+pub use reply::{RestResponse, refusal_result};
+pub use request::{ArgumentError, RestRequest, RouteTable};

@@ -31,7 +31,8 @@ pub enum UpstreamFailure {
     /// The request was turned away unread, because its headers follow an old tool definition.
     #[error("refused the request's Mcp-* headers")]
     StaleHeaders,
-    /// The upstream answered with an HTTP error, and perhaps a JSON-RPC error in the body.
+    /// The upstream answered with an HTTP error, and perhaps a JSON-RPC error in the body. A REST
+    /// API's body is the `message` of an error that has no code.
     #[error("answered HTTP {0}{detail}", detail = after_colon(.1))]
     Status(#[serde(with = "http_serde::status_code")] StatusCode, Option<RpcError>),
     /// The request went out, and the way back broke.
@@ -198,7 +199,14 @@ impl From<NoMemoryError> for UpstreamFailure {
 }
 
 fn after_colon(error: &Option<RpcError>) -> String {
-    error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+    match error {
+        None => String::new(),
+        // A REST API's body, which has been cut to size already.
+        Some(body) if body.code().is_none() => {
+            format!(": {}", body.0.text("message").unwrap_or_default())
+        }
+        Some(error) => format!(": {error}"),
+    }
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@
 //!   (`catalog`), and passes on the notifications that belong to no call (`notify`).
 //! - A *connection* is one session or child after the handshake of its era, and a *channel* carries
 //!   its messages whatever the era (`protocol`).
-//! - A *transport* moves the bytes: over HTTP, over the pipes of a child (`process`), or to an
-//!   [`InProcessServer`], which is the trait that a new kind of upstream implements (`transport`).
+//! - A *transport* moves the bytes: over HTTP, over the pipes of a child (`process`), to a REST
+//!   API (`rest`), or to an [`InProcessServer`], such as a built-in one (`transport`).
 
 /// Logs an event with the names of its tenant and upstream, taken from an `UpstreamSettingsAndServices`.
 macro_rules! log {
@@ -28,6 +28,7 @@ mod process;
 mod protocol;
 mod redact;
 mod resilience;
+mod rest;
 mod shared;
 mod state;
 mod supervisor;
@@ -56,6 +57,7 @@ pub use resilience::breaker::BreakerRefusals;
 pub use resilience::health::{FirstConnectionAttempt, HandshakeReport, UpstreamHealth};
 pub use resilience::retirement::RetirementDelayGuard;
 pub use resilience::traffic::TrafficSample;
+pub use rest::document::RestApiSummary;
 pub use shared::{UpstreamSetupError, UpstreamTenantContext};
 pub use supervisor::UpstreamSupervisor;
 pub use transport::cookies::CookieUse;

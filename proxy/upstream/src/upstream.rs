@@ -21,9 +21,10 @@ use crate::state::UpstreamCatalogAndHealth;
 use crate::{
     BreakerRefusals, CallRequest, Catalog, CatalogFaults, CrossReplicaUpstreamNotice,
     FirstConnectionAttempt, InProcessServer, LinkOwner, NotificationQueue, OnBehalfOfCaller,
-    PeerCatalogKeepAlive, ResourceSubscription, RetirementDelayGuard, ServerDescription,
-    TrafficSample, UpstreamExchange, UpstreamFailure, UpstreamHealth, UpstreamId,
-    UpstreamNotification, UpstreamSetupError, UpstreamTenantContext, VisibleChildStderr,
+    PeerCatalogKeepAlive, ResourceSubscription, RestApiSummary, RetirementDelayGuard,
+    ServerDescription, TrafficSample, UpstreamExchange, UpstreamFailure, UpstreamHealth,
+    UpstreamId, UpstreamNotification, UpstreamSetupError, UpstreamTenantContext,
+    VisibleChildStderr,
 };
 
 /// One upstream server of one tenant.
@@ -102,6 +103,19 @@ impl Upstream {
     /// The upstream's configuration.
     pub fn settings(&self) -> &wyegate_config::UpstreamConfig {
         &self.shared.settings
+    }
+
+    /// What has become of the operations in a REST API's document, once that has been read. `None`
+    /// for any other kind of upstream.
+    pub async fn rest_api_summary(&self) -> Option<Result<RestApiSummary, UpstreamFailure>> {
+        let loaded = self.links.dialer.rest_api_document()?.loaded().await;
+        Some(loaded.map(|api| api.summary.clone()))
+    }
+
+    /// Reads a REST API's document if it is a file, and says what has become of its operations or
+    /// why it cannot be used. It blocks.
+    pub fn check_local_document(&self) -> Option<Result<RestApiSummary, String>> {
+        self.links.dialer.rest_api_document()?.check_local()
     }
 
     /// The value that stands for this upstream in a request's `wyegate/via`, to detect loops.

@@ -128,6 +128,11 @@ impl Json {
         self.decode::<Vec<IgnoredAny>>().is_some_and(|items| items.len() > most)
     }
 
+    /// Whether arrays and objects nest at most `depth` deep in this value.
+    pub fn nests_within(&self, depth: usize) -> bool {
+        JsonScanner::whole(&self.0, depth, |scanner| scanner.value().map(drop)).is_ok()
+    }
+
     /// The value with each string, keys included, replaced where `change` returns a new text.
     pub fn map_strings(&self, change: impl Fn(&str) -> Option<String>) -> Self {
         let (mut mapped, mut rest) = (String::with_capacity(self.0.len()), self.raw());

@@ -4,6 +4,7 @@ mod accounts;
 mod children;
 mod overrides;
 mod resilience;
+mod rest_api;
 mod sessions;
 mod supervision;
 mod user_secrets;

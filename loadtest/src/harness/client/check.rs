@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::request::PROGRESS_TOKEN;
 use crate::harness::http::RawHttpMessage;
-use crate::harness::mocks::catalog;
+use crate::harness::mocks::{catalog, rest_api};
 use crate::harness::setup::{CannedReplyFormat, LoadSetup, SimulatedEra};
 
 /// Checks the replies to one repeated request. Clones share the reply that is known to be right.
@@ -24,6 +24,7 @@ pub(crate) struct ReplyChecker {
 impl ReplyChecker {
     pub(crate) fn new(setup: &LoadSetup, tool_prefix: &str) -> Self {
         let mut result = match setup.call {
+            Some(_) if setup.is_rest_api => rest_api::result(),
             Some(tool) => tool.result(setup.result_bytes),
             None => json!({ "tools": catalog::tools(setup, tool_prefix) }),
         };

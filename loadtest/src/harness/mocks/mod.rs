@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 pub(crate) mod issuer;
+pub(crate) mod rest_api;
 pub(crate) mod tool;
 pub(crate) mod topic;
 pub(crate) mod upstream;

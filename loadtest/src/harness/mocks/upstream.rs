@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::catalog;
 use super::tool::CannedTool;
-use crate::harness::http::RawHttpConnection;
+use super::{catalog, rest_api};
+use crate::harness::http::{RawHttpConnection, RawHttpMessage};
 use crate::harness::setup::{CannedReplyFormat, LoadSetup, SimulatedEra};
 
 const TTL_MS: u32 = 300_000;
@@ -64,8 +64,10 @@ impl CannedUpstreams {
 async fn serve(stream: TcpStream, answers: Arc<CannedResponses>) -> Result<()> {
     let mut connection = RawHttpConnection::new(stream)?;
     loop {
-        let body = connection.receive().await?.body;
-        let (start, middle, end) = if body.is_empty() {
+        let RawHttpMessage { path_or_status: path, body } = connection.receive().await?;
+        let (start, middle, end) = if let Some(json) = answers.rest_body(&path) {
+            (json_head("200 OK", "", json.len()), json, "")
+        } else if body.is_empty() {
             (without_body("405 Method Not Allowed"), "", "")
         } else {
             answers.reply_to(&serde_json::from_slice(&body)?)
@@ -104,6 +106,8 @@ struct CannedResponses {
     handshake: String,
     list: String,
     results: [(&'static str, String); CannedTool::ALL.len()],
+    /// The document and the body of every operation, if the upstream is a REST API.
+    rest_api: Option<[String; 2]>,
     reply: CannedReplyFormat,
     calls: AtomicUsize,
 }
@@ -133,9 +137,21 @@ impl CannedResponses {
             list: in_era(json!({ "tools": catalog::tools(setup, "") }), true),
             results: CannedTool::ALL
                 .map(|tool| (tool.name(), in_era(tool.result(setup.result_bytes), false))),
+            rest_api: setup
+                .is_rest_api
+                .then(|| [rest_api::document(setup), rest_api::body()].map(|it| it.to_string())),
             reply: setup.reply,
             calls: AtomicUsize::new(0),
         }
+    }
+
+    fn rest_body(&self, path: &str) -> Option<&str> {
+        let [document, body] = self.rest_api.as_ref()?;
+        if path == rest_api::DOCUMENT_PATH {
+            return Some(document);
+        }
+        self.calls.fetch_add(1, Relaxed);
+        Some(body)
     }
 
     /// The HTTP reply to `request` in three parts, of which only the first is built anew.
@@ -156,11 +172,7 @@ impl CannedResponses {
         }
         let (status, rest) = found.map_or(("404 Not Found", NOT_SERVED), |rest| ("200 OK", rest));
         let session = if request.method == "initialize" { SESSION_HEADER } else { "" };
-        let head = format!(
-            "HTTP/1.1 {status}\r\nContent-Type: application/json\r\n{session}Content-Length: {}\r\n\r\n{start}",
-            start.len() + rest.len()
-        );
-        (head, rest, "")
+        (json_head(status, session, start.len() + rest.len()) + &start, rest, "")
     }
 
     fn find(&self, request: &CannedUpstreamRequest) -> Option<&str> {
@@ -184,6 +196,12 @@ fn progress(token: &RawValue) -> String {
     let message =
         format!(r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#);
     format!("event: message\ndata: {message}\n\n")
+}
+
+fn json_head(status: &str, more_headers: &str, length: usize) -> String {
+    format!(
+        "HTTP/1.1 {status}\r\nContent-Type: application/json\r\n{more_headers}Content-Length: {length}\r\n\r\n"
+    )
 }
 
 fn without_body(status: &str) -> String {

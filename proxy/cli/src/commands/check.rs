@@ -4,10 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 use wyegate_builtin::SkillServer;
-use wyegate_config::{AccessConfig, Config, Diagnostic, LoadedConfig, TransportConfig};
+use wyegate_config::{
+    AccessConfig, Config, Diagnostic, LoadedConfig, OpenApiConfig, TransportConfig,
+};
 use wyegate_gateway::Gateway;
 use wyegate_net::TlsServerCertificates;
 
+use super::embedded::rest_api;
 use crate::config_source::config_source;
 use crate::output::{self, count};
 
@@ -40,7 +43,10 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
                 position: None,
                 message: error.to_string(),
             };
-            errors.extend(build(&mut config).err().map(in_file));
+            match build(&mut config) {
+                Ok(gateway) => check_documents(&gateway, &mut errors, &mut warnings),
+                Err(error) => errors.push(in_file(error)),
+            }
         }
     }
     if as_json {
@@ -55,6 +61,31 @@ pub(crate) fn run(path: &Path, as_json: bool) -> bool {
         output::line(format!("{} is valid: {contents}", path.display()));
     }
     errors.is_empty()
+}
+
+/// Reads the OpenAPI documents that are files.
+fn check_documents(
+    gateway: &Gateway,
+    errors: &mut Vec<Diagnostic>,
+    warnings: &mut Vec<Diagnostic>,
+) {
+    for upstream in gateway.tenants().iter().flat_map(|tenant| tenant.upstreams()) {
+        let settings = upstream.settings();
+        let Some(file) = settings.openapi().and_then(OpenApiConfig::path) else { continue };
+        let finding = |text: String| Diagnostic {
+            file: file.clone(),
+            position: None,
+            message: format!("upstream `{}`: {text}", settings.name),
+        };
+        match upstream.check_local_document() {
+            Some(Ok(summary)) => {
+                let others = summary.warnings.iter().cloned();
+                warnings.extend(rest_api::left_out(&summary).chain(others).map(finding));
+            }
+            Some(Err(cause)) => errors.push(finding(cause)),
+            None => {}
+        }
+    }
 }
 
 /// Builds the gateway as `serve` would, so that what passes here also starts.

@@ -151,7 +151,10 @@ impl TokenBroker {
                 .because("This answer belongs to another sign-in. Start again."));
         }
         // RFC 9207. Not even an error is believed unless it is from the right server.
-        if answer.get("iss").map_or(promises_iss, |iss| iss != client.issuer) {
+        // A server that is known only by its endpoints has no name to compare. The redirect URI,
+        // which is this upstream's alone, then tells whose answer this is.
+        let is_nameless = self.settings.token_endpoint.is_some() && self.settings.issuer.is_none();
+        if !is_nameless && answer.get("iss").map_or(promises_iss, |iss| iss != client.issuer) {
             return Err(OAuthErrorCode::InvalidRequest
                 .because("This answer did not come from the upstream's authorization server."));
         }

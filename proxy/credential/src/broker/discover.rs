@@ -5,7 +5,7 @@ use std::error::Error;
 use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, Request, StatusCode};
 use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use url::Url;
 use wyegate_auth::IssuerMetadataOrder;
 use wyegate_config::{UpstreamOAuthGrantType, is_https_or_loopback};
@@ -30,17 +30,51 @@ pub(crate) struct DiscoveredAuthServer {
 impl TokenBroker {
     pub(crate) async fn discover(&self) -> Result<DiscoveredAuthServer, TokenFetchError> {
         let mut manager = self.manager_for(self.resource.clone()).await?;
+        let metadata = match &self.settings.token_endpoint {
+            Some(token_endpoint) => self.configured_metadata(token_endpoint)?,
+            None => self.published_metadata(&mut manager).await?,
+        };
+        manager.set_metadata(metadata.clone());
+        let scopes = match &self.settings.scopes {
+            Some(scopes) => scopes.clone(),
+            None => manager.select_initial_scopes(&[]).await,
+        };
+        Ok(DiscoveredAuthServer { manager, metadata, scopes })
+    }
+
+    /// The metadata of a server whose endpoints the operator has named.
+    fn configured_metadata(
+        &self,
+        token_endpoint: &Url,
+    ) -> Result<AuthorizationMetadata, TokenFetchError> {
+        let settings = &self.settings;
+        let document = json!({
+            "issuer": settings.issuer.clone().unwrap_or(token_endpoint.origin().ascii_serialization()),
+            "authorization_endpoint": settings.authorization_endpoint.as_ref().unwrap_or(token_endpoint).as_str(),
+            "token_endpoint": token_endpoint.as_str(),
+            "code_challenge_methods_supported": ["S256"],
+        });
+        serde_json::from_value(document).map_err(TokenFetchError::failed)
+    }
+
+    /// The metadata of the server that `oauth.issuer` or the upstream names.
+    async fn published_metadata(
+        &self,
+        manager: &mut AuthorizationManager,
+    ) -> Result<AuthorizationMetadata, TokenFetchError> {
         let metadata = match &self.settings.issuer {
             None => {
                 let challenge = self.challenge().await?;
-                self.metadata_from_upstream(&mut manager, challenge.as_deref()).await?
+                self.metadata_from_upstream(manager, challenge.as_deref()).await?
             }
             Some(issuer) => {
                 // The upstream is asked only for the resource and the scopes. In a token exchange
                 // it has no say at all.
-                if self.settings.grant != UpstreamOAuthGrantType::TokenExchange {
+                if self.settings.grant != UpstreamOAuthGrantType::TokenExchange
+                    && self.mcp_endpoint.is_some()
+                {
                     let challenge = self.challenge().await?;
-                    _ = self.metadata_from_upstream(&mut manager, challenge.as_deref()).await;
+                    _ = self.metadata_from_upstream(manager, challenge.as_deref()).await;
                 }
                 self.metadata_of_issuer(issuer).await?
             }
@@ -49,12 +83,7 @@ impl TokenBroker {
         if self.settings.issuer.is_none() && self.settings.client_id.is_some() {
             self.pin_first_issuer(metadata.issuer.as_deref().unwrap_or_default()).await?;
         }
-        manager.set_metadata(metadata.clone());
-        let scopes = match &self.settings.scopes {
-            Some(scopes) => scopes.clone(),
-            None => manager.select_initial_scopes(&[]).await,
-        };
-        Ok(DiscoveredAuthServer { manager, metadata, scopes })
+        Ok(metadata)
     }
 
     async fn manager_for(&self, resource: Url) -> Result<AuthorizationManager, AuthError> {
@@ -105,7 +134,8 @@ impl TokenBroker {
     /// Returns the challenge of the upstream's 401, if it gives one. An upstream that is
     /// unreachable is an error, or the scopes that it wants would be taken for none.
     async fn challenge(&self) -> Result<Option<String>, TokenFetchError> {
-        let request = Request::post(&self.uri)
+        let Some(endpoint) = &self.mcp_endpoint else { return Ok(None) };
+        let request = Request::post(endpoint)
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "application/json, text/event-stream");
         match self.fetcher.send(request.body(PROBE.into()).map_err(TokenFetchError::failed)?).await

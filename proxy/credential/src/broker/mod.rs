@@ -34,7 +34,8 @@ use crate::fetcher::UpstreamOAuthHttpClient;
 pub struct TokenBroker {
     tenant: String,
     upstream: String,
-    uri: Uri,
+    /// Where the upstream can be asked for its authorization server. A REST API cannot.
+    mcp_endpoint: Option<Uri>,
     /// The upstream's URL without its query, which may hold a secret.
     pub(crate) resource: Url,
     pub(crate) settings: UpstreamOAuthConfig,
@@ -60,11 +61,11 @@ impl TokenBroker {
         Ok(Some(Arc::new(Self {
             tenant: tenant.to_owned(),
             upstream: upstream.to_owned(),
-            uri: remote.uri.clone(),
+            mcp_endpoint: remote.openapi.is_none().then(|| remote.uri.clone()),
             resource,
             fetcher: Arc::new(UpstreamOAuthHttpClient::new(
                 remote,
-                settings.issuer.as_deref(),
+                settings.token_endpoint.as_ref().map(Url::as_str).or(settings.issuer.as_deref()),
                 &shared.outbound,
             )?),
             settings,

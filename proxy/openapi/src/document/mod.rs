@@ -31,12 +31,13 @@ use url::Url;
 use self::limits::{ReadBudget, ReadError};
 use self::listing::{ListedOperation, list_operations};
 use self::node::Node;
+use self::path::PathTemplate;
 use self::references::DocumentFiles;
 use self::schema::SchemaGraph;
 use self::servers::DocumentServers;
 use self::text::{quoted, shortened};
 use self::tool::{ToolDraft, write_definitions};
-use crate::{ParameterLocation, RestOperation};
+use crate::{ParameterLocation, RestOperation, RouteTable};
 
 /// What a document describes.
 #[derive(Debug, Default)]
@@ -52,6 +53,8 @@ pub struct RestApi {
     pub tags: BTreeMap<String, usize>,
     /// The operations that have become tools. No two have one name.
     pub operations: Vec<RestOperation>,
+    /// The method and the path of every operation, whether or not it is a tool.
+    pub routes: RouteTable,
     /// Each operation that has not become a tool, and why, such as ``"`GET /a`: its ..."``.
     pub left_out: Vec<String>,
     /// What else the operator should hear, such as a selected tag that no operation has. Each is a
@@ -130,6 +133,11 @@ impl RestApi {
         };
 
         let listed = list_operations(&mut files, &mut api.left_out)?;
+        for operation in &listed {
+            if let Ok(path) = PathTemplate::parse(&operation.path) {
+                api.routes.insert(&operation.method, &path.to_target(""));
+            }
+        }
         let names = names::tool_names(&listed, &mut api.warnings);
         let selected = api.select(listed.into_iter().zip(names), options)?;
         let mut graph = SchemaGraph::new(files, version == SpecVersion::OpenApi31);
@@ -142,6 +150,8 @@ impl RestApi {
         }
         api.warnings.extend(tool::other_servers_warning(&drafts));
         api.operations = write_definitions(drafts, &mut graph, options.bounds, &mut api.left_out)?;
+        // An operation's own `servers` may have put it below another path.
+        api.operations.iter().for_each(|it| api.routes.insert(&it.method, &it.path));
         Ok(api)
     }
 

@@ -93,6 +93,9 @@ impl ToolDraft {
         tool.set("description", self.description.clone());
         tool.set("inputSchema", schema);
         tool.set("annotations", annotations(&self.operation.method));
+        // With this, a pin notices when a document moves a tool to another method or path.
+        let route = format!("{} {}", self.operation.method, self.operation.path);
+        tool.set("_meta", JsonObject::new().with("wyegate/operation", route.as_str()));
         Ok(tool.to_json())
     }
 }

@@ -15,6 +15,7 @@ use super::faults::CatalogFaults;
 use super::item;
 use super::steady::keep_unchanged;
 use crate::protocol::connection::UpstreamConnection;
+use crate::rest::document::RestApiDocumentState;
 use crate::transport::UpstreamTransportSender;
 use crate::{Catalog, CatalogItem, CatalogList, UpstreamFailure};
 
@@ -171,6 +172,9 @@ async fn fetch_pages(
     connection: &UpstreamConnection,
     kind: ListKind,
 ) -> Result<FetchedListPages, UpstreamFailure> {
+    if let UpstreamTransportSender::Rest(rest) = &connection.channel.transport {
+        return Ok(FetchedListPages::of_rest_api(rest.document.current()));
+    }
     let bounds = connection.shared().bounds();
     let mut pages = FetchedListPages::default();
     let mut params = JsonObject::new();
@@ -220,6 +224,15 @@ async fn fetch_pages(
 }
 
 impl FetchedListPages {
+    /// A REST API's tools, which were checked when its document was read.
+    fn of_rest_api(RestApiDocumentState { api, failure }: RestApiDocumentState) -> Self {
+        let lists = api.map(|api| (api.tools.clone(), api.summary.left_out.clone()));
+        let (items, skipped) = lists.unwrap_or_default();
+        let outdated =
+            |why| UpstreamFailure::NotSent(format!("{why}; the last good one is in use"));
+        Self { items, skipped, cut_short: failure.map(outdated), ..Self::default() }
+    }
+
     /// Notes whether `page` added to the `before` items, and says whether the list still advances.
     fn count_progress(&mut self, kind: ListKind, page: &JsonObject, before: usize) -> bool {
         if self.items.len() > before {

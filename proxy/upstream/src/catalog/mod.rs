@@ -3,7 +3,7 @@
 pub(crate) mod account_tools;
 pub(crate) mod faults;
 pub(crate) mod fetch;
-mod item;
+pub(crate) mod item;
 mod repair;
 pub(crate) mod served;
 mod shared_lists;

@@ -1,5 +1,6 @@
 //! What a link's connections share, and what they do with the notifications that belong to no call.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -81,6 +82,13 @@ impl LinkSharedState {
         let tokens = self.recent_tokens();
         let sets = [self.shared.redactor.credentials(), tokens.as_deref()];
         parse_without(sets, bytes, self.shared.bounds().nesting)
+    }
+
+    /// `text` without the upstream's credentials and the link's tokens.
+    pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let tokens = self.recent_tokens();
+        let sets = [self.shared.redactor.credentials(), tokens.as_deref()].into_iter().flatten();
+        sets.fold(text.into(), |text, set| set.redact(&text).map_or(text, Cow::Owned))
     }
 
     /// The start of output that is not a message, redacted for a log.

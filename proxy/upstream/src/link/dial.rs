@@ -18,6 +18,8 @@ use crate::protocol::channel::UpstreamMessageChannel;
 use crate::protocol::connection::{ResumableUpstreamSession, UpstreamConnection};
 use crate::protocol::usage::UpstreamSessionUsage;
 use crate::protocol::{legacy, modern};
+use crate::rest::document::RestApiDocument;
+use crate::rest::sender::RestApiSender;
 use crate::shared::UpstreamSettingsAndServices;
 use crate::transport::UpstreamTransportSender;
 use crate::transport::sse::UpstreamSseSender;
@@ -47,8 +49,9 @@ pub(crate) struct UpstreamDialer {
 /// Where an upstream's server is.
 enum UpstreamServerLocation {
     Remote(Box<UpstreamHttpClient>),
+    Rest(Box<UpstreamHttpClient>, Arc<RestApiDocument>),
     Program(ChildStarter),
-    InProcess { server: Arc<dyn InProcessServer>, http: Option<Box<UpstreamHttpClient>> },
+    InProcess(Arc<dyn InProcessServer>),
 }
 
 /// How to speak to an upstream. `None` means that it must be detected.
@@ -63,18 +66,26 @@ const OVER_SSE: TransportAndEra =
 
 impl UpstreamDialer {
     pub(crate) fn new(
-        shared: &UpstreamSettingsAndServices,
+        shared: &Arc<UpstreamSettingsAndServices>,
         in_process: Option<Arc<dyn InProcessServer>>,
     ) -> Result<Self, UpstreamSetupError> {
         let remote = shared.settings.remote();
-        let http = remote.map(|remote| UpstreamHttpClient::new(remote, shared)).transpose()?;
-        let target = match (in_process, http.map(Box::new), &shared.settings.transport) {
-            (Some(server), http, _) => UpstreamServerLocation::InProcess { server, http },
-            (None, Some(http), _) => UpstreamServerLocation::Remote(http),
-            (None, None, TransportConfig::Program(program)) => {
+        let target = match (in_process, &shared.settings.transport) {
+            (Some(server), _) => UpstreamServerLocation::InProcess(server),
+            (None, TransportConfig::Remote(remote)) => {
+                let http = Box::new(UpstreamHttpClient::new(remote, shared)?);
+                match &remote.openapi {
+                    Some(openapi) => {
+                        let document = RestApiDocument::new(shared, remote, openapi, &http)?;
+                        UpstreamServerLocation::Rest(http, document)
+                    }
+                    None => UpstreamServerLocation::Remote(http),
+                }
+            }
+            (None, TransportConfig::Program(program)) => {
                 UpstreamServerLocation::Program(ChildStarter::new(program.clone()))
             }
-            (None, None, _) => return Err(UpstreamSetupError::NoServer),
+            (None, _) => return Err(UpstreamSetupError::NoServer),
         };
         let configured = match remote.and_then(|remote| remote.transport) {
             Some(HttpTransportKind::Sse) => OVER_SSE,
@@ -100,7 +111,15 @@ impl UpstreamDialer {
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        matches!(self.target, UpstreamServerLocation::Remote(_))
+        matches!(self.target, UpstreamServerLocation::Remote(_) | UpstreamServerLocation::Rest(..))
+    }
+
+    pub(crate) fn rest_api_document(&self) -> Option<&Arc<RestApiDocument>> {
+        if let UpstreamServerLocation::Rest(_, document) = &self.target {
+            Some(document)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_program(&self) -> bool {
@@ -108,7 +127,7 @@ impl UpstreamDialer {
     }
 
     pub(crate) fn in_process_server(&self) -> Option<&dyn InProcessServer> {
-        if let UpstreamServerLocation::InProcess { server, .. } = &self.target {
+        if let UpstreamServerLocation::InProcess(server) = &self.target {
             Some(&**server)
         } else {
             None
@@ -211,9 +230,7 @@ impl UpstreamDialer {
             UpstreamServerLocation::Program(starter) => {
                 starter.while_connecting(context, connecting).await
             }
-            UpstreamServerLocation::Remote(_) | UpstreamServerLocation::InProcess { .. } => {
-                connecting.await
-            }
+            _ => connecting.await,
         }
     }
 
@@ -244,11 +261,13 @@ impl UpstreamDialer {
                     UpstreamStdioSender::open(child, pipes, context, closed.clone());
                 (UpstreamTransportSender::Stdio(stdio), Some(inbound))
             }
-            UpstreamServerLocation::InProcess { server, http } => {
-                let link = InProcessServerContext {
-                    closed: closed.clone(),
-                    http: http.as_deref().map(for_link),
-                };
+            UpstreamServerLocation::Rest(http, document) => {
+                let rest =
+                    RestApiSender::connect(document, for_link(http), context, &closed).await?;
+                (UpstreamTransportSender::Rest(rest), None)
+            }
+            UpstreamServerLocation::InProcess(server) => {
+                let link = InProcessServerContext { closed: closed.clone() };
                 let InProcessConnection { send, messages } = server.clone().connect(link).await?;
                 let end = stream::iter([Err(UpstreamFailure::Unanswered("it has stopped".into()))]);
                 (

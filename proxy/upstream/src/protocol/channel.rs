@@ -108,7 +108,7 @@ impl UpstreamMessageChannel {
 
     /// Whether the one stream on which all messages arrive is not being read, for lack of room.
     pub(crate) fn is_held_up_by_memory(&self) -> bool {
-        self.transport.streamable().is_none() && self.context.memory.is_waiting()
+        self.transport.has_one_reply_stream() && self.context.memory.is_waiting()
     }
 
     pub(crate) fn close(&self, cause: UpstreamFailure) {
@@ -214,7 +214,7 @@ impl UpstreamMessageChannel {
     /// Gives an error that names no request to the only request that it can be about, if any.
     fn route_error_without_id(&self, error: RpcMessage) {
         // Over Streamable HTTP, a request's error comes on the request's own stream.
-        if self.transport.streamable().is_none() {
+        if self.transport.has_one_reply_stream() {
             let rejects_notifications = &self.context.shared.quirks.rejects_notifications;
             self.router.finish_sole_request(error, rejects_notifications);
         }

@@ -108,7 +108,7 @@ impl UpstreamConnection {
         match &self.channel.transport {
             UpstreamTransportSender::Streamable(http) => http.has_session(),
             UpstreamTransportSender::Sse(_) | UpstreamTransportSender::Stdio(_) => true,
-            UpstreamTransportSender::InProcess(_) => false,
+            UpstreamTransportSender::Rest(_) | UpstreamTransportSender::InProcess(_) => false,
         }
     }
 

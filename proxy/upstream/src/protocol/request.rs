@@ -84,7 +84,7 @@ impl PendingRequest {
     pub(crate) fn new(channel: &Arc<UpstreamMessageChannel>, request: OutgoingRequest) -> Self {
         let OutgoingRequest { id, method, params, headers, host, memory, era, role } = request;
         let memory = memory.as_ref().unwrap_or(&channel.context.memory);
-        let has_slot = era == ProtocolEra::Legacy || channel.transport.streamable().is_none();
+        let has_slot = era == ProtocolEra::Legacy || channel.transport.has_one_reply_stream();
         if has_slot {
             channel.router.open(id, role, memory.clone());
         }
@@ -215,7 +215,7 @@ impl PendingRequest {
                 }
                 Some(ReplyPayloadOrInterruption::Interrupted) => {}
                 Some(ReplyPayloadOrInterruption::Accepted) => self.await_answer_on_get_stream(),
-                None if self.channel.transport.streamable().is_none() => self.replies = None,
+                None if self.channel.transport.has_one_reply_stream() => self.replies = None,
                 None => {
                     return Poll::Ready(Err(UpstreamFailure::Malformed(
                         "it has no response to the request".into(),

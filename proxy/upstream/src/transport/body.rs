@@ -1,7 +1,7 @@
 //! Reads the body of an upstream's HTTP response.
 
 use bytes::Bytes;
-use http::Response;
+use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use wyegate_net::{DecodedResponseBody, ResponseBodyError};
@@ -14,7 +14,7 @@ use crate::UpstreamFailure;
 const LARGE_DECODER_SIZE: usize = 16 << 20;
 
 /// A response's body, as the upstream wrote it before any compression.
-pub(super) struct UpstreamResponseBody {
+pub(crate) struct UpstreamResponseBody {
     decoded: DecodedResponseBody,
     /// The room that reading needs before its first byte.
     decoder_size: usize,
@@ -23,9 +23,13 @@ pub(super) struct UpstreamResponseBody {
 impl UpstreamResponseBody {
     pub(super) fn of(response: Response<Incoming>) -> Self {
         let (head, body) = response.into_parts();
-        let is_large = DecodedResponseBody::may_take_large_window(&head.headers);
+        Self::new(&head.headers, body)
+    }
+
+    pub(crate) fn new(headers: &HeaderMap, body: Incoming) -> Self {
+        let is_large = DecodedResponseBody::may_take_large_window(headers);
         let decoder_size = if is_large { LARGE_DECODER_SIZE } else { 0 };
-        Self { decoded: DecodedResponseBody::new(&head.headers, body), decoder_size }
+        Self { decoded: DecodedResponseBody::new(headers, body), decoder_size }
     }
 
     /// The next piece of the body. Dropping the future loses nothing.
@@ -39,7 +43,7 @@ impl UpstreamResponseBody {
 
     /// Reads the whole body, unless it is over `limit` bytes once decoded. It stops reading while
     /// `account` has no room.
-    pub(super) async fn read_to_end(
+    pub(crate) async fn read_to_end(
         mut self,
         limit: usize,
         account: &MemoryAccount,

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{CONTENT_TYPE, COOKIE, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Body, Incoming};
 use url::Url;
 use wyegate_credential::{UpstreamToken, UpstreamTokenCarrier};
 use wyegate_net::{HttpClient, TlsAuthoritiesAndClientCert, TlsError, error_causes};
+use wyegate_openapi::RestApi;
 use wyegate_store::MemoryAccount;
-use wyegate_wire::OutgoingBytes;
+use wyegate_wire::{OutgoingBytes, header};
 
 use super::body::UpstreamResponseBody;
 use super::cookies::{ConnectionCookies, CookieUse};
@@ -23,6 +24,8 @@ use crate::link::context::LinkSharedState;
 use crate::resilience::pause::MAX_PAUSE;
 use crate::shared::UpstreamSettingsAndServices;
 
+/// The content type of an MCP message.
+pub(super) static JSON_CONTENT_TYPE: HeaderValue = HeaderValue::from_static(header::JSON);
 const MAX_REDIRECTS: usize = 5;
 /// The pause after a 429 that names no time.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
@@ -37,7 +40,7 @@ pub struct UpstreamHttpRequest<'a> {
     /// The headers to send beside the configured ones.
     pub headers: &'a HeaderMap,
     /// The content type and the body, if there is one.
-    pub body: Option<(&'static str, &'a OutgoingBytes)>,
+    pub body: Option<(&'a HeaderValue, &'a OutgoingBytes)>,
     /// What the request does with the connection's cookies.
     pub cookies: CookieUse,
 }
@@ -89,6 +92,44 @@ impl UpstreamHttpClient {
             memory: link.memory.clone(),
             ..self.clone()
         })
+    }
+
+    /// A client for a REST API's document at `url`. It has the upstream's headers, certificate and
+    /// common token only if `url` is on the upstream's origin.
+    pub(crate) fn for_document(
+        &self,
+        url: &Url,
+        shared: &UpstreamSettingsAndServices,
+    ) -> Result<Arc<Self>, TlsError> {
+        let own = Self { max_body_size: RestApi::MAX_DOCUMENT_BYTES, ..self.clone() };
+        if url.origin() == self.url.origin() {
+            return Ok(Arc::new(Self { credentials: shared.credentials.for_link(None), ..own }));
+        }
+        let trust =
+            TlsAuthoritiesAndClientCert::for_server(url, None, &shared.supervisor.outbound)?;
+        Ok(Arc::new(Self {
+            client: HttpClient::new(&trust, None, shared.settings.connect_timeout)?,
+            url: url.clone(),
+            headers: HeaderMap::from_iter([(USER_AGENT, wyegate_net::USER_AGENT_VALUE)]),
+            credentials: None,
+            ..own
+        }))
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub(crate) fn configured_headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// Fails as a request would if the link needs a token and can get none.
+    pub(crate) async fn require_credentials(&self) -> Result<(), UpstreamFailure> {
+        if let Some(tokens) = self.credentials.as_ref().and_then(|it| it.tokens.as_ref()) {
+            tokens.token().await.map_err(UpstreamFailure::NoCredential)?;
+        }
+        Ok(())
     }
 
     /// Resolves `reference` against `base`, unless it leads to another origin, which must not be
@@ -162,11 +203,15 @@ impl UpstreamHttpClient {
             for (name, value) in self.headers.iter().chain(headers) {
                 all.append(name, value.clone());
             }
+            // A request that has cookies of its own has the configured ones on the same line.
+            if let Some(line) = headers.get(COOKIE) {
+                all.insert(COOKIE, line.clone());
+            }
             if let Some(UpstreamTokenCarrier::Header(name, value)) = carrier {
                 all.insert(name, value.clone());
             }
             if let Some((content_type, _)) = body {
-                all.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+                all.insert(CONTENT_TYPE, content_type.clone());
             }
             if cookies != CookieUse::Off {
                 self.cookies.add_to(all, &uri);

@@ -12,7 +12,7 @@ use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 use wyegate_wire::{RpcMessage, Text};
 
-use crate::{ProxyAccessForBuiltinHandle, UpstreamFailure, UpstreamHttpClient};
+use crate::{ProxyAccessForBuiltinHandle, UpstreamFailure};
 
 /// An MCP server that runs in the proxy. Pass one to [`Upstream::new`](crate::Upstream::new).
 pub trait InProcessServer: Send + Sync {
@@ -38,8 +38,6 @@ pub trait InProcessServer: Send + Sync {
 pub struct InProcessServerContext {
     /// Cancelled when the connection ends. The server must then stop its tasks.
     pub closed: CancellationToken,
-    /// A client with the link's credentials and identity, if the upstream's settings have a URL.
-    pub http: Option<Arc<UpstreamHttpClient>>,
 }
 
 /// The two directions of a connection to an [`InProcessServer`].

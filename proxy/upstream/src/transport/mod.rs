@@ -4,7 +4,7 @@
 //! Both HTTP transports stand on `http_client`, which knows nothing of MCP and adds the
 //! credentials.
 
-mod body;
+pub(crate) mod body;
 pub(crate) mod cookies;
 pub(crate) mod credentials;
 pub(crate) mod events;
@@ -29,6 +29,7 @@ use wyegate_wire::{RpcMessage, UpstreamCallKind};
 use self::sse::UpstreamSseSender;
 use self::stdio::UpstreamStdioSender;
 use self::streamable::UpstreamStreamableHttpSender;
+use crate::rest::sender::RestApiSender;
 use crate::{InProcessSender, ProxyAccessForBuiltinHandle, UpstreamFailure};
 
 /// The sending half of a transport.
@@ -36,6 +37,7 @@ pub(crate) enum UpstreamTransportSender {
     Streamable(Arc<UpstreamStreamableHttpSender>),
     Sse(Arc<UpstreamSseSender>),
     Stdio(UpstreamStdioSender),
+    Rest(Arc<RestApiSender>),
     InProcess(InProcessSender),
 }
 
@@ -43,8 +45,7 @@ pub(crate) enum UpstreamTransportSender {
 pub(crate) type ReplyStream =
     BoxStream<'static, Result<ReplyPayloadOrInterruption, UpstreamFailure>>;
 
-/// The one stream on which every transport but Streamable HTTP receives all messages. It ends with
-/// an error.
+/// The one stream on which some transports receive all messages. It ends with an error.
 pub(crate) type InboundStream = BoxStream<'static, Result<ReceivedPayload, UpstreamFailure>>;
 
 /// The bytes of one message or batch, with their room in the memory budget.
@@ -89,6 +90,7 @@ impl UpstreamTransportSender {
         let nothing = |()| stream::empty();
         match self {
             Self::Streamable(http) => http.clone().send(message, headers, memory.clone()),
+            Self::Rest(rest) => rest.clone().send(message, headers, memory.clone()),
             Self::Sse(sse) => sse
                 .clone()
                 .send(message.to_body(), headers, is_call(message))
@@ -110,6 +112,7 @@ impl UpstreamTransportSender {
             Self::Streamable(_) => "Streamable HTTP",
             Self::Sse(_) => "HTTP+SSE",
             Self::Stdio(_) => "stdio",
+            Self::Rest(_) => "REST",
             Self::InProcess(_) => "built in",
         }
     }
@@ -124,10 +127,15 @@ impl UpstreamTransportSender {
         if let Self::Stdio(stdio) = self { Some(stdio.child_ended.clone()) } else { None }
     }
 
+    /// Whether all replies arrive on one stream, and not each on its request's own.
+    pub(crate) fn has_one_reply_stream(&self) -> bool {
+        !matches!(self, Self::Streamable(_) | Self::Rest(_))
+    }
+
     pub(crate) fn streamable(&self) -> Option<&Arc<UpstreamStreamableHttpSender>> {
         match self {
             Self::Streamable(http) => Some(http),
-            Self::Sse(_) | Self::Stdio(_) | Self::InProcess(_) => None,
+            Self::Sse(_) | Self::Stdio(_) | Self::Rest(_) | Self::InProcess(_) => None,
         }
     }
 }

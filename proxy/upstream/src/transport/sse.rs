@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use http::{HeaderMap, Method, StatusCode, Uri};
-use wyegate_wire::{OutgoingBytes, header};
+use wyegate_wire::OutgoingBytes;
 
 use super::InboundStream;
 use super::events::SseEventStream;
+use super::http_client::JSON_CONTENT_TYPE;
 use crate::{UpstreamFailure, UpstreamHttpClient, UpstreamHttpRequest, requested_pause};
 
 /// The sending half of an HTTP+SSE connection.
@@ -43,7 +44,7 @@ impl UpstreamSseSender {
         headers: HeaderMap,
         is_call: bool,
     ) -> Result<(), UpstreamFailure> {
-        let body = Some((header::JSON, &body));
+        let body = Some((&JSON_CONTENT_TYPE, &body));
         let request = UpstreamHttpRequest {
             method: &Method::POST,
             uri: &self.endpoint,

@@ -18,6 +18,7 @@ use wyegate_wire::{
 use super::body::UpstreamResponseBody;
 use super::cookies::CookieJar;
 use super::events::{SseEventStream, is_event_stream};
+use super::http_client::JSON_CONTENT_TYPE;
 use super::{ReplyPayloadOrInterruption, ReplyStream, is_call};
 use crate::redact::parse_without;
 use crate::{CookieUse, UpstreamFailure, UpstreamHttpClient, UpstreamHttpRequest, requested_pause};
@@ -159,7 +160,7 @@ impl UpstreamStreamableHttpSender {
     ) -> Result<Response<Incoming>, UpstreamFailure> {
         let mut headers = self.with_session(headers);
         headers.insert(ACCEPT, HeaderValue::from_static(ACCEPTED));
-        let (uri, body) = (&self.client.uri, Some((header::JSON, body)));
+        let (uri, body) = (&self.client.uri, Some((&JSON_CONTENT_TYPE, body)));
         let (method, headers) = (&Method::POST, &headers);
         self.client.send(UpstreamHttpRequest { method, uri, headers, body, cookies }).await
     }

@@ -32,8 +32,8 @@ async fn proxy_and_nginx_forward_each_call_once_and_are_drawn() {
 async fn each_feature_is_compared_with_a_bare_call() {
     let run = LoadTestRun::of("--parts comparisons").await;
 
-    assert_forwarded(&run, "Wyegate", 9, "Bare call from the cache");
-    assert_eq!(run.report.to_string().matches(", × ").count(), 8);
+    assert_forwarded(&run, "Wyegate", 10, "Bare call from the cache");
+    assert_eq!(run.report.to_string().matches(", × ").count(), 9);
     assert_eq!(run.rows("Reload of 1,000 rules"), 1);
 }
 

@@ -80,6 +80,17 @@ impl Gitea {
         serde_json::from_str(&text).unwrap_or_default()
     }
 
+    pub fn origin(&self) -> &str {
+        &self.front.origin
+    }
+
+    /// Makes a personal access token of `login`'s, for issues.
+    pub async fn issue_token(&self, login: &str) -> String {
+        let token = json!({ "name": "wyegate", "scopes": ["write:issue"] });
+        let token = self.api("POST", &format!("users/{login}/tokens"), token).await;
+        token["sha1"].as_str().unwrap().to_owned()
+    }
+
     /// Registers the proxy at `origin` as an application, and returns its `auth.login`.
     pub async fn login_for(&self, origin: &str) -> Value {
         let application = json!({

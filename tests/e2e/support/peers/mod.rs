@@ -43,6 +43,13 @@ impl HttpServer {
         Self::start(python(&script("input_server.py")), "/mcp").await
     }
 
+    /// `rest_api.py`, a FastAPI application. The URL is its origin.
+    pub async fn rest_api() -> Self {
+        let mut command = python(&script("rest_api.py"));
+        command.arg("0");
+        Self::start(command, "").await
+    }
+
     /// server-everything, which is legacy, on Streamable HTTP.
     pub async fn everything() -> Self {
         Self::start(everything_on("streamableHttp"), "/mcp").await

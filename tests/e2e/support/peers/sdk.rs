@@ -36,6 +36,17 @@ impl Sdk {
     /// Makes `calls`, each a tool's name and its arguments, one after another. In place of `url`,
     /// the TypeScript and Python clients take a `command` and its `args` in JSON.
     pub async fn run(self, era: Era, url: &str, calls: &[(&str, Value)]) -> SdkReport {
+        self.run_with_key(era, url, "", calls).await
+    }
+
+    /// The same with an API key, which only the TypeScript and Python clients send.
+    pub async fn run_with_key(
+        self,
+        era: Era,
+        url: &str,
+        key: &str,
+        calls: &[(&str, Value)],
+    ) -> SdkReport {
         let params = |(name, arguments): &_| json!({ "name": name, "arguments": arguments });
         let calls: Vec<_> = calls.iter().map(params).collect();
         let mut command = match self {
@@ -43,7 +54,7 @@ impl Sdk {
             Self::Python => peers::python(&peers::script("sdk_client.py")),
             Self::Rust => return within("the rmcp client", run_rmcp(era, url, calls)).await,
         };
-        command.args([url, era.name(), &json!(calls).to_string()]);
+        command.args([url, era.name(), &json!(calls).to_string()]).env("KEY", key);
         Process::spawn(command).finish().await.json()
     }
 }

@@ -9,6 +9,7 @@ mod mistakes;
 mod page;
 mod per_user;
 mod quirks;
+mod rest_api;
 mod shared;
 mod vault;
 mod vendor;

@@ -65,6 +65,16 @@ impl MockVendor {
         Self { mcp, server, issuer, state }
     }
 
+    /// Makes the vendor a REST API, which answers every request with the owner of its token.
+    pub fn serve_rest_api(&self) {
+        let state = self.state.clone();
+        self.mcp.handle(move |request| {
+            let token = request.header("authorization").and_then(|it| it.strip_prefix("Bearer "));
+            let owner = state.lock().unwrap().access_tokens.get(token?).map(|it| it.owner.clone());
+            Some(owner.map_or(Answer::empty(401), |owner| Answer::chunks("text/plain", [owner])))
+        });
+    }
+
     pub fn state(&self) -> MutexGuard<'_, VendorState> {
         self.state.lock().unwrap()
     }

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use wyegate_config::Diagnostic;
 use wyegate_import::{ConfigEditor, EditedConfig, NewYamlValue};
 
+use crate::commands::embedded::rest_api;
 use crate::commands::options::CliTenantOptions;
 use crate::config_source::config_source;
 use crate::output::styled;
@@ -30,8 +31,15 @@ pub(crate) struct UpstreamEditCommandOptions {
 pub(crate) struct AddCommandOptions {
     #[command(flatten)]
     target: UpstreamEditCommandOptions,
-    /// The URL of the upstream's MCP endpoint. Leave it out if you give a command
+    /// The URL of the upstream's MCP endpoint, or with `--openapi` the API's base. Leave it out if
+    /// you give a command
     url: Option<String>,
+    /// The path or the URL of a REST API's OpenAPI document. A URL needs the API's base too
+    #[arg(long, value_name = "DOCUMENT")]
+    openapi: Option<String>,
+    /// Make tools only of the operations that have one of these tags, separated by commas
+    #[arg(long = "tag", value_name = "NAME", value_delimiter = ',', requires = "openapi")]
+    tags: Vec<String>,
     /// A header to send with every request to the URL. Repeat the flag for more headers
     #[arg(long = "header", short = 'H', value_name = "NAME: VALUE")]
     headers: Vec<String>,
@@ -80,11 +88,21 @@ pub(crate) fn schema() -> anyhow::Result<()> {
 }
 
 pub(crate) fn add(path: &Path, options: &AddCommandOptions) -> anyhow::Result<()> {
-    let (target, settings) = (&options.target, options.settings()?);
-    let warnings = edit_file(path, target, |draft| draft.add(&target.name, settings))?;
-    let words =
-        format!("Added {0} to {1}. Try it with `wyegate test {0}`.", target.name, path.display());
-    target.report("added", &words, &warnings);
+    let (target, settings) = (&options.target, options.settings(path)?);
+    let mut warnings = edit_file(path, target, |draft| draft.add(&target.name, settings))?;
+    let mut words = format!("Added {} to {}.", target.name, path.display());
+    let mut facts = json!({});
+    match options.openapi.as_ref().map(|_| rest_api::read(path, &target.common, &target.name)) {
+        Some(Ok(summary)) => {
+            words += &format!(" {}.", rest_api::describe(&summary));
+            facts["tools"] = summary.tools.into();
+            warnings.extend(rest_api::left_out(&summary).chain(rest_api::advice(&summary)));
+        }
+        Some(Err(cause)) => warnings.push(format!("its operations cannot be counted: {cause:#}")),
+        None => {}
+    }
+    words += &format!(" Try it with `wyegate test {}`.", target.name);
+    target.report("added", &words, &warnings, facts);
     Ok(())
 }
 
@@ -95,16 +113,18 @@ pub(crate) fn remove(path: &Path, target: &UpstreamEditCommandOptions) -> anyhow
         "removed",
         &format!("Removed {} from {}.", target.name, path.display()),
         &warnings,
+        json!({}),
     );
     Ok(())
 }
 
 impl UpstreamEditCommandOptions {
-    fn report(&self, outcome: &str, words: &str, warnings: &[String]) {
+    /// `facts` has any further members of the JSON output.
+    fn report(&self, outcome: &str, words: &str, warnings: &[String], mut facts: Value) {
         if self.common.json {
-            return output::json(
-                &json!({ "upstream": self.name, "outcome": outcome, "warnings": warnings }),
-            );
+            (facts["upstream"], facts["outcome"]) = (json!(self.name), json!(outcome));
+            facts["warnings"] = json!(warnings);
+            return output::json(&facts);
         }
         warnings.iter().for_each(|warning| styled::warning(warning));
         output::line(words);
@@ -112,18 +132,24 @@ impl UpstreamEditCommandOptions {
 }
 
 impl AddCommandOptions {
-    fn settings(&self) -> anyhow::Result<Vec<(String, NewYamlValue)>> {
+    fn settings(&self, config: &Path) -> anyhow::Result<Vec<(String, NewYamlValue)>> {
         let text = |text: &str| NewYamlValue::Text(text.to_owned());
         let mut settings = match (&self.url, self.command.split_first()) {
             (Some(url), None) if url.contains("://") || url.contains("${") => {
                 vec![("url", text(url))]
             }
+            (None, None) if self.openapi.is_some() => Vec::new(),
             (None, Some((program, args))) => vec![
                 ("command", text(program)),
                 ("args", NewYamlValue::List(args.iter().map(|arg| text(arg)).collect())),
             ],
             _ => bail!("give either an http:// or https:// URL, or `--` and then a command"),
         };
+        if let Some(document) = &self.openapi {
+            let tags = NewYamlValue::List(self.tags.iter().map(|tag| text(tag)).collect());
+            settings.insert(0, ("openapi", text(&as_seen_from(config, document)?)));
+            settings.push(("tags", tags));
+        }
         let grant = |group: &String| {
             let keys = [
                 ("principal_type", "group"),
@@ -149,6 +175,17 @@ impl AddCommandOptions {
         });
         Ok(settings.into_iter().map(|(key, setting)| (key.to_owned(), setting)).collect())
     }
+}
+
+/// A document's location as the file `config` must have it, since a path there is relative to that
+/// file's folder and not to the current one.
+fn as_seen_from(config: &Path, document: &str) -> anyhow::Result<String> {
+    if !Path::new(document).is_file() {
+        return Ok(document.to_owned());
+    }
+    let (config, path) = (std::path::absolute(config)?, std::path::absolute(document)?);
+    let below = config.parent().and_then(|folder| path.strip_prefix(folder).ok());
+    Ok(below.unwrap_or(&path).to_str().context("the document's path is not UTF-8")?.to_owned())
 }
 
 fn parse_pairs(written: &[String], separator: char) -> Option<NewYamlValue> {

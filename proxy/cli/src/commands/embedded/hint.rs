@@ -71,6 +71,14 @@ pub(super) fn diagnose_connection(
     )
 }
 
+/// Why a REST API's document cannot be used.
+pub(super) fn diagnose_document(failure: &UpstreamFailure) -> UpstreamFailureHint {
+    diagnosis(
+        format!("it {failure}"),
+        "Check that `openapi` leads to the document itself, and not to a page that shows it.",
+    )
+}
+
 /// Why a program has not started, if that is the failure.
 pub(super) fn diagnose_start(
     failure: &UpstreamFailure,

@@ -3,6 +3,7 @@
 pub(crate) mod call;
 mod hint;
 pub(crate) mod list;
+pub(crate) mod rest_api;
 pub(crate) mod test;
 mod upstream_log;
 
@@ -61,7 +62,10 @@ fn load(path: &Path) -> anyhow::Result<Config> {
 /// Loads the configuration for a command that calls no tool, and so has nothing to audit. The
 /// proxy's state is opened only for a caller or a shared account.
 fn load_for_inspection(path: &Path, has_caller: bool) -> anyhow::Result<Config> {
-    let mut config = load(path)?;
+    Ok(without_unneeded_state(load(path)?, has_caller))
+}
+
+fn without_unneeded_state(mut config: Config, has_caller: bool) -> Config {
     config.audit = None;
     let mut upstreams = config.tenants.iter().flat_map(|tenant| &tenant.upstreams);
     if !has_caller
@@ -69,7 +73,7 @@ fn load_for_inspection(path: &Path, has_caller: bool) -> anyhow::Result<Config> 
     {
         (config.redis, config.state_file, config.journal_paths) = (None, None, Vec::new());
     }
-    Ok(config)
+    config
 }
 
 /// A gateway that serves nobody, with the accounts of a proxy that may be running.

@@ -11,14 +11,14 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use wyegate_config::{HttpUpstreamConfig, TransportConfig};
 use wyegate_upstream::{
-    Catalog, CatalogFaults, CatalogItemFault, FirstConnectionAttempt, HandshakeReport, Upstream,
-    UpstreamFailure, UpstreamHealth,
+    Catalog, CatalogFaults, CatalogItemFault, FirstConnectionAttempt, HandshakeReport,
+    RestApiSummary, Upstream, UpstreamFailure, UpstreamHealth,
 };
 use wyegate_wire::{Json, ListKind};
 
-use super::EmbeddedGateway;
 use super::hint::{self, UpstreamFailureHint};
 use super::upstream_log::{UpstreamLog, UpstreamLogLine};
+use super::{EmbeddedGateway, rest_api};
 use crate::commands::options::CliTenantOptions;
 use crate::output::styled::{self, BAD, BOLD, DIM, GOOD, NAME, PLAIN, TableCell, WARNING};
 use crate::output::{self, count};
@@ -98,8 +98,13 @@ impl UpstreamTestReport {
     async fn of(upstream: &Arc<Upstream>) -> Self {
         let settings = upstream.settings();
         let mut report = Self { name: settings.name.clone(), ..Self::default() };
-        if let Some(remote) = settings.remote() {
+        let summary = report.add_document_step(upstream).await;
+        if let Some(remote) = settings.remote().filter(|_| !report.has_failed()) {
             report.steps.push(connect(settings, remote).await);
+        }
+        // Otherwise the list's own warnings name these.
+        if report.has_failed() || upstream.has_per_user_tokens() {
+            report.warnings.extend(summary.iter().flat_map(rest_api::left_out));
         }
         if report.has_failed() {
             return report;
@@ -115,6 +120,18 @@ impl UpstreamTestReport {
         let tried = upstream.first_attempt().await;
         report.add_attempt_steps(upstream, tried, began.elapsed());
         report
+    }
+
+    /// Reads a REST API's document.
+    async fn add_document_step(&mut self, upstream: &Upstream) -> Option<RestApiSummary> {
+        let began = Instant::now();
+        let summary = upstream.rest_api_summary().await?;
+        let outcome = match &summary {
+            Ok(summary) => UpstreamTestStepOutcome::Passed(rest_api::describe(summary)),
+            Err(failure) => UpstreamTestStepOutcome::Failed(hint::diagnose_document(failure)),
+        };
+        self.step("document", Some(began.elapsed()), outcome);
+        summary.ok().inspect(|summary| self.warnings.extend(rest_api::advice(summary)))
     }
 
     /// Adds the steps of the first connection attempt, which is the same as the proxy makes when it
@@ -149,7 +166,7 @@ impl UpstreamTestReport {
         self.step(
             "handshake",
             Some(greeting.took),
-            UpstreamTestStepOutcome::Passed(describe(&greeting)),
+            UpstreamTestStepOutcome::Passed(describe(&greeting, settings)),
         );
         let took = Some(took.saturating_sub(greeting.took));
         let (None, Some(catalog)) = (&tried.failure, upstream.catalog()) else {
@@ -289,10 +306,16 @@ fn redact_if_secret(text: String, settings: &wyegate_config::UpstreamConfig) -> 
     }
 }
 
-fn describe(HandshakeReport { transport, server, .. }: &HandshakeReport) -> String {
+fn describe(
+    HandshakeReport { transport, server, .. }: &HandshakeReport,
+    settings: &wyegate_config::UpstreamConfig,
+) -> String {
     let info = server.info.as_ref().and_then(Json::object).unwrap_or_default();
     let [name, version] = ["name", "version"].map(|key| info.text(key).unwrap_or_default());
-    let words = format!("{transport}, {}, {name:.60} {version:.30}", server.revision.name());
+    let words = match settings.openapi() {
+        Some(_) => format!("{transport}, {name:.60} {version:.30}"),
+        None => format!("{transport}, {}, {name:.60} {version:.30}", server.revision.name()),
+    };
     words.trim_end_matches([' ', ',']).to_owned()
 }
 

@@ -22,9 +22,14 @@ const BUILT_IN_KEYS: [&str; 15] = [
     "tools",
 ];
 
+/// The keys of a `url` that are about MCP, and so mean nothing for a REST API.
+const MCP_ONLY_KEYS: [&str; 7] =
+    ["elicitation", "isolation", "protocol", "roots", "sampling", "stateful", "transport"];
+
 /// The kind of an upstream, with the value of the key that decides it.
 pub(crate) enum UpstreamKind<'a> {
     Url(&'a YamlScalar),
+    OpenApi(&'a YamlScalar),
     Command(&'a YamlScalar),
     Skills(&'a YamlScalar),
     Tools,
@@ -41,7 +46,8 @@ impl<'a> UpstreamKind<'a> {
     ) -> ConfigResult<Self> {
         let kinds = [
             ("command", file.command.as_ref().map(Self::Command)),
-            ("url", file.url.as_ref().map(Self::Url)),
+            ("url", file.url.as_ref().filter(|_| file.openapi.is_none()).map(Self::Url)),
+            ("openapi", file.openapi.as_ref().map(Self::OpenApi)),
             ("skills", file.skills.as_ref().map(Self::Skills)),
             ("tools", (!file.tools.is_empty()).then_some(Self::Tools)),
         ];
@@ -60,17 +66,23 @@ impl<'a> UpstreamKind<'a> {
             (Some((first, _)), Some((second, _))) => {
                 return refuse(&format!("both `{first}` and `{second}`"));
             }
-            (None, _) => return refuse("neither `command` nor `url`, nor `skills` or `tools`"),
+            (None, _) => {
+                return refuse("neither `command` nor `url`, nor `openapi`, `skills` or `tools`");
+            }
         };
         let mut keys = kind_specific_keys(key, file).into_iter();
+        let takes_keys_of = |owner: &str| owner == own || (owner, own) == ("url", "openapi");
         if let Some((name, owner, Some(value))) =
-            keys.find(|(_, owner, value)| *owner != own && value.is_some())
+            keys.find(|(_, owner, value)| !takes_keys_of(owner) && value.is_some())
         {
             return Err(reader.error(value, format!("`{name}` does nothing without `{owner}`")));
         }
-        if matches!(kind, Self::Skills(_) | Self::Tools)
-            && let Some(name) = reader.keys(pointer).find(|name| !BUILT_IN_KEYS.contains(name))
-        {
+        let is_useless = |name: &&str| match kind {
+            Self::Skills(_) | Self::Tools => !BUILT_IN_KEYS.contains(name),
+            Self::OpenApi(_) => MCP_ONLY_KEYS.contains(name),
+            Self::Url(_) | Self::Command(_) => false,
+        };
+        if let Some(name) = reader.keys(pointer).find(is_useless) {
             return Err(reader.error(key, format!("`{name}` does nothing with `{own}`")));
         }
         Ok(kind)
@@ -82,8 +94,8 @@ impl<'a> UpstreamKind<'a> {
 fn kind_specific_keys<'a>(
     key: &'a YamlScalar,
     file: &'a RawUpstreamConfig,
-) -> [(&'static str, &'static str, Option<&'a YamlScalar>); 16] {
-    [
+) -> Vec<(&'static str, &'static str, Option<&'a YamlScalar>)> {
+    vec![
         ("headers", "url", file.headers.keys().next().map(|YamlKey(key)| key)),
         ("transport", "url", file.transport.as_ref()),
         ("ca_file", "url", file.ca_file.as_ref()),
@@ -91,6 +103,8 @@ fn kind_specific_keys<'a>(
         ("client_key", "url", file.client_key.as_ref()),
         ("oauth", "url", file.oauth.as_ref().map(|oauth| &oauth.grant)),
         ("identity", "url", file.identity.as_ref().map(|_| key)),
+        ("openapi_refresh", "openapi", file.openapi_refresh.as_ref()),
+        ("tags", "openapi", file.tags.as_ref().map(|_| key)),
         ("args", "command", file.args.first()),
         ("env", "command", file.env.keys().next().map(|YamlKey(key)| key)),
         ("cwd", "command", file.cwd.as_ref()),

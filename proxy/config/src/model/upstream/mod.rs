@@ -26,7 +26,7 @@ use self::kind::UpstreamKind;
 use self::oauth::{RawOAuthConfig, UpstreamOAuthGrantType};
 use self::resilience::{RawBreakerConfig, RawCacheConfig, RawRetryConfig, ResilienceConfig};
 use self::transport::TransportConfig;
-use self::transport::program::ChildProcessConfig;
+use self::transport::openapi::OpenApiConfig;
 use self::transport::remote::HttpUpstreamConfig;
 use self::transport::sandbox::RawSandboxConfig;
 use self::user_secret::{RawUserSecretConfig, UserSecretConfig};
@@ -36,11 +36,11 @@ use super::access::overrides::RawToolOverride;
 use super::builtin::model_tool::RawModelToolConfig;
 use crate::read::secrets::DetectedSecret;
 use crate::read::{
-    ConfigReader, ConfigResult, NarrowingList, Spanned, YamlKey, YamlMap, YamlScalar, even_if_empty,
+    ConfigReader, ConfigResult, NarrowingList, Spanned, YamlKey, YamlMap, YamlScalar,
+    even_if_empty, narrowing_list,
 };
 use crate::{
-    AccessConfig, AuthConfig, ConfigFingerprint, ModelConfig, ModelToolConfig, SkillsConfig,
-    TenantOverrides,
+    AccessConfig, AuthConfig, ConfigFingerprint, ModelConfig, ModelToolConfig, TenantOverrides,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -51,8 +51,18 @@ pub(crate) struct RawUpstreamConfig {
     /// refers to then need not exist. Default: `true`.
     pub(crate) enabled: Option<YamlScalar>,
     /// The upstream's MCP endpoint, which starts with `http://` or `https://`. An upstream needs
-    /// exactly one of `url`, `command`, `skills` and `tools`. Default: none.
+    /// exactly one of `url`, `command`, `openapi`, `skills` and `tools`. Beside `openapi`, `url` is
+    /// the REST API's base. Default: none, or the server that a local OpenAPI document names.
     pub(crate) url: Option<YamlScalar>,
+    /// The path or the URL of a REST API's document: Swagger 2.0 or OpenAPI 3, in JSON or YAML. Each
+    /// of its operations becomes a tool. A URL needs `url` too. Default: none.
+    pub(crate) openapi: Option<YamlScalar>,
+    /// How often the proxy fetches the `openapi` URL again. Default: `60s`.
+    pub(crate) openapi_refresh: Option<YamlScalar>,
+    /// A list of the document's tags. Only the operations that have one of them become tools.
+    /// Default: all operations.
+    #[serde(deserialize_with = "narrowing_list")]
+    pub(crate) tags: NarrowingList,
     /// A map of headers to send with every request. You cannot set `Mcp-*` headers, or framing
     /// headers such as `Content-Length`. Default: none.
     pub(crate) headers: YamlMap<YamlScalar>,
@@ -239,6 +249,11 @@ impl UpstreamConfig {
         }
     }
 
+    /// The settings of the upstream's document, if it is a REST API.
+    pub fn openapi(&self) -> Option<&OpenApiConfig> {
+        self.remote()?.openapi.as_ref()
+    }
+
     /// Whether the upstream runs inside the proxy.
     pub fn is_built_in(&self) -> bool {
         match self.transport {
@@ -320,21 +335,7 @@ impl UpstreamConfig {
             return Ok(None);
         }
         let mut secrets = access.overrides.secrets_at(&name)?.to_vec();
-        let transport = match kind {
-            UpstreamKind::Url(url) => TransportConfig::Remote(
-                HttpUpstreamConfig::read(url, file, auth, &mut secrets, reader)?.into(),
-            ),
-            UpstreamKind::Command(command) => TransportConfig::Program(
-                ChildProcessConfig::read(command, file, auth.is_some(), &mut secrets, reader)?
-                    .into(),
-            ),
-            UpstreamKind::Skills(folder) => {
-                TransportConfig::Skills(SkillsConfig::read(folder, file, reader)?.into())
-            }
-            UpstreamKind::Tools => TransportConfig::Tools(
-                ModelToolConfig::read_all(&file.tools, models, reader)?.into(),
-            ),
-        };
+        let transport = TransportConfig::read(kind, file, auth, models, &mut secrets, reader)?;
         let protocols = [
             ("auto", None),
             ("modern", Some(ProtocolEra::Modern)),
@@ -425,10 +426,17 @@ impl UpstreamConfig {
             ));
         }
         drop(globs);
-        // A built-in upstream keeps nothing between calls, and asks clients for nothing.
+        // A REST API's base may come from its document.
+        if let Some(remote) = self.remote().filter(|remote| remote.openapi.is_some()) {
+            self.fingerprint =
+                ConfigFingerprint::of(self.fingerprint.to_hex() + remote.url.as_str());
+        }
         if self.is_built_in() {
-            self.protocol = Some(ProtocolEra::Modern);
             self.isolation = Some(LinkIsolation::Shared);
+        }
+        // These keep nothing between calls, and ask clients for nothing.
+        if self.is_built_in() || self.openapi().is_some() {
+            self.protocol = Some(ProtocolEra::Modern);
             self.sampling = None;
             self.elicitation = None;
         }

@@ -6,6 +6,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
+use url::Url;
 
 use crate::AuthConfig;
 use crate::model::auth::{login, provider};
@@ -24,6 +25,12 @@ pub(crate) struct RawOAuthConfig {
     /// `token_exchange`, the default is the tenant's provider, if the tenant has only one.
     /// Default: the server that the upstream names.
     issuer: Option<YamlScalar>,
+    /// The URL at which tokens are issued, for an authorization server that publishes no metadata.
+    /// It needs `client_id`. Default: the one in the server's metadata.
+    token_endpoint: Option<YamlScalar>,
+    /// The URL at which people sign in, beside `token_endpoint`. It is only for `per_user` and
+    /// `shared`, which need it then. Default: the one in the server's metadata.
+    authorization_endpoint: Option<YamlScalar>,
     /// The id of a client that you have registered at the authorization server. Without an id, the
     /// proxy registers itself, at most once a day for the same scopes. With `token_exchange`, the
     /// default is the client of `auth.login`. `client_credentials` needs an id. Default: none.
@@ -69,6 +76,10 @@ pub struct UpstreamOAuthConfig {
     /// Whether `issuer` is one of the tenant's providers, which is then never shown another
     /// provider's tokens.
     pub issuer_is_provider: bool,
+    /// The token endpoint, if the operator has named it in place of any metadata.
+    pub token_endpoint: Option<Url>,
+    /// The authorization endpoint that goes with `token_endpoint`.
+    pub authorization_endpoint: Option<Url>,
     /// The proxy's client id at the issuer; `None` if it has none yet.
     pub client_id: Option<String>,
     /// The client's secret.
@@ -136,6 +147,7 @@ impl UpstreamOAuthConfig {
     pub(crate) fn read(
         file: &RawOAuthConfig,
         auth: Option<&AuthConfig>,
+        is_rest_api: bool,
         reader: &ConfigReader,
     ) -> ConfigResult<Self> {
         let grants = [
@@ -150,9 +162,13 @@ impl UpstreamOAuthConfig {
         ];
         file.issuer.iter().try_for_each(|issuer| provider::url(issuer, reader).map(drop))?;
         let is_document = |text: &str| {
-            url::Url::parse(text).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
+            Url::parse(text).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
         };
+        let endpoint =
+            |url: &Option<_>| url.as_ref().map(|url| provider::url(url, reader)).transpose();
         let mut oauth = Self {
+            token_endpoint: endpoint(&file.token_endpoint)?,
+            authorization_endpoint: endpoint(&file.authorization_endpoint)?,
             grant: reader.one_of(&file.grant, &grants)?,
             issuer: reader.optional_non_empty(&file.issuer)?,
             issuer_is_provider: false,
@@ -180,7 +196,7 @@ impl UpstreamOAuthConfig {
         if let Some(auth) = auth.filter(|_| oauth.grant == UpstreamOAuthGrantType::TokenExchange) {
             oauth.take_defaults(auth);
         }
-        match oauth.missing_setting(auth) {
+        match oauth.missing_setting(auth).or(oauth.missing_endpoint(is_rest_api)) {
             Some(missing) => Err(reader.error(&file.grant, missing)),
             None => Ok(oauth),
         }
@@ -190,6 +206,17 @@ impl UpstreamOAuthConfig {
         let (has_client, is_interactive) = (self.client_id.is_some(), self.grant.is_interactive());
         let first_param = file.authorize_params.keys().next().map(|YamlKey(key)| key);
         let rules = [
+            (
+                !has_client,
+                file.token_endpoint.as_ref(),
+                "`token_endpoint` needs `client_id`, since the proxy cannot register without metadata",
+            ),
+            (
+                self.token_endpoint.is_none() || !is_interactive,
+                file.authorization_endpoint.as_ref(),
+                "`authorization_endpoint` is only for the grants `per_user` and `shared`, beside \
+                 `token_endpoint`",
+            ),
             (
                 !has_client,
                 file.client_secret.as_ref().or(file.private_key.as_ref()),
@@ -254,6 +281,19 @@ impl UpstreamOAuthConfig {
         }) {
             self.client_id = Some(login.client_id.clone());
             self.client_secret = login.client_secret.clone();
+        }
+    }
+
+    /// Says which of the authorization server's addresses cannot be found out, if any.
+    fn missing_endpoint(&self, is_rest_api: bool) -> Option<&'static str> {
+        match (&self.token_endpoint, &self.authorization_endpoint) {
+            (Some(_), None) if self.grant.is_interactive() => {
+                Some("this grant needs `authorization_endpoint` beside `token_endpoint`")
+            }
+            (None, _) if is_rest_api && self.issuer.is_none() => Some(
+                "a REST API does not name its authorization server; set `issuer`, or `token_endpoint`",
+            ),
+            _ => None,
         }
     }
 

@@ -128,6 +128,10 @@ fn explain_health(context: &RequestContext, upstream: &Upstream, answer: &mut Ex
         _ if upstream.last_check().is_none() => {
             answer.leave_unchecked("Upstream", format!("this replica has not reached `{name}` yet"))
         }
+        _ if settings.openapi().is_some() => answer.leave_unchecked(
+            "Upstream",
+            format!("`{name}` is a REST API, so only a call shows whether it answers"),
+        ),
         _ => answer.pass("Upstream", format!("`{name}` answered this replica's last check")),
     }
 }

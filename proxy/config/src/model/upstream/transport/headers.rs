@@ -1,5 +1,6 @@
 //! Reads the `headers` that are sent to an upstream or a model.
 
+use http::header::ACCEPT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::read::secrets::{DetectedSecret, secrets_in_likely_place};
@@ -21,9 +22,31 @@ pub(crate) fn headers(
     secrets: &mut Vec<DetectedSecret>,
     reader: &ConfigReader,
 ) -> ConfigResult<HeaderMap> {
+    read_headers(file, |key| header_name(key, reader), secrets, reader)
+}
+
+/// The `headers` of a REST API. They may have `Accept`, by which some APIs choose their version.
+pub(crate) fn rest_api_headers(
+    file: &YamlMap<YamlScalar>,
+    secrets: &mut Vec<DetectedSecret>,
+    reader: &ConfigReader,
+) -> ConfigResult<HeaderMap> {
+    let name = |key: &YamlScalar| match key.value.eq_ignore_ascii_case("accept") {
+        true => Ok(ACCEPT),
+        false => header_name(key, reader),
+    };
+    read_headers(file, name, secrets, reader)
+}
+
+fn read_headers(
+    file: &YamlMap<YamlScalar>,
+    read_name: impl Fn(&YamlScalar) -> ConfigResult<HeaderName>,
+    secrets: &mut Vec<DetectedSecret>,
+    reader: &ConfigReader,
+) -> ConfigResult<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (YamlKey(key), value) in file.iter() {
-        let name = header_name(key, reader)?;
+        let name = read_name(key)?;
         let text = reader.text_with_secrets(value, secrets)?;
         let mut header = HeaderValue::from_str(text.trim()).map_err(|_| {
             reader.error(value, "a header cannot hold a line break or a control character")

@@ -1,4 +1,4 @@
-//! The files that belong to the proxy, which a confined child must not reach.
+//! The files that belong to the proxy, which neither a confined child nor a `$ref` may reach.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ pub struct ProxyOwnFilePaths {
     /// The absolute path of every file and folder that the proxy reads or writes. Some may not
     /// exist yet.
     pub private: BTreeSet<PathBuf>,
+    /// The OpenAPI documents, which are among the `private` files.
+    documents: Vec<PathBuf>,
     /// `children_dir`, if it is set.
     pub children_dir: Option<PathBuf>,
     /// The real path of each folder that a confined program is given in `args` or `sandbox`.
@@ -25,7 +27,15 @@ pub struct ProxyOwnFilePaths {
 }
 
 impl ProxyOwnFilePaths {
-    /// Gives every program the list. The whole configuration must have been read by `reader`.
+    /// Whether the file with the real path `real` is one of the proxy's own, or lies in one of its
+    /// folders. An OpenAPI document may refer to another.
+    pub fn is_closed_to_documents(&self, real: &Path) -> bool {
+        let holds = |own: &PathBuf| own.canonicalize().is_ok_and(|own| real.starts_with(own));
+        let mut own = self.private.iter().chain([&self.config]).chain(&self.children_dir);
+        own.any(holds) && !self.documents.iter().any(holds)
+    }
+
+    /// Gives every program and REST API the list. The whole configuration must have been read by `reader`.
     pub(crate) fn attach(
         config: &mut Config,
         children_dir: &Option<YamlScalar>,
@@ -39,9 +49,11 @@ impl ProxyOwnFilePaths {
         private.extend(opened_later(config));
         private.extend(telemetry_client_keys());
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let upstreams = config.tenants.iter().flat_map(|tenant| &tenant.upstreams);
         let files = Arc::new(Self {
             config: absolute(reader.file),
             private: private.iter().map(|path| absolute(path)).collect(),
+            documents: upstreams.filter_map(|upstream| upstream.openapi()?.path()).collect(),
             children_dir,
             served_folders: programs(config).flat_map(served_folders).collect(),
         });
@@ -52,6 +64,11 @@ impl ProxyOwnFilePaths {
         let visible_secrets: Vec<DetectedSecret> =
             programs(config).flat_map(in_arguments).collect();
         for upstream in config.tenants.iter_mut().flat_map(|tenant| &mut tenant.upstreams) {
+            if let TransportConfig::Remote(remote) = &mut upstream.transport
+                && let Some(openapi) = &mut remote.openapi
+            {
+                openapi.proxy_files = files.clone();
+            }
             if let TransportConfig::Program(program) = &mut upstream.transport {
                 Arc::make_mut(program).proxy_files = files.clone();
                 for secret in visible_secrets.iter().filter_map(DetectedSecret::credential) {

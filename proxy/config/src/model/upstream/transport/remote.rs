@@ -1,11 +1,12 @@
 //! The keys of an upstream at a URL.
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, Uri};
+use http::{HeaderMap, HeaderName, Uri};
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use url::Url;
 
 use super::headers;
+use super::openapi::OpenApiConfig;
 use crate::AuthConfig;
 use crate::model::upstream::RawUpstreamConfig;
 use crate::model::upstream::identity::IdentityForwardingConfig;
@@ -16,10 +17,12 @@ use crate::read::{ConfigReader, ConfigResult, YamlScalar, pem};
 
 /// The settings of an upstream at a URL.
 pub struct HttpUpstreamConfig {
-    /// The upstream's MCP endpoint: `http` or `https`, with no user.
+    /// The MCP endpoint, or the REST API's base: `http` or `https`, with no user.
     pub url: Url,
     /// `url` in the form that the HTTP client takes.
     pub uri: Uri,
+    /// The upstream's document, if it is a REST API.
+    pub openapi: Option<OpenApiConfig>,
     /// The headers to send with every request.
     pub headers: HeaderMap,
     /// The HTTP transport that the upstream speaks; `None` to find out.
@@ -54,8 +57,18 @@ pub enum HttpTransportKind {
 }
 
 impl HttpUpstreamConfig {
+    /// The names of the headers that the proxy sets for this upstream.
+    pub fn own_header_names(&self) -> impl Iterator<Item = &HeaderName> {
+        let identity = self.identity.iter().flat_map(|identity| {
+            identity.headers.iter().map(|(name, _)| name).chain(&identity.jwt_header)
+        });
+        let secret = self.user_secret.as_ref().and_then(UserSecretConfig::header);
+        self.headers.keys().chain(identity).chain(secret)
+    }
+
     pub(crate) fn read(
         url: &YamlScalar,
+        openapi: Option<OpenApiConfig>,
         file: &RawUpstreamConfig,
         auth: Option<&AuthConfig>,
         secrets: &mut Vec<DetectedSecret>,
@@ -67,7 +80,10 @@ impl HttpUpstreamConfig {
             ("http", Some(HttpTransportKind::Http)),
             ("sse", Some(HttpTransportKind::Sse)),
         ];
-        let headers = headers::headers(&file.headers, secrets, reader)?;
+        let headers = match openapi {
+            Some(_) => headers::rest_api_headers(&file.headers, secrets, reader)?,
+            None => headers::headers(&file.headers, secrets, reader)?,
+        };
         if let Some(oauth) = file.oauth.as_ref().filter(|_| headers.contains_key(AUTHORIZATION)) {
             return Err(reader.error(
                 &oauth.grant,
@@ -85,7 +101,7 @@ impl HttpUpstreamConfig {
             oauth: file
                 .oauth
                 .as_ref()
-                .map(|oauth| UpstreamOAuthConfig::read(oauth, auth, reader))
+                .map(|oauth| UpstreamOAuthConfig::read(oauth, auth, openapi.is_some(), reader))
                 .transpose()?,
             identity: file
                 .identity
@@ -93,6 +109,7 @@ impl HttpUpstreamConfig {
                 .map(|identity| IdentityForwardingConfig::read(identity, taken, reader))
                 .transpose()?,
             user_secret,
+            openapi,
             url: parsed,
             uri,
             headers,
