@@ -2,6 +2,7 @@
 
 mod calls;
 mod commands;
+mod documents;
 mod fastapi;
 mod gitea;
 mod governance;
