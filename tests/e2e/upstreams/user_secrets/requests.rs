@@ -10,7 +10,7 @@ use crate::support::assert::{assert_contains_all, assert_refused};
 use crate::support::config::merged;
 use crate::support::oauth::connect_link_in;
 use crate::support::proxy::revoke::revoke;
-use crate::support::{Answer, Era, Mock, Proxy, eventually, rpc};
+use crate::support::{Answer, Era, Mock, Proxy, Setup, eventually, rpc};
 
 #[tokio::test]
 async fn secret_that_the_upstream_repeats_is_redacted_in_results_and_errors() {
@@ -91,6 +91,33 @@ async fn refused_secret_is_kept_and_costs_only_its_owner() {
         })
         .await;
     }
+}
+
+#[tokio::test]
+async fn rest_api_gets_the_secret_in_its_query_and_its_401_leads_to_the_page() {
+    let api = Mock::start(Era::Modern);
+    api.handle(|request| {
+        let is_valid = request.path.ends_with(ALICE_SECRET);
+        Some(Answer::json(json!({ "path": request.path })).status(if is_valid { 200 } else { 401 }))
+    });
+    let key = json!({ "in": "query", "name": "key", "schema": {} });
+    let paths = json!({ "/me": { "get": { "operationId": "me", "parameters": [key] } } });
+    let document =
+        json!({ "openapi": "3.1.0", "info": { "title": "A", "version": "1" }, "paths": paths });
+    let up = json!({ "openapi": "api.json", "url": api.url(), "user_secret": { "query": "key" } });
+    let proxy =
+        Setup::new(config(up, json!({}))).file("api.json", document.to_string()).start().await;
+    let alice = client(&proxy, "alice");
+    assert_eq!(alice.tool_names().await, ["up__connect"]);
+
+    store(&proxy, "alice", BOB_SECRET).await;
+    let refusal = alice.call("up__me", json!({})).await;
+    assert_refused(&refusal, "not_connected", false);
+    assert_contains_all(&rpc::text_of(&refusal), &["has refused your secret", "/ui/accounts"]);
+
+    store(&proxy, "alice", ALICE_SECRET).await;
+    let result = alice.call("up__me", json!({})).await;
+    assert_eq!(result["structuredContent"]["path"], "/mcp/me?key=[redacted]", "{result}");
 }
 
 #[tokio::test]
