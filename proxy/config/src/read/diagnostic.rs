@@ -96,7 +96,12 @@ fn plain_expectation(expected: &str) -> &str {
 }
 
 fn nearest_key<'k>(typed: &str, keys: &[&'k str]) -> &'k str {
-    let similarity = |key: &str| strsim::jaro_winkler(&typed.to_lowercase(), key);
+    let typed = typed.to_lowercase();
+    // Jaro-Winkler rates two swapped letters in a short key, as in `ulr`, too low.
+    let similarity = |key: &str| match strsim::damerau_levenshtein(&typed, key) {
+        0 | 1 => 1.0 + strsim::jaro_winkler(&typed, key),
+        _ => strsim::jaro_winkler(&typed, key),
+    };
     keys.iter().copied().max_by(|a, b| similarity(a).total_cmp(&similarity(b))).unwrap_or_default()
 }
 
