@@ -22,7 +22,7 @@ pub use load::source::{ConfigSource, LoadedConfig};
 pub use model::access::AccessConfig;
 pub use model::access::fallback::{FallbackToolConfig, FallbackToolStepConfig};
 pub use model::access::overrides::argument::{ArgumentOverride, ArgumentSource};
-pub use model::access::overrides::{TenantOverrides, ToolOverride, ToolOverrides};
+pub use model::access::overrides::{TenantOverrides, ToolOverride, ToolOverrides, find_override};
 pub use model::access::policy_test::{PolicyQuery, PolicyTestConfig};
 pub use model::access::toolset::{ToolSearchConfig, ToolsetConfig};
 pub use model::auth::AuthConfig;

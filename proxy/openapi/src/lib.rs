@@ -14,7 +14,7 @@ pub use document::{
     DocumentError, DocumentLoader, DocumentOptions, RestApi, ToolListBounds, default_server_url,
 };
 pub use operation::{
-    BodyEncoding, FormField, Parameter, ParameterLocation, ParameterStyle, RequestBody,
+    BodyEncoding, FormField, ObjectKeys, Parameter, ParameterLocation, ParameterStyle, RequestBody,
     RestOperation,
 };
 pub use reply::{RestResponse, refusal_result};

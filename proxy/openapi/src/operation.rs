@@ -37,10 +37,24 @@ pub struct Parameter {
     pub style: ParameterStyle,
     /// Whether each item of an array or an object is written with a name of its own.
     pub explode: bool,
+    /// The keys that an object may have, if its style sends each as a name of its own.
+    pub spread_keys: ObjectKeys,
     /// Whether a query's value keeps the reserved characters that cannot end it.
     pub allows_reserved: bool,
     /// Whether a call must give the argument.
     pub is_required: bool,
+    /// The one value that the parameter may have, if that is what tells this operation from others
+    /// at its path, as in `/#Action=Delete`.
+    pub only_value: Option<String>,
+}
+
+/// The keys that a schema describes for an object.
+#[derive(Debug, PartialEq, Eq)]
+pub enum ObjectKeys {
+    /// These, which are none unless the schema is that of an object.
+    Only(Vec<String>),
+    /// Any, because the object is free-form.
+    Any,
 }
 
 /// OpenAPI's `in`.
@@ -77,6 +91,13 @@ pub enum ParameterStyle {
     DeepObject,
     /// The value as JSON, for a parameter that has JSON `content` in place of a style.
     Json,
+}
+
+impl ParameterStyle {
+    /// Whether a query, the cookies or a form get each key of an object as a name of its own.
+    pub(crate) fn spreads_objects(self, explode: bool) -> bool {
+        explode && !matches!(self, Self::Simple | Self::Label | Self::DeepObject | Self::Json)
+    }
 }
 
 /// The argument that is the request's body.
@@ -117,6 +138,8 @@ pub struct FormField {
     pub style: ParameterStyle,
     /// Whether each item of an array is a field of its own.
     pub explode: bool,
+    /// The keys that an object may have, if its style sends each as a field of its own.
+    pub spread_keys: ObjectKeys,
     /// Whether the value is a file, or an array of files. A file is an object with `filename`,
     /// perhaps `content_type`, and either `text` or `base64`.
     pub is_file: bool,

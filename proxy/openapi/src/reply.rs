@@ -4,10 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, StatusCode};
-use wyegate_wire::{Json, JsonObject};
+use wyegate_wire::{Json, JsonObject, meta};
 
-/// The key in a result's `_meta` that has the response's status, and the headers that are passed on.
-const HTTP_META: &str = "wyegate/http";
 /// The URI of a binary body. It names no address, because the request's URL may hold a key.
 const BINARY_BODY_URI: &str = "response:///body";
 
@@ -78,9 +76,9 @@ impl RestResponse<'_> {
         }
         let mut result = JsonObject::new().with("content", Json::array(&content));
         let object = text.filter(|text| is_success && text.trim_ascii_start().starts_with('{'));
-        let object = object.and_then(|text| Json::parse(&text));
+        let object = object.and_then(|text| Json::parse(&text)).map(with_whole_characters);
         result.set_or_remove("structuredContent", object.filter(|it| it.nests_within(max_nesting)));
-        result.with("isError", !is_success).with("_meta", JsonObject::new().with(HTTP_META, http))
+        result.with("isError", !is_success).with("_meta", JsonObject::new().with(meta::HTTP, http))
     }
 
     /// The media type in lower case, and the character set if one is named.
@@ -126,6 +124,14 @@ pub fn refusal_result(error: &crate::ArgumentError) -> JsonObject {
     JsonObject::new().with("content", Json::array([&text])).with("isError", true)
 }
 
+/// Replaces half a surrogate pair, for which the Python SDK refuses a whole message.
+fn with_whole_characters(json: Json) -> Json {
+    match json.contains_text("\\ud") || json.contains_text("\\uD") {
+        true => json.map_strings(|text| Some(text.to_owned())),
+        false => json,
+    }
+}
+
 fn text_block(text: &str) -> Json {
     JsonObject::new().with("type", Json::literal("\"text\"")).with("text", text).into()
 }
@@ -148,6 +154,10 @@ mod tests {
         let structured = |body: &str| result(200, &[], body.as_bytes())["structuredContent"].take();
 
         assert_eq!(structured("\u{feff} {\r\n\"a\": [1]}\n"), json!({ "a": [1] }));
+        assert_eq!(
+            structured(r#"{"a":"\ud83d\ude00 \uD83D"}"#)["a"].as_str().unwrap()[..8],
+            *"😀 \u{fffd}"
+        );
         for body in ["[1]", "{\"a\":", "{\"a\":[[[1]]]}"] {
             assert_eq!(structured(body), Value::Null);
             assert_eq!(result(200, &[], body.as_bytes())["content"][0]["text"], body);
@@ -175,6 +185,6 @@ mod tests {
 
         assert_eq!(result["isError"], true);
         assert_eq!(result["content"][0]["text"], "HTTP 404 Not Found\n\n{\"message\":\"gone\"}");
-        assert_eq!(result["_meta"][HTTP_META]["headers"], json!({ "x-total-count": "7" }));
+        assert_eq!(result["_meta"][meta::HTTP]["headers"], json!({ "x-total-count": "7" }));
     }
 }

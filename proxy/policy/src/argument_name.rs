@@ -15,12 +15,21 @@ impl FoldedArgumentName {
         Self(folded_characters(name).collect())
     }
 
-    /// Whether some server may take `key` for this name. A form's `owner[]` or `owner[0]` sets
-    /// `owner` too.
-    pub fn is_spelt_by(&self, key: &str) -> bool {
-        let is_alike = |key| folded_characters(key).eq(self.0.chars());
-        is_alike(key) || key.split_once('[').is_some_and(|(stem, _)| is_alike(stem))
+    /// The names that some server may take `key` for. A form's `owner[0]`, `[owner]` and `owner]`
+    /// all set `owner`.
+    pub fn readings_of(key: &str) -> impl Iterator<Item = Self> {
+        readings(key).map(Self::of)
     }
+
+    /// Whether some server may take `key` for this name.
+    pub fn is_spelt_by(&self, key: &str) -> bool {
+        readings(key).any(|reading| folded_characters(reading).eq(self.0.chars()))
+    }
+}
+
+fn readings(key: &str) -> impl Iterator<Item = &str> {
+    let first_part = key.split(['[', ']']).find(|part| !part.is_empty());
+    [key].into_iter().chain(first_part.filter(|&part| part != key))
 }
 
 fn folded_characters(name: &str) -> impl Iterator<Item = char> {

@@ -221,6 +221,7 @@ impl IncludedOrExcludedGlobs {
                 let new_name = names.renames.unambiguous_new_name(upstream, name);
                 new_name.is_some_and(|new_name| self.exact.is_match(new_name))
             })
+            || contested_name(name).is_some_and(|wanted| self.may_have_name(upstream, wanted))
     }
 
     /// Whether a URI matches however it is read. Its query or fragment must not be what makes it
@@ -258,6 +259,13 @@ impl IncludedOrExcludedGlobs {
         self.exact.is_match(form)
             || self.loose.get_or_init(loose).as_ref().is_none_or(|set| set.is_match(form))
     }
+}
+
+/// Operations of a REST API that want one name are each called `NAME~HASH`. This returns `NAME`,
+/// so that a restriction on an operation still holds when its document gains such a twin.
+pub fn contested_name(name: &str) -> Option<&str> {
+    let (wanted, hash) = name.split_once('~')?;
+    (hash.len() == 8 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(wanted)
 }
 
 /// `pattern` with its percent-escapes decoded, or `None` if that changes nothing.

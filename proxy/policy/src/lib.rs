@@ -35,7 +35,7 @@ pub use condition::{CelCondition, CelExpression};
 pub use decision::{Policy, PolicyPermit, UpstreamExposureFilter};
 pub use denied::PolicyRefusal;
 pub use filter::ToolFilter;
-pub use globs::GlobList;
+pub use globs::{GlobList, contested_name};
 pub use grant::{AccessGrantPermission, OpenWebUiAccessGrant, PrincipalType, RuleAudience};
 pub use limit::{
     LimitCallerAndToolFilter, LimitCounterGranularity, LimitMeasure, RateOrConcurrencyLimit,

@@ -11,6 +11,8 @@ use wyegate_policy::{PolicyPermit, PolicyTarget, UserId};
 use wyegate_store::OpaqueId;
 use wyegate_wire::{Json, JsonObject, ListKind, RpcError};
 
+use crate::CatalogList;
+use crate::catalog::account_tools::placeholder_catalog;
 use crate::link::LinkEndCause;
 use crate::link::dial::UpstreamDialer;
 use crate::link::pool::LinkPool;
@@ -110,6 +112,16 @@ impl Upstream {
     pub async fn rest_api_summary(&self) -> Option<Result<RestApiSummary, UpstreamFailure>> {
         let loaded = self.links.dialer.rest_api_document()?.loaded().await;
         Some(loaded.map(|api| api.summary.clone()))
+    }
+
+    /// The tools in a REST API's document, if that has been read. They are the same for everybody
+    /// who has an account.
+    pub fn rest_api_catalog(&self) -> Option<Arc<Catalog>> {
+        let tools = self.links.dialer.rest_api_document()?.current().api?.tools.clone();
+        let mut lists: [Arc<CatalogList>; 4] = Default::default();
+        lists[ListKind::Tools as usize] = Arc::new(tools);
+        let server = placeholder_catalog(self.settings()).server().clone();
+        Some(Arc::new(Catalog::new(server, lists)))
     }
 
     /// Reads a REST API's document if it is a file, and says what has become of its operations or

@@ -17,6 +17,10 @@ pub const ATTEMPTS: &str = "wyegate/attempts";
 /// Lists the hops that a request has passed and that could lead back to themselves, to detect
 /// loops.
 pub const VIA: &str = "wyegate/via";
+/// In the definition of a REST API's tool: the method and the path of its operation.
+pub const OPERATION: &str = "wyegate/operation";
+/// In the result of a REST API's tool: the response's status, and the headers that are passed on.
+pub const HTTP: &str = "wyegate/http";
 /// W3C trace context, under the same names as in HTTP.
 pub const TRACE_KEYS: [&str; 2] = ["traceparent", "tracestate"];
 /// The revision of a modern request.

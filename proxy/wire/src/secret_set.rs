@@ -111,7 +111,10 @@ fn anchor(secret: &str) -> Option<&str> {
 fn end_of(secret: &str, text: &str, start: usize) -> Option<usize> {
     let spelt_as = |encoding| {
         let mut rest = &text[start..];
-        let is_match = secret.chars().all(|wanted| next_char(&mut rest, encoding) == Some(wanted));
+        // A query may have `+` for a space.
+        let fits = |wanted, found| found == wanted || (wanted, found) == (' ', '+');
+        let is_match = (secret.chars())
+            .all(|wanted| next_char(&mut rest, encoding).is_some_and(|found| fits(wanted, found)));
         is_match.then_some(text.len() - rest.len())
     };
     let end = ENCODINGS.into_iter().filter_map(spelt_as).max()?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use wyegate_builtin::tool_search::ToolSearchIndex;
-use wyegate_config::ToolOverrides;
+use wyegate_config::{ToolOverrides, find_override};
 use wyegate_policy::{PolicyTarget, map_uri};
 use wyegate_upstream::{Catalog, CatalogItem, Upstream};
 use wyegate_wire::{
@@ -153,7 +153,8 @@ impl UpstreamNamespaceSection {
     fn apply_overrides(&mut self, overrides: &ToolOverrides) {
         for tool in self.lists[ListKind::Tools as usize].values_mut() {
             let is_own = self.catalog.account_tool(ListKind::Tools, &tool.upstream_name).is_none();
-            let Some(settings) = overrides.get(&*tool.upstream_name).filter(|_| is_own) else {
+            let Some(settings) = find_override(overrides, &tool.upstream_name).filter(|_| is_own)
+            else {
                 continue;
             };
             match OverriddenTool::new(settings, &tool.json, &tool.mirrors) {

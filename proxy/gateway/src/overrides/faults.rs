@@ -50,9 +50,10 @@ impl OverrideFaultTracker {
     }
 
     /// The faults in an upstream's base catalog. Where each person has their own tools, they are
-    /// those in the account that was listed last.
+    /// those in a REST API's document, or else in the account that was listed last.
     pub(crate) fn current(&self, upstream: &Upstream) -> Vec<OverrideFault> {
-        match upstream.catalog().filter(|_| !upstream.has_per_user_tokens()) {
+        let base = upstream.catalog().filter(|_| !upstream.has_per_user_tokens());
+        match base.or_else(|| upstream.rest_api_catalog()) {
             Some(catalog) => self.check(upstream, &catalog),
             None => {
                 let upstreams = self.upstreams.lock();

@@ -13,7 +13,7 @@ mod schema;
 use std::sync::Arc;
 
 use wyegate_config::{ArgumentOverride, ArgumentSource, ToolOverride};
-use wyegate_wire::{HeaderMirrors, Json};
+use wyegate_wire::{HeaderMirrors, Json, meta};
 
 use self::arguments::{ArgumentShaper, LocatedArgument};
 use self::faults::nearest_name_hint;
@@ -49,6 +49,9 @@ impl OverriddenTool {
         let original = definition.get("inputSchema").cloned().unwrap_or(Json::EMPTY_OBJECT);
         let (reader, mut located) = (SchemaReader::new(&original), Vec::new());
         let mut schema = original.clone();
+        if definition.object("_meta").is_some_and(|meta| meta.get(meta::OPERATION).is_some()) {
+            refuse_open_namesakes(&reader, settings)?;
+        }
         for argument in &settings.arguments {
             if let Some(found) = locate(&reader, argument, &mut warnings)? {
                 schema = edit_schema(&reader, &schema, &found.path, &edit_for(argument))?;
@@ -63,6 +66,24 @@ impl OverriddenTool {
         }
         Ok(Self { definition: definition.to_json(), client_mirrors, shaper, warnings })
     }
+}
+
+/// Of two parameters of a REST API with one name, the later is called `{in}_{name}`. So when a
+/// document gains such a parameter, an override may come to set another one than it was written for.
+fn refuse_open_namesakes(reader: &SchemaReader, settings: &ToolOverride) -> Result<(), String> {
+    for set in settings.arguments.iter().filter(|argument| argument.is_set_by_proxy()) {
+        for other in ["query", "header", "cookie"].map(|place| format!("{place}_{}", set.key)) {
+            if matches!(look_up(reader, &other)?, ArgumentLookup::Found { .. })
+                && settings.arguments.iter().all(|argument| argument.key != other)
+            {
+                return Err(format!(
+                    "`{other}` is a second parameter called `{}`; give it a `value` or a `default` too",
+                    set.key
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Finds an argument in the tool's schema. `None` is for a default that has no argument.

@@ -7,6 +7,7 @@ use super::SpecVersion;
 use super::limits::ReadError;
 use super::media_type::{MediaKind, MediaType};
 use super::node::Node;
+use super::object_keys::spread_keys;
 use super::parameters::style_of;
 use super::schema::{
     KeywordValue, Schema, SchemaAnnotations, SchemaGraph, SchemaId, TypeSet, object_schema,
@@ -106,6 +107,7 @@ impl<'r, 'g> FormReader<'r, 'g> {
                 name: name.to_string(),
                 style,
                 explode: explode || file.is_some(),
+                spread_keys: spread_keys(id, style, explode && !self.is_multipart, self.graph)?,
                 is_file: file.is_some(),
                 media_type: media_type.filter(|_| is_one).map(|it| it.to_header()),
             });

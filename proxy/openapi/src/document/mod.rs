@@ -9,9 +9,9 @@ mod form;
 mod limits;
 mod listing;
 mod media_type;
-
 mod names;
 mod node;
+mod object_keys;
 mod parameters;
 mod path;
 mod references;

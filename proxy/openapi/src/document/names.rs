@@ -60,9 +60,10 @@ fn wanted_name(listed: &ListedOperation) -> String {
     }
 }
 
-/// Appends the 32-bit FNV-1a hash of `METHOD path`, which must be the same in every release.
+/// Appends the 32-bit FNV-1a hash of `METHOD path`, which must be the same in every release. Policy
+/// knows this form, and applies a restriction on `name` to it.
 fn with_hash(name: &str, listed: &ListedOperation) -> String {
     let route = format!("{} {}", listed.method, listed.path);
     let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    format!("{name}_{:08x}", route.bytes().fold(0x811c_9dc5, step))
+    format!("{name}~{:08x}", route.bytes().fold(0x811c_9dc5, step))
 }

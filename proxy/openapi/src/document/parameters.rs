@@ -8,6 +8,7 @@ use super::limits::ReadError;
 use super::listing::ListedOperation;
 use super::media_type::{MediaKind, MediaType};
 use super::node::Node;
+use super::object_keys::spread_keys;
 use super::path::{PathTemplate, placeholder_name};
 use super::schema::{Schema, SchemaAnnotations, SchemaGraph, SchemaId, TypeSet};
 use super::text::quoted;
@@ -148,15 +149,18 @@ pub(super) fn arguments(
                 true => (ParameterStyle::Json, false),
                 false => style_of(node, location, version),
             };
+            let only_value = path.value_in_fragment(name).map(str::to_owned);
             let parameter = Parameter {
                 argument: name.into(),
                 name: name.into(),
                 location,
                 style,
                 explode,
+                spread_keys: spread_keys(schema, style, explode, graph)?,
                 allows_reserved: location == ParameterLocation::Query
                     && node.get("allowReserved").is_true(),
-                is_required,
+                is_required: is_required || only_value.is_some(),
+                only_value,
             };
             arguments.push((parameter, schema));
         }

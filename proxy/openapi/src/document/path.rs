@@ -24,6 +24,8 @@ const ESCAPED: &AsciiSet = &CONTROLS
 pub(super) struct PathTemplate {
     /// The path, escaped but for its placeholders.
     path: String,
+    /// What follows `#`.
+    fragment: String,
     /// The distinct placeholders, in order.
     pub(super) placeholders: Vec<String>,
     /// The pairs that are always sent, such as `comp=list`, each after its decoded name.
@@ -42,9 +44,10 @@ impl PathTemplate {
         if key.starts_with("http://") || key.starts_with("https://") {
             return Err(fault("is a whole URL"));
         }
-        let mut template = Self::default();
         // A fragment only tells apart operations that share a method and a path.
-        let mut rest = key.split('#').next().unwrap_or_default().trim();
+        let (rest, fragment) = key.split_once('#').unwrap_or((key, ""));
+        let (mut template, mut rest) =
+            (Self { fragment: fragment.into(), ..Self::default() }, rest.trim());
         template.path.extend((!rest.starts_with('/')).then_some('/'));
         while let Some(at) = rest.find(['{', '?']) {
             template.path += &escaped(&rest[..at]);
@@ -79,6 +82,11 @@ impl PathTemplate {
         let pairs: Vec<&str> = self.fixed_query.iter().map(|(_, pair)| pair.as_str()).collect();
         let separator = if pairs.is_empty() { "" } else { "?" };
         format!("{}{}{separator}{}", escaped(prefix), self.path, pairs.join("&"))
+    }
+
+    /// The value that the fragment gives the parameter `name`, as `#Action=Delete` does.
+    pub(super) fn value_in_fragment(&self, name: &str) -> Option<&str> {
+        self.fragment.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
     fn add_placeholder(&mut self, written: &str) {

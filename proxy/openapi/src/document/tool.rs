@@ -1,7 +1,7 @@
 //! Makes a tool of an operation, and writes the definitions so that they fit in one list.
 
 use http::Method;
-use wyegate_wire::{Json, JsonObject};
+use wyegate_wire::{Json, JsonObject, meta};
 
 use super::body::body_argument;
 use super::limits::ReadError;
@@ -95,7 +95,7 @@ impl ToolDraft {
         tool.set("annotations", annotations(&self.operation.method));
         // With this, a pin notices when a document moves a tool to another method or path.
         let route = format!("{} {}", self.operation.method, self.operation.path);
-        tool.set("_meta", JsonObject::new().with("wyegate/operation", route.as_str()));
+        tool.set("_meta", JsonObject::new().with(meta::OPERATION, route.as_str()));
         Ok(tool.to_json())
     }
 }

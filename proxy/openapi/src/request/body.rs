@@ -1,20 +1,27 @@
 //! Writes a request's body from its argument.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use http::HeaderValue;
 use wyegate_wire::{Json, JsonObject, OutgoingBytes, Text};
 
-use super::style::{self, Escaping, PairWriter, ParameterValue, TooLong};
-use super::{METHOD_OVERRIDE, is_read_as, text_of};
+use super::names::RequestNames;
+use super::style::{self, Escaping, PairWriter, ParameterValue, TOO_LONG};
+use super::text_of;
 use crate::{BodyEncoding, FormField, ParameterStyle, RequestBody};
 
 const NOT_BASE64: &str = "must be a string in base64";
-const TOO_LONG: &str = "has too many items to send as a form";
+/// The most items in one list of a multipart body.
+const MAX_PARTS: usize = 10_000;
+/// The most bytes in the lists and objects of a form, together. Opened, they take many times that.
+const MAX_NESTED_FORM_BYTES: usize = 256 << 10;
 
 /// The body's content type and bytes. An error reads as the end of "The argument `body` ...".
 pub(super) fn encode(
     body: &RequestBody,
     value: &Json,
+    names: &RequestNames,
 ) -> Result<(HeaderValue, OutgoingBytes), String> {
     let bytes = match &body.encoding {
         BodyEncoding::Json => {
@@ -24,18 +31,28 @@ pub(super) fn encode(
         }
         BodyEncoding::Text => value.text().ok_or("must be a string")?.as_str().into(),
         BodyEncoding::Binary => decode_base64(value.text()).ok_or(NOT_BASE64)?.into(),
-        BodyEncoding::Form(described) => form(described, &fields_of(value)?)?.into_bytes().into(),
+        BodyEncoding::Form(described) => {
+            form(described, &fields_of(value, described, names)?, names)?.into_bytes().into()
+        }
         BodyEncoding::Multipart(described) => {
-            return multipart(&body.media_type, described, &fields_of(value)?);
+            return multipart(&body.media_type, described, &fields_of(value, described, names)?);
         }
     };
     Ok((body.media_type.clone(), bytes))
 }
 
-fn fields_of(value: &Json) -> Result<JsonObject, String> {
+/// The body's fields. One that the document does not describe must not pass for anything else.
+fn fields_of(
+    value: &Json,
+    described: &[FormField],
+    names: &RequestNames,
+) -> Result<JsonObject, String> {
     let fields = value.object().ok_or("must be an object with the form's fields")?;
-    if fields.iter().any(|(name, _)| is_read_as(name, METHOD_OVERRIDE)) {
-        return Err(format!("may not have the field `{METHOD_OVERRIDE}`"));
+    let described: HashSet<&str> = described.iter().map(|field| field.name.as_str()).collect();
+    let given = fields.iter().map(|(name, _)| name.as_str());
+    if let Some(name) = given.filter(|name| !described.contains(name)).find(|it| !names.is_free(it))
+    {
+        return Err(format!("may not have the field `{name:.100}`"));
     }
     Ok(fields)
 }
@@ -45,24 +62,29 @@ fn max_encoded_size(fields: &JsonObject) -> usize {
     3 * fields.size() + (256 << 10)
 }
 
-fn form(described: &[FormField], fields: &JsonObject) -> Result<String, String> {
+fn form(
+    described: &[FormField],
+    fields: &JsonObject,
+    names: &RequestNames,
+) -> Result<String, String> {
+    let nested =
+        fields.iter().map(|(_, value)| value.raw()).filter(|it| it.starts_with(['[', '{']));
+    if nested.map(str::len).sum::<usize>() > MAX_NESTED_FORM_BYTES {
+        return Err(TOO_LONG.to_owned());
+    }
     let (mut line, limit) = (String::new(), max_encoded_size(fields));
     let mut pairs =
         PairWriter { line: &mut line, separator: "&", escaping: Escaping::Strict, limit };
     for (name, json) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let field = described.iter().find(|field| *name == field.name);
-        let (style, explode) =
-            field.map_or((ParameterStyle::Form, true), |it| (it.style, it.explode));
+        let default_style =
+            if json.is_object() { ParameterStyle::Json } else { ParameterStyle::Form };
+        let (style, explode) = field.map_or((default_style, true), |it| (it.style, it.explode));
         let value = ParameterValue::of(json, style);
-        // Policy has judged these keys as parts of this field, and not as fields.
-        let is_other_field = |key: &str| {
-            let names = described.iter().map(|it| it.name.as_str()).filter(|other| name != other);
-            names.chain([METHOD_OVERRIDE]).any(|other| is_read_as(key, other))
-        };
-        if let Some(key) = value.keys_sent_as_names(style, explode).find(|it| is_other_field(it)) {
-            return Err(format!("may not have the field `{key:.100}` inside `{name:.100}`"));
-        }
-        pairs.write(name, &value, style, explode).map_err(|TooLong| TOO_LONG)?;
+        let allows_key = |key: &str| field.is_some_and(|it| names.allow(key, &it.spread_keys));
+        let checked = value.check(style, explode, allows_key);
+        checked.map_err(|why| format!("has a `{name:.100}` that {why}"))?;
+        pairs.write(name, &value, style, explode)?;
     }
     Ok(line)
 }
@@ -116,6 +138,9 @@ fn parts_of(field: Option<&FormField>, value: &Json) -> Result<Vec<Part>, &'stat
         let content = text_of(value).as_bytes().to_vec();
         Part { filename: None, media_type: media_type.clone().or(json), content }
     };
+    if value.is_longer_than(MAX_PARTS) {
+        return Err(TOO_LONG);
+    }
     match (field, value.items()) {
         (Some(field), items) if field.is_file => {
             items.unwrap_or_else(|| vec![value.clone()]).iter().map(|it| file(field, it)).collect()
@@ -125,7 +150,11 @@ fn parts_of(field: Option<&FormField>, value: &Json) -> Result<Vec<Part>, &'stat
         }
         (Some(field), Some(items)) if !field.explode => {
             let items: Vec<_> = items.iter().map(|item| text_of(item).to_string()).collect();
-            let content = items.join(&style::delimiter(field.style, Escaping::None)).into();
+            let delimiter = style::delimiter(field.style, Escaping::None);
+            if items.iter().any(|item| item.contains(&delimiter)) {
+                return Err("has an item with the character that separates its items");
+            }
+            let content = items.join(&delimiter).into();
             Ok(vec![Part { filename: None, media_type: None, content }])
         }
         (_, Some(items)) => Ok(items.iter().map(part).collect()),

@@ -4,6 +4,7 @@
 //! it goes into, and the few values that encoding cannot make harmless are refused.
 
 mod body;
+mod names;
 mod path;
 mod routes;
 mod style;
@@ -12,15 +13,13 @@ use http::header::{ACCEPT, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use wyegate_wire::{Json, JsonObject, OutgoingBytes};
 
+use self::names::RequestNames;
 pub use self::routes::RouteTable;
-use self::style::{Escaping, PairWriter, ParameterValue, TooLong};
+use self::style::{Escaping, PairWriter, ParameterValue};
 use crate::{Parameter, ParameterLocation, RestOperation};
 
-/// Some frameworks take the request's method from this query parameter or form field.
-const METHOD_OVERRIDE: &str = "_method";
 /// The most bytes in a parameter's value, which servers would refuse in a request's head anyway.
 const MAX_PARAMETER_BYTES: usize = 32 << 10;
-const MAX_LISTED_ARGUMENTS: usize = 50;
 
 /// The parts of a request that come from its operation and its arguments.
 pub struct RestRequest {
@@ -59,10 +58,19 @@ impl RestOperation {
         let path = path::fill(self, template, arguments, routes)?;
         let (mut query, mut cookies) = (fixed_query.to_owned(), String::new());
         let mut headers = HeaderMap::new();
+        let names = RequestNames::new(self, configured);
         for parameter in &self.parameters {
             let Some(value) = arguments.get(&parameter.argument) else { continue };
             check_size(parameter, value)?;
+            let refuse = |problem: &str| ArgumentError::of(&parameter.argument, problem);
+            if let Some(only) = parameter.only_value.as_deref().filter(|&it| text_of(value) != it) {
+                return Err(refuse(&format!("must be `{only}`")));
+            }
             let value = ParameterValue::of(value, parameter.style);
+            let allows_key = |key: &str| names.allow(key, &parameter.spread_keys);
+            value
+                .check(parameter.style, parameter.explode, allows_key)
+                .map_err(|it| refuse(&it))?;
             let (line, separator, escaping) = match parameter.location {
                 ParameterLocation::Path => continue,
                 ParameterLocation::Header => {
@@ -76,17 +84,10 @@ impl RestOperation {
                 }
                 ParameterLocation::Query => (&mut query, "&", Escaping::Strict),
             };
-            if let Some(key) = value
-                .keys_sent_as_names(parameter.style, parameter.explode)
-                .find(|key| self.is_name_taken(key, parameter, fixed_query, configured))
-            {
-                let problem = format!("may not have the key `{key:.100}`, which is a parameter");
-                return Err(ArgumentError::of(&parameter.argument, problem));
-            }
             let mut pairs = PairWriter { line, separator, escaping, limit: MAX_PARAMETER_BYTES };
-            pairs.write(&parameter.name, &value, parameter.style, parameter.explode).map_err(
-                |TooLong| ArgumentError::of(&parameter.argument, "makes the request too long"),
-            )?;
+            pairs
+                .write(&parameter.name, &value, parameter.style, parameter.explode)
+                .map_err(refuse)?;
         }
         if let Some(line) = HeaderValue::try_from(cookies).ok().filter(|line| !line.is_empty()) {
             headers.insert(COOKIE, line);
@@ -94,7 +95,10 @@ impl RestOperation {
         headers.extend(self.accept.clone().map(|accept| (ACCEPT, accept)));
         let body = self.body.as_ref().and_then(|body| {
             let value = arguments.get(&body.argument)?;
-            Some(body::encode(body, value).map_err(|why| ArgumentError::of(&body.argument, why)))
+            Some(
+                body::encode(body, value, &names)
+                    .map_err(|why| ArgumentError::of(&body.argument, why)),
+            )
         });
         Ok(RestRequest { path, query, headers, body: body.transpose()? })
     }
@@ -110,13 +114,7 @@ impl RestOperation {
     fn check_argument_names(&self, arguments: &JsonObject) -> Result<(), ArgumentError> {
         for (index, (given, _)) in arguments.iter().enumerate() {
             if self.arguments().all(|(name, _)| given != name) {
-                let names = self.arguments().take(MAX_LISTED_ARGUMENTS);
-                let names: Vec<_> = names.map(|(name, _)| format!("`{name}`")).collect();
-                let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-                return Err(ArgumentError::of(
-                    given,
-                    format!("is unknown; the tool takes {known}"),
-                ));
+                return Err(ArgumentError::of(given, "is unknown; see the tool's input schema"));
             }
             if arguments.iter().take(index).any(|(earlier, _)| earlier == given) {
                 return Err(ArgumentError::of(given, "is given twice"));
@@ -127,23 +125,6 @@ impl RestOperation {
             Some((name, _)) => Err(ArgumentError::of(name, "is required")),
             None => Ok(()),
         }
-    }
-
-    /// Whether a server could take `key`, a key of the object in `own`, for another parameter.
-    fn is_name_taken(
-        &self,
-        key: &str,
-        own: &Parameter,
-        fixed_query: &str,
-        configured: &[(ParameterLocation, String)],
-    ) -> bool {
-        // Many frameworks look a name up in the path, the query and the cookies alike.
-        let others = self.parameters.iter().filter(|other| other.argument != own.argument);
-        let others = others.map(|other| other.name.as_str());
-        let fixed = fixed_query.split('&').filter_map(|pair| pair.split('=').next());
-        let configured = configured.iter().map(|(_, name)| name.as_str());
-        let mut names = others.chain(fixed).chain(configured).chain([METHOD_OVERRIDE]);
-        names.any(|name| !name.is_empty() && is_read_as(key, name))
     }
 }
 
@@ -157,20 +138,13 @@ fn check_size(parameter: &Parameter, value: &Json) -> Result<(), ArgumentError> 
     }
 }
 
-/// Whether some server reads the name `key` as `name`, or as a part of it such as `name[]`.
-fn is_read_as(key: &str, name: &str) -> bool {
-    // PHP turns dots and spaces into underscores, and ASP.NET ignores letter case.
-    let normal = |text: &str| text.trim().replace(['.', ' '], "_").to_uppercase();
-    let first_part = key.split(['[', ']', '\0']).find(|part| !part.is_empty());
-    [Some(key), first_part].into_iter().flatten().any(|it| normal(it) == normal(name))
-}
-
 fn header(
     parameter: &Parameter,
     value: &ParameterValue,
 ) -> Result<(HeaderName, HeaderValue), ArgumentError> {
     let text = value.joined(&parameter.name, parameter.style, parameter.explode, Escaping::None);
-    let (name, value) = (parameter.name.parse().ok(), HeaderValue::try_from(text).ok());
+    let (name, value) =
+        (parameter.name.parse().ok(), HeaderValue::from_bytes(text.as_bytes()).ok());
     name.zip(value).ok_or_else(|| {
         let problem = "goes into a header, so it cannot hold a line break or a control character";
         ArgumentError::of(&parameter.argument, problem)

@@ -55,10 +55,14 @@ fn placeholder_text(
     check_size(parameter, value)?;
     let value = ParameterValue::of(value, parameter.style);
     let text = value.joined(name, parameter.style, parameter.explode, Escaping::Strict);
-    // Without its last segment, the path of one item is that of the whole collection.
-    let is_blank = |c: char| matches!(c, '/' | '\\') || c.is_whitespace() || c.is_control();
-    if percent_decode_str(&text).decode_utf8_lossy().chars().all(is_blank) {
-        return Err(ArgumentError::of(&parameter.argument, "goes into the path, and is empty"));
+    // Servers drop empty segments, or redirect to the path without them. `admin/` would then be
+    // `admin` to the API and not to policy, and an empty id would name the whole collection.
+    let decoded = percent_decode_str(&text).decode_utf8_lossy().replace("://", ":");
+    let is_blank = |segment: &str| segment.chars().all(|c| c.is_whitespace() || c.is_control());
+    if decoded.split(['/', '\\']).any(is_blank) {
+        let problem =
+            "goes into the path, so it cannot be empty, or have a slash with nothing beside it";
+        return Err(ArgumentError::of(&parameter.argument, problem));
     }
     Ok(text)
 }

@@ -22,6 +22,7 @@ const KEEP_RESERVED: &AsciiSet = &STRICT
     .remove(b')')
     .remove(b'*')
     .remove(b',');
+pub(super) const TOO_LONG: &str = "has too many items, or items that are too long";
 const MAX_DEEP_NAME_BYTES: usize = 1024;
 
 /// Which characters of a value are percent-encoded.
@@ -50,9 +51,6 @@ pub(super) struct PairWriter<'a> {
     /// long line.
     pub(super) limit: usize,
 }
-
-/// The pairs do not fit in their line's limit.
-pub(super) struct TooLong;
 
 impl Escaping {
     fn apply(self, text: &str) -> String {
@@ -86,17 +84,36 @@ impl ParameterValue {
         opened.unwrap_or_else(|| Self::Scalar(text_of(value)))
     }
 
-    /// The object's keys, if this style sends each as the name of a parameter of its own.
-    pub(super) fn keys_sent_as_names(
+    /// Checks that a server will read the value as policy has judged it. The error reads as the end
+    /// of "The argument ...".
+    pub(super) fn check(
         &self,
         style: ParameterStyle,
         explode: bool,
-    ) -> impl Iterator<Item = &str> {
-        let members = match self {
-            Self::Object(members) if explode && style != ParameterStyle::DeepObject => &members[..],
-            _ => &[],
+        allows_key: impl Fn(&str) -> bool,
+    ) -> Result<(), String> {
+        let delimiter = delimiter(style, Escaping::None);
+        let is_joined =
+            style == ParameterStyle::Simple || !(explode || style == ParameterStyle::DeepObject);
+        // Most servers decode a value before they split it, so escaping does not keep an item whole.
+        let is_split = |text: &str| is_joined && text.contains(&delimiter);
+        let has_split_item = match self {
+            Self::Scalar(_) => false,
+            Self::Array(items) => items.iter().any(|item| is_split(&text_of(item))),
+            Self::Object(members) => {
+                let mut keys = members.iter().map(|(key, _)| key);
+                if let Some(key) =
+                    keys.find(|key| style.spreads_objects(explode) && !allows_key(key))
+                {
+                    return Err(format!("may not be an object with the key `{key:.100}`"));
+                }
+                members.iter().any(|(key, member)| is_split(key) || is_split(&text_of(member)))
+            }
         };
-        members.iter().map(|(key, _)| key.as_str())
+        match has_split_item {
+            true => Err(format!("has an item with {delimiter:?}, which separates its items")),
+            false => Ok(()),
+        }
     }
 
     /// The value as one text, for a path or a header.
@@ -148,7 +165,7 @@ impl PairWriter<'_> {
         value: &ParameterValue,
         style: ParameterStyle,
         explode: bool,
-    ) -> Result<(), TooLong> {
+    ) -> Result<(), &'static str> {
         let (name, escaping) = (Escaping::Strict.apply(name), self.escaping);
         if style == ParameterStyle::DeepObject {
             return self.write_deep(&name, value);
@@ -165,11 +182,14 @@ impl PairWriter<'_> {
     }
 
     /// Writes `a[b][0]=c`, as the servers that take `deepObject` read nested values.
-    fn write_deep(&mut self, name: &str, value: &ParameterValue) -> Result<(), TooLong> {
+    fn write_deep(&mut self, name: &str, value: &ParameterValue) -> Result<(), &'static str> {
         if name.len() > MAX_DEEP_NAME_BYTES {
-            return Err(TooLong);
+            return Err(TOO_LONG);
         }
         let mut write = |key: &str, value: &Json| {
+            if key.contains(['[', ']']) {
+                return Err("has a key with a bracket, which would make it another key");
+            }
             let name = format!("{name}%5B{}%5D", Escaping::Strict.apply(key));
             self.write_deep(&name, &ParameterValue::of(value, ParameterStyle::DeepObject))
         };
@@ -184,12 +204,12 @@ impl PairWriter<'_> {
         }
     }
 
-    fn push(&mut self, pair: &[&str]) -> Result<(), TooLong> {
+    fn push(&mut self, pair: &[&str]) -> Result<(), &'static str> {
         if !self.line.is_empty() {
             self.line.push_str(self.separator);
         }
         self.line.extend(pair.iter().copied());
-        if self.line.len() > self.limit { Err(TooLong) } else { Ok(()) }
+        if self.line.len() > self.limit { Err(TOO_LONG) } else { Ok(()) }
     }
 }
 

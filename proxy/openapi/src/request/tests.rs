@@ -7,7 +7,7 @@ use crate::ParameterLocation::{Cookie, Header, Path, Query};
 use crate::ParameterStyle::{
     DeepObject, Form, Label, Matrix, PipeDelimited, Simple, SpaceDelimited,
 };
-use crate::{BodyEncoding, FormField, ParameterStyle, RequestBody};
+use crate::{BodyEncoding, FormField, ObjectKeys, ParameterStyle, RequestBody};
 
 const VALUES: [&str; 3] = [r#""blue""#, r#"["blue","black"]"#, r#"{"R":100,"G":2.50}"#];
 
@@ -18,8 +18,10 @@ fn operation(location: ParameterLocation, style: ParameterStyle, explode: bool) 
         location,
         style,
         explode,
+        spread_keys: ObjectKeys::Any,
         allows_reserved: false,
         is_required: false,
+        only_value: None,
     };
     RestOperation {
         name: "paint".into(),
@@ -57,7 +59,14 @@ fn body(encoding: BodyEncoding, value: &str) -> Result<String, ArgumentError> {
 }
 
 fn field(name: &str, style: ParameterStyle, is_file: bool) -> FormField {
-    FormField { name: name.into(), style, explode: true, is_file, media_type: None }
+    FormField {
+        name: name.into(),
+        spread_keys: ObjectKeys::Only(vec![]),
+        style,
+        explode: true,
+        is_file,
+        media_type: None,
+    }
 }
 
 #[test]
@@ -100,8 +109,8 @@ fn path_argument_cannot_change_the_route() {
     let path = |value: &str| with_color(&operation, Json::from(value).raw()).map(|it| it.path).ok();
 
     for value in [
-        "", " ", "/", ".", "..", "a/../b", "..\\a", "..;", "mine", "MINE", "/mine/", "a/price",
-        "a.json",
+        "", " ", "/", ".", "..", "a/../b", "..\\a", "..;", "mine", "MINE", "/mine/", "blue/",
+        "/blue", "a//b", "a/price", "a.json",
     ] {
         assert_eq!(path(value), None, "{value}");
     }
@@ -114,9 +123,11 @@ fn path_argument_cannot_change_the_route() {
 fn query_argument_cannot_add_a_parameter() {
     let mut operation = operation(Query, Form, true);
 
-    for key in ["api_key", "API.KEY", "owner_id", "owner_id[]", "[owner_id]", "_method"] {
+    for key in ["api_key", "API.KEY", "owner_id", "ownerId", "owner_id[]", "[owner_id]", "_method"]
+    {
         assert!(with_color(&operation, &format!(r#"{{"{key}":1}}"#)).is_err(), "{key}");
     }
+    assert_eq!(with_color(&operation, r#"{"method":1}"#).unwrap().query, "method=1");
     operation.parameters[0].allows_reserved = true;
     let query = with_color(&operation, r#""a/b&api_key=1;c+#""#).unwrap().query;
     assert_eq!(query, "color=a/b%26api_key%3D1%3Bc%2B%23");
@@ -125,6 +136,8 @@ fn query_argument_cannot_add_a_parameter() {
 #[test]
 fn header_and_cookie_arguments_cannot_add_another() {
     assert!(with_color(&operation(Header, Simple, false), r#""a\r\nx-admin: 1""#).is_err());
+    let headers = with_color(&operation(Header, Simple, false), r#""Zoë""#).unwrap().headers;
+    assert_eq!(headers["color"].as_bytes(), "Zoë".as_bytes());
     let cookies = with_color(&operation(Cookie, Form, true), r#""a; admin=1""#).unwrap().headers;
     assert_eq!(cookies[COOKIE], "color=a%3B%20admin%3D1");
 }
@@ -133,7 +146,7 @@ fn header_and_cookie_arguments_cannot_add_another() {
 fn unknown_repeated_missing_and_oversized_arguments_are_refused() {
     let error = |it: &str| request(&operation(Path, Simple, false), it).err().unwrap().to_string();
 
-    assert!(error(r#"{"Color":"a"}"#).ends_with("the tool takes `color`, `owner_id`."));
+    assert!(error(r#"{"Color":"a"}"#).ends_with("is unknown; see the tool's input schema."));
     assert!(error(r#"{"color":"a","color":"b"}"#).ends_with("is given twice."));
     assert!(error(r#"{"color":null}"#).ends_with("is required."));
     assert!(error(&format!(r#"{{"color":"{}"}}"#, "a".repeat(70_000))).contains("is over"));
@@ -149,7 +162,33 @@ fn bodies_keep_digits_and_bytes() {
     let fields =
         || BodyEncoding::Form(vec![field("a", DeepObject, false), field("to", Form, false)]);
     assert_eq!(body(fields(), r#"{"a":{"b":[{"c":1}]}}"#).unwrap(), "a%5Bb%5D%5B0%5D%5Bc%5D=1");
-    assert!(body(fields(), r#"{"other":{"to":"x"}}"#).is_err());
+    assert_eq!(body(fields(), r#"{"other":{"to":1}}"#).unwrap(), "other=%7B%22to%22%3A1%7D");
+}
+
+#[test]
+fn form_field_cannot_pass_for_another_name() {
+    let fields = || vec![field("a", DeepObject, false), field("to", Form, false)];
+    let many = format!(r#"{{"a":[{}0]}}"#, "0,".repeat(200_000));
+
+    for value in
+        [r#"{"[to]":1}"#, r#"{"owner_id":1}"#, r#"{"api_key":1}"#, r#"{"_method":1}"#, &many]
+    {
+        assert!(body(BodyEncoding::Form(fields()), value).is_err(), "{value:.50}");
+        assert!(body(BodyEncoding::Multipart(fields()), value).is_err(), "{value:.50}");
+    }
+    for value in [r#"{"to":{"sudo":1}}"#, r#"{"a":{"b]":1}}"#] {
+        assert!(body(BodyEncoding::Form(fields()), value).is_err(), "{value}");
+    }
+}
+
+#[test]
+fn item_cannot_hold_the_delimiter_of_its_list() {
+    assert!(with_color(&operation(Query, PipeDelimited, false), r#"["a|b"]"#).is_err());
+    assert!(with_color(&operation(Path, Simple, true), r#"["a,b"]"#).is_err());
+    assert_eq!(
+        with_color(&operation(Query, Form, true), r#"["a,b"]"#).unwrap().query,
+        "color=a%2Cb"
+    );
 }
 
 #[test]

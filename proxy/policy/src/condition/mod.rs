@@ -180,7 +180,12 @@ impl CelCondition {
         if self.reads.tool {
             let tool =
                 [("name", facts.name), ("upstream", facts.upstream), ("kind", facts.kind.name())];
-            scope.add_variable_from_value("tool", HashMap::from(tool));
+            let mut tool = HashMap::from(tool);
+            // A condition cannot tell which of several operations was meant by their common name.
+            if crate::contested_name(facts.name).is_some() {
+                tool.remove("name");
+            }
+            scope.add_variable_from_value("tool", tool);
         }
         match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expression))) {
             Ok(outcome) => outcome.map_err(|error| error.to_string()),

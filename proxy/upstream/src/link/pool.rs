@@ -39,7 +39,13 @@ impl LinkPool {
         let shared = &self.state.shared;
         if shared.has_per_user_tokens {
             self.state.catalogs.set_fetched(placeholder_catalog(&shared.settings));
-            self.state.assume_health(UpstreamHealth::Ready);
+            match self.dialer.rest_api_document() {
+                Some(document) => {
+                    let state = self.state.clone();
+                    tokio::spawn(document.clone().report_health(move |it| state.set_health(it)));
+                }
+                None => self.state.assume_health(UpstreamHealth::Ready),
+            }
         } else {
             self.spawn_driver(self.table.own.clone());
         }

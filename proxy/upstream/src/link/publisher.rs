@@ -194,7 +194,10 @@ impl<'a> CatalogPublisher<'a> {
     }
 
     fn publish_account(&mut self, catalog: Catalog) {
-        self.upstream.set_health(UpstreamHealth::Ready);
+        // A REST API's health is that of its document.
+        if self.upstream.shared.settings.openapi().is_none() {
+            self.upstream.set_health(UpstreamHealth::Ready);
+        }
         let is_same = |before: &Arc<Catalog>| {
             before.server() == catalog.server() && catalog.changed_topics(Some(before)).is_empty()
         };

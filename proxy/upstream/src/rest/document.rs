@@ -17,7 +17,7 @@ use super::sources::DocumentSources;
 use crate::catalog::item;
 use crate::resilience::backoff::RetryBackoff;
 use crate::shared::UpstreamSettingsAndServices;
-use crate::{CatalogList, UpstreamFailure, UpstreamHttpClient};
+use crate::{CatalogList, UpstreamFailure, UpstreamHealth, UpstreamHttpClient};
 
 /// One upstream's document. It is first read when it is first needed.
 pub(crate) struct RestApiDocument {
@@ -62,6 +62,13 @@ pub struct RestApiSummary {
     pub warnings: Vec<String>,
 }
 
+impl RestApiSummary {
+    /// How many operations the document has.
+    pub fn operations(&self) -> usize {
+        self.tools + self.left_out.len() + self.unselected
+    }
+}
+
 impl RestApiDocument {
     /// `api` is the client for the API itself. Its credentials go with a request for the document
     /// only if that is on the API's origin.
@@ -103,6 +110,28 @@ impl RestApiDocument {
         self.state.borrow().clone()
     }
 
+    /// Reports the document's health now and at each change, for an upstream that has no link of
+    /// its own to do that. It ends with the upstream.
+    pub(crate) async fn report_health(self: Arc<Self>, report: impl Fn(UpstreamHealth)) {
+        let reporting = async {
+            _ = self.loaded().await;
+            let mut changes = self.state.subscribe();
+            loop {
+                report(match self.current() {
+                    RestApiDocumentState { failure: None, .. } => UpstreamHealth::Ready,
+                    RestApiDocumentState { api: None, failure: Some(why) } => {
+                        UpstreamHealth::Down(why)
+                    }
+                    RestApiDocumentState { failure: Some(why), .. } => {
+                        UpstreamHealth::Degraded(why)
+                    }
+                });
+                _ = changes.changed().await;
+            }
+        };
+        self.shared.ended.run_until_cancelled(reporting).await;
+    }
+
     /// Reads a local document once. It blocks, and needs no runtime.
     pub(crate) fn check_local(&self) -> Option<Result<RestApiSummary, String>> {
         self.settings.path()?;
@@ -133,6 +162,12 @@ impl RestApiDocument {
     }
 
     fn publish(&self, reading: Result<LoadedRestApi, String>) {
+        // A file that is being written is often valid up to its first operation.
+        let had_tools = self.current().api.is_some_and(|api| !api.tools.is_empty());
+        let reading = reading.and_then(|api| match had_tools && api.summary.operations() == 0 {
+            true => Err("its OpenAPI document has no operation".to_owned()),
+            false => Ok(api),
+        });
         self.state.send_if_modified(|state| match reading {
             Ok(api) => {
                 for cause in &api.summary.warnings {

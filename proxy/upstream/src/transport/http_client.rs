@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, COOKIE, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Body, Incoming};
-use url::Url;
+use url::{Url, form_urlencoded};
 use wyegate_credential::{UpstreamToken, UpstreamTokenCarrier};
 use wyegate_net::{HttpClient, TlsAuthoritiesAndClientCert, TlsError, error_causes};
 use wyegate_openapi::RestApi;
@@ -52,6 +52,8 @@ pub struct UpstreamHttpClient {
     url: Url,
     pub(super) uri: Uri,
     headers: HeaderMap,
+    /// The query of a REST API's base, which may have its key, and so follows redirects.
+    query_of_every_request: Option<String>,
     pub(super) credentials: Option<Arc<LinkCredentials>>,
     pub(super) cookies: Arc<ConnectionCookies>,
     /// The most bytes in one response, or in one event of a stream.
@@ -75,6 +77,11 @@ impl UpstreamHttpClient {
             url: settings.url.clone(),
             uri: settings.uri.clone(),
             headers,
+            query_of_every_request: settings
+                .openapi
+                .as_ref()
+                .and(settings.url.query())
+                .map(Into::into),
             credentials: None,
             cookies: Arc::default(),
             max_body_size: shared.bounds().upstream_message_size,
@@ -101,7 +108,11 @@ impl UpstreamHttpClient {
         url: &Url,
         shared: &UpstreamSettingsAndServices,
     ) -> Result<Arc<Self>, TlsError> {
-        let own = Self { max_body_size: RestApi::MAX_DOCUMENT_BYTES, ..self.clone() };
+        let own = Self {
+            max_body_size: RestApi::MAX_DOCUMENT_BYTES,
+            query_of_every_request: None,
+            ..self.clone()
+        };
         if url.origin() == self.url.origin() {
             return Ok(Arc::new(Self { credentials: shared.credentials.for_link(None), ..own }));
         }
@@ -241,6 +252,10 @@ impl UpstreamHttpClient {
             uri = next.ok_or_else(|| {
                 UpstreamFailure::Malformed("it redirects to another origin".into())
             })?;
+            for pair in self.query_of_every_request.iter().flat_map(|query| query.split('&')) {
+                let name = form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default().0;
+                uri = with_query_pair(&uri, &name, pair)?;
+            }
         }
         Err(UpstreamFailure::Malformed("its redirects never end".into()))
     }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{mock_api, serve_shop, url_at};
+use super::{DOCUMENT_FILE, document, mock_api, serve_shop, shop, shop_setup, url_at};
 use crate::support::assert::{assert_refused, assert_tool_error};
+use crate::support::config::{merged, single_upstream};
 use crate::support::{Answer, Era, eventually, rpc};
 
 const KEY: &str = "kq7Zr2mXv9LbT4wN";
@@ -63,6 +64,7 @@ async fn configured_headers_cookies_and_query_are_no_arguments_and_are_redacted(
         json!({ "id": 1, "X-Key": "mine" }),
         json!({ "id": 1, "api_key": "mine" }),
         json!({ "id": 1, "q": { "api_key": "mine" } }),
+        json!({ "id": 1, "q": { "sudo": "root" } }),
         json!({ "id": 1, "c": { "session": "mine" } }),
         json!({ "id": 1, "X-Note": "a\r\nX-Key: mine" }),
     ] {
@@ -101,21 +103,21 @@ async fn redirect_is_followed_only_on_the_same_origin() {
     let (api, elsewhere) = (mock_api(), mock_api());
     let away = url_at(&elsewhere, "/stolen");
     api.handle(move |request| {
-        let target = match &*request.path {
+        let target = match request.path.trim_end_matches("?v=1") {
             "/v2/items/moved" => "/v2/items/new",
             "/v2/items/away" => &away,
             _ => return None,
         };
         Some(Answer::empty(302).header("location", target))
     });
-    let proxy = serve_shop(&api, json!({ "headers": { "x-key": KEY } })).await;
+    let proxy = serve_shop(&api, json!({ "url": url_at(&api, "/v2?v=1") })).await;
     let client = proxy.client(Era::Modern);
 
     let moved = client.call("up__get_item", json!({ "id": "moved" })).await;
     let away = client.call("up__get_item", json!({ "id": "away" })).await;
     let deleted = client.call("up__delete_item", json!({ "id": "moved" })).await;
 
-    assert_eq!(moved["structuredContent"]["path"], "/v2/items/new");
+    assert_eq!(moved["structuredContent"]["path"], "/v2/items/new?v=1");
     assert_tool_error(&away, "it redirects to another origin");
     assert_tool_error(&deleted, "HTTP 302 Found");
     assert!(elsewhere.requests().is_empty());
@@ -145,4 +147,22 @@ async fn call_that_times_out_is_not_sent_again() {
 
     assert_refused(&result, "timeout", true);
     eventually("one request", async || api.requests().len() == 1).await;
+}
+
+#[tokio::test]
+async fn exploded_object_has_only_the_keys_of_its_schema() {
+    let api = mock_api();
+    let object = |name, more| json!({ "in": "query", "name": name, "schema": merged(json!({ "type": "object" }), more) });
+    let parameters =
+        [object("filter", json!({ "properties": { "state": {} } })), object("extra", json!({}))];
+    let paths = json!({ "/find": { "get": { "operationId": "find", "parameters": parameters } } });
+    let setup = shop_setup(single_upstream(shop(&api, json!({}))));
+    let proxy = setup.file(DOCUMENT_FILE, document(paths).to_string()).start().await;
+    let find = async |arguments| proxy.client(Era::Modern).call("up__find", arguments).await;
+
+    let found = find(json!({ "filter": { "state": "open" }, "extra": { "any": 1 } })).await;
+
+    assert_eq!(found["structuredContent"]["path"], "/v2/find?state=open&any=1");
+    assert_tool_error(&find(json!({ "filter": { "sudo": 1 } })).await, "the key `sudo`");
+    assert_tool_error(&find(json!({ "extra": { "State": "all" } })).await, "the key `State`");
 }

@@ -26,8 +26,9 @@ mod with_peers {
     /// Counts without the proxy's reader.
     fn count_operations(path: &Path) -> usize {
         let text = fs::read_to_string(path).unwrap();
-        let document: Value = serde_json::from_str(&text)
-            .unwrap_or_else(|_| serde_saphyr::from_str(&text).expect(path.to_str().unwrap()));
+        let document: Value = serde_json::from_str(&text).unwrap_or_else(|_| {
+            serde_saphyr::from_str(&text).unwrap_or_else(|_| panic!("{path:?}"))
+        });
         let count = |item: &Value| {
             let target = item["$ref"].as_str().map(|it| document.pointer(&it[1..]).unwrap());
             METHODS.iter().filter(|method| target.unwrap_or(item).get(method).is_some()).count()

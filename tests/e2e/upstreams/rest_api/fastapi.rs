@@ -69,7 +69,7 @@ async fn argument_cannot_reach_an_operation_that_is_no_tool() {
     let client = proxy.client(Era::Modern);
 
     assert_eq!(client.tool_names().await.len(), 3);
-    for number in ["secret", "7/audit", "../logo", ""] {
+    for number in ["secret", "7/audit", "7/", "../logo", ""] {
         let result = client.call("get_invoice", json!({ "number": number })).await;
         assert_tool_error(&result, "The call did not run.");
     }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{DOCUMENT_FILE, mock_api, serve_shop, shop, shop_document, shop_setup};
+use super::{
+    DOCUMENT_FILE, document, mock_api, operation, serve_shop, shop, shop_document, shop_setup,
+};
 use crate::support::assert::{assert_refused, assert_tool_error};
 use crate::support::config::{config_with_admin, merged, single_upstream, user_client};
 use crate::support::files::replace_file;
@@ -109,4 +111,60 @@ async fn retry_after_pauses_later_calls() {
     assert_tool_error(&client.call("up__add_item", json!({})).await, "HTTP 429");
     assert_refused(&client.call("up__add_item", json!({})).await, "upstream_busy", false);
     assert_eq!(api.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn denial_holds_when_the_document_gains_a_twin_of_its_operation() {
+    let api = mock_api();
+    let denials =
+        json!({ "denials": [{ "users": ["*"], "tools": ["delete_item", "up__add_item"] }] });
+    let proxy = shop_setup(config_with_admin(shop(&api, json!({})), denials)).start().await;
+    let alice = user_client(&proxy, Era::Modern, "alice");
+
+    let mut grown = shop_document();
+    let [delete, add, new] = ["delete_item", "add_item", "new"].map(|id| operation(id, &[]));
+    grown["paths"]["/copied"] = json!({ "delete": delete, "post": add, "get": new });
+    replace_file(proxy.folder(), DOCUMENT_FILE, grown);
+
+    wait_for_tools(&alice, &["up__new", "up__get_item"]).await;
+}
+
+#[tokio::test]
+async fn operations_that_share_a_path_cannot_be_reached_through_each_other() {
+    let api = mock_api();
+    let at = |id| json!({ "get": operation(id, &["query Action"]) });
+    let paths = json!({ "/#Action=List": at("list"), "/#Action=Delete": at("delete") });
+    let setup = shop_setup(single_upstream(shop(&api, json!({}))));
+    let proxy = setup.file(DOCUMENT_FILE, document(paths).to_string()).start().await;
+    let list = async |it| proxy.client(Era::Modern).call("up__list", json!({ "Action": it })).await;
+
+    assert_tool_error(&list("Delete").await, "must be `List`");
+    assert_eq!(list("List").await["structuredContent"]["path"], "/v2/?Action=List");
+}
+
+#[tokio::test]
+async fn fixed_argument_and_condition_hold_when_the_document_grows() {
+    let api = mock_api();
+    let fixed = |name: &str| json!({ "arguments": { name: { "value": "acme" } } });
+    let overrides =
+        json!({ "overrides": { "get_item": fixed("X-Note"), "delete_item": fixed("id") } });
+    let denials = json!({ "denials": [{ "users": ["*"], "tools": ["add_*"], "when": "tool.name == 'add_item'" }] });
+    let proxy = shop_setup(config_with_admin(shop(&api, overrides), denials)).start().await;
+    let alice = user_client(&proxy, Era::Modern, "alice");
+
+    let mut grown = shop_document();
+    grown["paths"]["/items/{id}"]["get"] =
+        operation("get_item", &["query X-Note", "header X-Note"]);
+    grown["paths"]["/copied/{id}"] =
+        json!({ "delete": operation("delete_item", &[]), "post": operation("add_item", &[]) });
+    replace_file(proxy.folder(), DOCUMENT_FILE, grown);
+
+    let is_withheld = async || !alice.tool_names().await.contains(&"up__get_item".into());
+    eventually("the tool with two parameters of one name to go", is_withheld).await;
+    for tool in alice.tool_names().await {
+        alice.call(&tool, json!({ "id": "mine" })).await;
+    }
+    let mut paths = Vec::from_iter(api.requests().into_iter().map(|request| request.path));
+    paths.sort();
+    assert_eq!(paths, ["/v2/copied/acme", "/v2/items/acme"]);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{DOCUMENT_FILE, document, mock_api, operation, shop, shop_setup, url_at};
 use crate::support::assert::assert_contains_all;
-use crate::support::config::{merged, single_upstream};
+use crate::support::config::{config_with_admin, merged, single_upstream};
 use crate::support::files::{make_pipe, replace_file};
 use crate::support::proxy::commands::check_report;
 use crate::support::proxy::reload::wait_for_tools;
@@ -165,4 +165,19 @@ async fn document_on_another_origin_gets_no_credential_and_chooses_no_server_or_
     assert_eq!(api.requests()[0].header("x-key"), Some("k"));
     assert!(host.requests().iter().all(|request| request.header("x-key").is_none()));
     assert!(other.requests().is_empty());
+}
+
+#[tokio::test]
+async fn document_is_checked_even_where_each_person_has_their_own_token() {
+    let overrides = json!({ "get_itme": { "name": "get" } });
+    let settings = json!({ "user_secret": { "header": "X-Key" }, "overrides": overrides });
+    let setup = shop_setup(config_with_admin(shop(&mock_api(), settings), json!({})));
+    // The API need not answer for the document to be compared.
+    assert_contains_all(&setup.run(&["test"]).await.stdout, &["has no tool `get_itme`"]);
+    let proxy = setup.start().await;
+
+    replace_file(proxy.folder(), DOCUMENT_FILE, "openapi: 3.0.3");
+
+    let line = proxy.wait_for_log("upstream is degraded").await;
+    assert_contains_all(&line, &["has no operation"]);
 }

@@ -29,8 +29,8 @@ pub(crate) fn read(
 
 /// Such as `12 of 14 operations became tools`.
 pub(crate) fn describe(summary: &RestApiSummary) -> String {
-    let RestApiSummary { tools, left_out, unselected, .. } = summary;
-    let operations = count(tools + left_out.len() + unselected, "operation");
+    let RestApiSummary { tools, unselected, .. } = summary;
+    let operations = count(summary.operations(), "operation");
     let words =
         format!("{tools} of {operations} became {}", if *tools == 1 { "a tool" } else { "tools" });
     match unselected {

@@ -52,7 +52,7 @@ impl TypeSet {
         Self(self.0 | other.0)
     }
 
-    pub(super) fn common(self, other: Self) -> Option<Self> {
+    pub(in crate::document) fn common(self, other: Self) -> Option<Self> {
         Some(Self(self.0 & other.0)).filter(|common| common.0 != 0)
     }
 

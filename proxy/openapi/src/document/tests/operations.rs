@@ -45,7 +45,7 @@ fn a_contested_name_goes_to_no_operation_whatever_is_selected() {
         "/c": { "get": { "operationId": "issues/list", "tags": ["one", "two"] } },
     }));
     let all = read(&root);
-    assert_eq!(names(&all), ["get_a_bf97e35d", "get_a_b29cf813", "issues/list"]);
+    assert_eq!(names(&all), ["get_a~bf97e35d", "get_a~b29cf813", "issues/list"]);
     assert!(all.warnings[0].starts_with("2 operations would be named `get_a`"));
 
     let tags = Some(vec!["two".into(), "tree".into()]);

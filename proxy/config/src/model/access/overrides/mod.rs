@@ -58,6 +58,12 @@ struct UpstreamOverrides {
 /// One upstream's overrides, by the upstream's own names for its tools.
 pub type ToolOverrides = IndexMap<String, ToolOverride>;
 
+/// The override of the tool `name`. A REST API's operation keeps its override when another
+/// operation comes to want its name.
+pub fn find_override<'a>(overrides: &'a ToolOverrides, name: &str) -> Option<&'a ToolOverride> {
+    overrides.get(name).or_else(|| overrides.get(wyegate_policy::contested_name(name)?))
+}
+
 /// What the operator has changed about one tool.
 #[derive(PartialEq)]
 pub struct ToolOverride {
@@ -99,7 +105,7 @@ impl TenantOverrides {
 
     /// The override of the tool that `upstream` calls `own_name`.
     pub fn of_tool(&self, upstream: &str, own_name: &str) -> Option<&ToolOverride> {
-        self.at(upstream)?.get(own_name)
+        find_override(self.at(upstream)?, own_name)
     }
 
     /// `text` without the secrets that are in the arguments' values.
