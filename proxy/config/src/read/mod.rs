@@ -5,7 +5,6 @@
 pub(crate) mod diagnostic;
 pub(crate) mod digest;
 pub(crate) mod fingerprint;
-pub(crate) mod json_comments;
 pub(crate) mod json_value;
 pub(crate) mod pem;
 pub(crate) mod reader;

@@ -8,7 +8,6 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, FilePosition};
-use super::json_comments::blank_json_comments;
 use super::size_limit::YamlSizeLimit;
 
 /// Names the first unusual space in `text`, as in "a no-break space (U+00A0)".
@@ -25,7 +24,7 @@ pub(crate) fn refuse_unusual_spaces(
 ) -> Result<(), Diagnostic> {
     let Some(error) = unusual_space_error(file, text) else { return Ok(()) };
     let meaning = |text: &str| {
-        let (yaml, options) = (blank_json_comments(text), limit.parser_options(text));
+        let (yaml, options) = (wyegate_wire::blank_json_comments(text), limit.parser_options(text));
         let value: Value = serde_saphyr::from_str_with_options(&yaml, options).ok()?;
         Some(with_ordinary_spaces(&value.to_string()))
     };

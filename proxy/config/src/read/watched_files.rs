@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use super::diagnostic::Diagnostic;
 use super::digest::ConfigFingerprint;
-use super::json_comments;
 use super::size_limit::YamlSizeLimit;
 
 /// How deep the folders in a folder of policies are followed. This also ends a loop of links.
@@ -71,7 +70,7 @@ impl WatchedFiles {
             Diagnostic::new(path, None, message)
         })?;
         super::unusual_spaces::refuse_unusual_spaces(path, &text, YamlSizeLimit::Configuration)?;
-        Ok(json_comments::blank_json_comments(&text))
+        Ok(wyegate_wire::blank_json_comments(&text))
     }
 
     /// Reads and watches a team's policy file, which must not be able to block or exhaust the proxy.

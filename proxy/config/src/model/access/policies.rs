@@ -14,9 +14,7 @@ use super::limits::{self, RawLimitConfig};
 use super::lists::{self, NameableUpstreams, RuleFileAllowedReferences};
 use super::policy_test::{self, PolicyTestConfig, RawPolicyTestConfig};
 use super::rule::{self, RawRuleConfig};
-use crate::read::{
-    ConfigReader, ConfigResult, NarrowingList, Spanned, YamlScalar, json_comments, narrowing_list,
-};
+use crate::read::{ConfigReader, ConfigResult, NarrowingList, Spanned, YamlScalar, narrowing_list};
 use crate::{Diagnostic, WatchedFiles, YamlSizeLimit};
 
 /// The version of a policy file's format. A file that states none has version 1.
@@ -245,7 +243,7 @@ fn read_file(
         return Err(Diagnostic::new(path, None, why.to_owned()));
     }
     crate::read::unusual_spaces::refuse_unusual_spaces(path, &text, YamlSizeLimit::PolicyFile)?;
-    let yaml = json_comments::blank_json_comments(&text);
+    let yaml = wyegate_wire::blank_json_comments(&text);
     let reader = ConfigReader::new(path, &yaml, None, outer.inputs);
     let file: RawPolicyFile = reader.parse_within(YamlSizeLimit::PolicyFile)?;
     reader.choice(&file.version, &[(VERSION, ())])?;

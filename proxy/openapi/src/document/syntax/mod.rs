@@ -6,11 +6,11 @@ mod json;
 mod number;
 mod yaml;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use wyegate_wire::blank_json_comments;
 
 use self::builder::TreeBuilder;
 pub(super) use self::number::json_number;
@@ -41,18 +41,24 @@ impl From<ParseError> for DocumentError {
 
 /// Parses a whole file. Its objects get `scope`.
 pub(super) fn parse(bytes: &[u8], scope: usize, budget: &ReadBudget) -> Result<Node, ParseError> {
-    let text = decode(bytes)?;
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+        ParseError::Syntax(format!("is not UTF-8 at line {line}"))
+    })?;
     let text = text.trim_start_matches('\u{FEFF}');
     let builder = TreeBuilder::new(scope, budget);
     match serde_json::from_str::<IgnoredAny>(text) {
         Ok(_) => Ok(json::parse_valid(text, builder)?),
-        // YAML also takes JSON with comments or trailing commas.
-        Err(json_error) => yaml::parse(text, builder, |_| false).map_err(|error| match error {
-            ParseError::Syntax(_) if text.trim_start().starts_with('{') => {
-                ParseError::Syntax(format!("is not valid JSON: {json_error}"))
-            }
-            error => error,
-        }),
+        // YAML also takes JSON with trailing commas.
+        Err(json_error) => {
+            yaml::parse(&blank_json_comments(text), builder, |_| false).map_err(|error| match error
+            {
+                ParseError::Syntax(_) if text.trim_start().starts_with('{') => {
+                    ParseError::Syntax(format!("is not valid JSON: {json_error}"))
+                }
+                error => error,
+            })
+        }
     }
 }
 
@@ -72,25 +78,8 @@ pub(super) fn parse_server_members(text: &str) -> Result<Node, ParseError> {
         return Ok(Node::object(members, 0));
     }
     let mut missing = [SWAGGER_KEYS.to_vec(), OPENAPI_KEYS.to_vec()];
-    yaml::parse(text, TreeBuilder::new(0, &budget), |key| {
+    yaml::parse(&blank_json_comments(text), TreeBuilder::new(0, &budget), |key| {
         missing.iter_mut().for_each(|keys| keys.retain(|missing| *missing != key));
         missing.iter().any(Vec::is_empty)
     })
-}
-
-/// Reads UTF-8, or the UTF-16 with a byte order mark that Windows PowerShell writes.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
-    let unit = match bytes {
-        [0xFF, 0xFE, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] => u16::from_be_bytes,
-        _ => {
-            return str::from_utf8(bytes).map(Cow::from).map_err(|error| {
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                ParseError::Syntax(format!("is not UTF-8 at line {line}"))
-            });
-        }
-    };
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    let text: Result<String, _> = char::decode_utf16(units).collect();
-    text.map(Cow::from).map_err(|_| ParseError::Syntax("is not valid UTF-16".into()))
 }

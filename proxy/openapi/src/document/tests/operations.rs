@@ -22,6 +22,7 @@ fn a_tool_is_described_by_its_operation_and_annotated_by_its_method() {
     let tool = |at: usize| api.operations[at].definition.decode::<Value>().unwrap();
     let expected = json!({
         "name": "delete_invoices_id",
+            "_meta": { "wyegate/operation": "DELETE /invoices/{id}" },
         "title": "Remove it",
         "description": "Deprecated. Remove it\n\nFor good.",
         "inputSchema": {

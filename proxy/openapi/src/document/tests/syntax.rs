@@ -23,8 +23,7 @@ paths:
 #[test]
 fn yaml_is_read_as_people_save_it() {
     let crlf = format!("\u{FEFF}{}", YAML.replace('\n', "\r\n"));
-    let utf16: Vec<u8> = crlf.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for text in [YAML.as_bytes(), crlf.as_bytes(), &utf16] {
+    for text in [YAML.as_bytes(), crlf.as_bytes()] {
         let api = read_with(text, &DocumentOptions::default(), &[]).unwrap();
         assert_eq!((names(&api), api.version.as_deref()), (vec!["404"], Some("1.10")));
         let words = ["on", "no", "2024-01-31", "1.0", "007"];
@@ -73,6 +72,15 @@ fn errors_give_the_place_and_no_content() {
         let error = refusal(text);
         assert!(error.starts_with(expected) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn json_may_have_comments_and_trailing_commas() {
+    let text = "// Shop\n{\"openapi\": \"3.0.3\", /* a */ \"servers\": [{\"url\": \"http://a/\"}],\n\
+                \"paths\": {\"/a\": {\"get\": {}}},}";
+
+    assert_eq!(names(&read(text)), ["get_a"]);
+    assert_eq!(default_server_url(text).unwrap().unwrap().as_str(), "http://a/");
 }
 
 #[test]

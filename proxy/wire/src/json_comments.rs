@@ -4,7 +4,7 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ScannerOptions};
 
 /// Replaces JSON's comments with spaces. Trailing commas can stay, since YAML accepts them.
-pub(crate) fn blank_json_comments(text: &str) -> String {
+pub fn blank_json_comments(text: &str) -> String {
     let mut scanner = Scanner::new(text, &ScannerOptions::default());
     let (mut yaml, mut copied) = (String::with_capacity(text.len()), 0);
     while let Ok(Some(token)) = scanner.scan() {
