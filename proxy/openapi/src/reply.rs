@@ -65,20 +65,24 @@ impl RestResponse<'_> {
             None if is_success => vec![self.binary_block()],
             None => vec![text_block(&status()), self.binary_block()],
         };
-        let mut http = JsonObject::new().with("status", u64::from(self.status.as_u16()));
-        let passed = self.passed_headers();
+        let (passed, mut headers) = (self.passed_headers(), None);
         if !passed.is_empty() {
             let lines: Vec<_> = passed.iter().map(|(name, it)| format!("{name}: {it}")).collect();
             content.push(text_block(&format!("Response headers:\n{}", lines.join("\n"))));
             let members =
                 passed.iter().map(|(name, it)| (name.as_str().into(), it.as_str().into()));
-            http.set("headers", members.collect::<JsonObject>());
+            headers = Some(members.collect::<JsonObject>().to_json());
         }
         let mut result = JsonObject::new().with("content", Json::array(&content));
         let object = text.filter(|text| is_success && text.trim_ascii_start().starts_with('{'));
         let object = object.and_then(|text| Json::parse(&text)).map(with_whole_characters);
         result.set_or_remove("structuredContent", object.filter(|it| it.nests_within(max_nesting)));
-        result.with("isError", !is_success).with("_meta", JsonObject::new().with(meta::HTTP, http))
+        if headers.is_some() || self.status != StatusCode::OK {
+            let mut http = JsonObject::new().with("status", u64::from(self.status.as_u16()));
+            http.set_or_remove("headers", headers);
+            result.set(meta::META, JsonObject::new().with(meta::HTTP, http));
+        }
+        result.with("isError", !is_success)
     }
 
     /// The media type in lower case, and the character set if one is named.

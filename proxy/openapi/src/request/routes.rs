@@ -4,7 +4,7 @@
 //! /users/{name}` with the name `keys` is `GET /users/keys`.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use http::Method;
 use percent_encoding::percent_decode_str;
@@ -16,8 +16,8 @@ pub struct RouteTable(HashMap<Method, RouteNode>);
 /// The routes that go on from one prefix. Letters are in lower case, since many servers ignore case.
 #[derive(Debug, Default)]
 struct RouteNode {
-    /// Whether a route ends here.
-    is_end: bool,
+    /// The paths that end here. They differ only in letter case, slashes and placeholders' names.
+    templates: HashSet<String>,
     literals: HashMap<String, RouteNode>,
     /// The segments with placeholders, the most specific first.
     patterns: Vec<(SegmentPattern, RouteNode)>,
@@ -34,7 +34,7 @@ impl RouteTable {
         for pattern in SegmentPattern::all_of(template) {
             node = node.child_or_insert(pattern);
         }
-        node.is_end = true;
+        node.templates.insert(template.split('?').next().unwrap_or_default().to_owned());
     }
 
     /// Whether `path`, which has been made from `template` and decoded, is another route's.
@@ -42,19 +42,11 @@ impl RouteTable {
         let Some(root) = self.0.get(method) else { return false };
         let path = path.to_lowercase();
         let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-        let own = SegmentPattern::all_of(template).try_fold(root, |node, it| node.child(&it));
-        root.find(&segments).is_some_and(|found| own.is_none_or(|own| !std::ptr::eq(found, own)))
+        root.find(&segments).is_some_and(|found| !found.templates.contains(template))
     }
 }
 
 impl RouteNode {
-    fn child(&self, pattern: &SegmentPattern) -> Option<&Self> {
-        match &pattern.0[..] {
-            [literal] => self.literals.get(literal),
-            _ => self.patterns.iter().find(|(own, _)| own == pattern).map(|(_, node)| node),
-        }
-    }
-
     fn child_or_insert(&mut self, pattern: SegmentPattern) -> &mut Self {
         if let [literal] = &pattern.0[..] {
             return self.literals.entry(literal.clone()).or_default();
@@ -70,7 +62,7 @@ impl RouteNode {
     /// The end of the first route that fits. As in OpenAPI, a literal segment comes before a pattern.
     fn find(&self, segments: &[&str]) -> Option<&Self> {
         let Some((&first, rest)) = segments.split_first() else {
-            return self.is_end.then_some(self);
+            return (!self.templates.is_empty()).then_some(self);
         };
         let fitting = self.patterns.iter().filter(|(pattern, _)| pattern.matches(first));
         let mut children =

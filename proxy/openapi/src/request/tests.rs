@@ -36,7 +36,7 @@ fn operation(location: ParameterLocation, style: ParameterStyle, explode: bool) 
 
 fn request(operation: &RestOperation, arguments: &str) -> Result<RestRequest, ArgumentError> {
     let mut routes = RouteTable::default();
-    for path in ["/paint", "/paint/{c}", "/paint/mine", "/paint/{c}/price", "/paint/{c}.json"] {
+    for path in ["/paint", "/paint/{color}", "/paint/mine", "/paint/{c}/price", "/paint/{c}.json"] {
         routes.insert(&Method::GET, path);
     }
     routes.insert(&Method::POST, "/paint/new");

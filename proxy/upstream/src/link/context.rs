@@ -84,6 +84,16 @@ impl LinkSharedState {
         parse_without(sets, bytes, self.shared.bounds().nesting)
     }
 
+    /// Whether `bytes` have one of the upstream's credentials or the link's tokens in them.
+    pub(crate) fn holds_credential(&self, bytes: &[u8]) -> bool {
+        let tokens = self.recent_tokens();
+        let mut sets =
+            [self.shared.redactor.credentials(), tokens.as_deref()].into_iter().flatten();
+        sets.any(|set| {
+            set.may_be_in(bytes) && set.redact(&String::from_utf8_lossy(bytes)).is_some()
+        })
+    }
+
     /// `text` without the upstream's credentials and the link's tokens.
     pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let tokens = self.recent_tokens();

@@ -16,6 +16,7 @@ use super::channel::UpstreamMessageChannel;
 use super::request::{OutgoingRequest, PendingRequest, UpstreamRequestEvent};
 use super::router::PendingRequestPurpose;
 use crate::resilience::backoff::RetryBackoff;
+use crate::transport::UpstreamTransportSender;
 use crate::transport::streamable::offers_modern;
 use crate::{
     CallRequest, CallingClientCapabilities, ClientLogFilter, ServerDescription, UpstreamFailure,
@@ -83,14 +84,18 @@ pub(crate) fn call(
     call: &CallRequest,
     mut headers: HeaderMap,
 ) -> PendingRequest {
-    headers.reserve(4 + call.headers.len());
-    call.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
-    call.write_trace_headers(&mut headers);
-    call.header_arguments.write(&call.params, &mut headers);
-    if let Some(name) = call.kind.key().and_then(|key| call.params.text(key)) {
-        headers.insert(header::NAME, header::encode(&name));
+    // A REST API has no use for MCP's headers and envelope.
+    let speaks_mcp = !matches!(channel.transport, UpstreamTransportSender::Rest(_));
+    if speaks_mcp {
+        headers.reserve(4 + call.headers.len());
+        call.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+        call.header_arguments.write(&call.params, &mut headers);
+        if let Some(name) = call.kind.key().and_then(|key| call.params.text(key)) {
+            headers.insert(header::NAME, header::encode(&name));
+        }
     }
-    let request = OutgoingRequest {
+    call.write_trace_headers(&mut headers);
+    let mut request = OutgoingRequest {
         id: channel.next_request_id(),
         method: call.kind.method(),
         params: call.params.clone(),
@@ -101,7 +106,10 @@ pub(crate) fn call(
         // A modern server asks for input in its result, never by a request.
         role: PendingRequestPurpose::Call { offered: None, gone: None },
     };
-    PendingRequest::new(channel, add_envelope(request, call.meta.clone(), &call.client, channel))
+    if speaks_mcp {
+        request = add_envelope(request, call.meta.clone(), &call.client, channel);
+    }
+    PendingRequest::new(channel, request)
 }
 
 /// Adds what makes a request self-contained: the revision, and the client's description and wishes.

@@ -88,7 +88,7 @@ impl RestApiSender {
             .with(meta::META, JsonObject::new().with(meta::SERVER_INFO, info)))
     }
 
-    /// `link_headers` are those that an MCP server would get, such as the caller's identity.
+    /// `link_headers` have the caller's identity and the trace.
     async fn call(
         &self,
         params: &JsonObject,
@@ -123,8 +123,7 @@ impl RestApiSender {
 
     /// Adds the proxy's own headers to those that come from the operation and its arguments.
     fn add_own_headers(&self, headers: &mut HeaderMap, link_headers: &HeaderMap) {
-        for (name, value) in link_headers.iter().filter(|(it, _)| !it.as_str().starts_with("mcp-"))
-        {
+        for (name, value) in link_headers {
             headers.insert(name, value.clone());
         }
         let configured = self.client.configured_headers();
@@ -162,17 +161,12 @@ impl RestApiSender {
             return Err(self.failure_of(&response));
         }
         // Redaction cannot see into base64.
-        if response.text().is_none() && self.holds_credential(&bytes) {
+        if self.context.holds_credential(&bytes) && response.text().is_none() {
             return Err(UpstreamFailure::Malformed("its binary body holds a credential".into()));
         }
         // A JSON object is in the result twice, and once with its quotes escaped.
         memory.resize(&mut charge, TransitDirection::Reply, bytes.len() * 9 / 4).await?;
         Ok((response.to_result(bounds.nesting.saturating_sub(ENVELOPE_NESTING)), charge))
-    }
-
-    fn holds_credential(&self, body: &[u8]) -> bool {
-        let text = String::from_utf8_lossy(body);
-        self.context.redact(&text) != text
     }
 
     fn failure_of(&self, response: &RestResponse) -> UpstreamFailure {
