@@ -47,7 +47,7 @@ impl<'a> RequestNames<'a> {
     }
 
     fn is_configured(&self, key: &str) -> bool {
-        self.configured.iter().any(|(_, name)| name.eq_ignore_ascii_case(key))
+        self.configured.iter().any(|(_, name)| FoldedArgumentName::of(name).is_spelt_by(key))
     }
 
     fn all(&self) -> impl Iterator<Item = &str> {

@@ -23,7 +23,7 @@ struct RouteNode {
     patterns: Vec<(SegmentPattern, RouteNode)>,
 }
 
-/// The fixed texts around a segment's placeholders. `{name}.json` has `` and `.json`.
+/// The fixed texts around a segment's placeholders. `{name}.json` has an empty text and `.json`.
 #[derive(Debug, PartialEq, Eq)]
 struct SegmentPattern(Vec<String>);
 

@@ -233,9 +233,7 @@ impl RestApiDocument {
 
 /// The headers, cookies and query parameters that the proxy sends itself, and so no argument may.
 fn configured_parameters(remote: &HttpUpstreamConfig) -> Vec<(ParameterLocation, String)> {
-    // CGI and WSGI servers cannot tell `X-Key` from `X_Key`.
-    let spellings = |name: &str| [name.replace('_', "-"), name.replace('-', "_"), name.to_owned()];
-    let headers = remote.own_header_names().flat_map(|name| spellings(name.as_str()));
+    let headers = remote.own_header_names().map(ToString::to_string);
     let query = remote.url.query_pairs().map(|(name, _)| name.into_owned());
     let query = query.chain(remote.user_secret.as_ref().and_then(|it| Some(it.query()?.into())));
     let cookies =

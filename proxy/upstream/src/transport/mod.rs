@@ -45,7 +45,8 @@ pub(crate) enum UpstreamTransportSender {
 pub(crate) type ReplyStream =
     BoxStream<'static, Result<ReplyPayloadOrInterruption, UpstreamFailure>>;
 
-/// The one stream on which some transports receive all messages. It ends with an error.
+/// The one stream on which stdio, HTTP+SSE and a built-in server deliver all messages. It ends with
+/// an error.
 pub(crate) type InboundStream = BoxStream<'static, Result<ReceivedPayload, UpstreamFailure>>;
 
 /// The bytes of one message or batch, with their room in the memory budget.
