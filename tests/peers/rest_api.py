@@ -37,6 +37,11 @@ def get_audit(number: str):
     return {"audit": number}
 
 
+@app.get("/invoices/{number}/internal", include_in_schema=False)
+def get_internal(number: str):
+    return {"internal": number}
+
+
 @app.get("/invoices/{number}", tags=["invoices"])
 def get_invoice(
     number: str,

@@ -74,6 +74,7 @@ fn tenant(setup: &LoadSetup, number: usize, upstreams: &CannedUpstreams, issuer:
         if setup.is_rest_api {
             let address = upstreams.addresses[number * setup.upstreams + own];
             upstream["openapi"] = format!("http://{address}{}", rest_api::DOCUMENT_PATH).into();
+            upstream["slashes_in"] = json!(["project"]);
         }
         if setup.has_cache {
             upstream["cache"] = json!([{ "tools": ["*"], "ttl": "1h" }]);

@@ -39,7 +39,8 @@ pub struct Parameter {
     pub explode: bool,
     /// The keys that an object may have, if its style sends each as a name of its own.
     pub spread_keys: ObjectKeys,
-    /// Whether a query's value keeps the reserved characters that cannot end it.
+    /// Whether a query's value keeps the reserved characters that cannot end it, and whether a
+    /// path's value may have a slash.
     pub allows_reserved: bool,
     /// Whether a call must give the argument.
     pub is_required: bool,

@@ -69,6 +69,8 @@ pub struct RestApi {
 pub struct DocumentOptions {
     /// Only the operations with one of these tags become tools. `None` selects all.
     pub tags: Option<Vec<String>>,
+    /// The path parameters whose values may have a slash, beside those that the document marks.
+    pub slashes_in: Vec<String>,
     /// The parameters that the proxy fills in itself, which therefore are no arguments. A header's
     /// name matches in any letter case.
     pub configured: Vec<(ParameterLocation, String)>,

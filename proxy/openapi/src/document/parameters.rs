@@ -157,8 +157,10 @@ pub(super) fn arguments(
                 style,
                 explode,
                 spread_keys: spread_keys(schema, style, explode, graph)?,
-                allows_reserved: location == ParameterLocation::Query
-                    && node.get("allowReserved").is_true(),
+                allows_reserved: node.get("allowReserved").is_true()
+                    || (location == ParameterLocation::Path
+                        && (node.get("x-multi-segment").is_true()
+                            || options.slashes_in.iter().any(|listed| listed == name))),
                 is_required: is_required || only_value.is_some(),
                 only_value,
             };

@@ -55,6 +55,12 @@ fn placeholder_text(
     check_size(parameter, value)?;
     let value = ParameterValue::of(value, parameter.style);
     let text = value.joined(name, parameter.style, parameter.explode, Escaping::Strict);
+    // The document need not have every route, so only refusing a slash keeps the route certain.
+    if !parameter.allows_reserved && (text.contains("%2F") || text.contains("%5C")) {
+        let problem = "goes into the path, so it cannot have a slash unless the proxy's operator \
+            lists it in `slashes_in`";
+        return Err(ArgumentError::of(&parameter.argument, problem));
+    }
     // Servers drop empty segments, or redirect to the path without them. `admin/` would then be
     // `admin` to the API and not to policy, and an empty id would name the whole collection.
     let decoded = percent_decode_str(&text).decode_utf8_lossy().replace("://", ":");

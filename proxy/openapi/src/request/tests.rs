@@ -105,7 +105,9 @@ fn query_styles_are_written_as_specified() {
 
 #[test]
 fn path_argument_cannot_change_the_route() {
-    let operation = operation(Path, Simple, false);
+    let mut operation = operation(Path, Simple, false);
+    assert!([r#""a/b""#, r#""a\\b""#].iter().all(|value| with_color(&operation, value).is_err()));
+    operation.parameters[0].allows_reserved = true;
     let path = |value: &str| with_color(&operation, Json::from(value).raw()).map(|it| it.path).ok();
 
     for value in [

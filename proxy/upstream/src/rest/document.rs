@@ -87,7 +87,12 @@ impl RestApiDocument {
         Ok(Arc::new(Self {
             shared: shared.clone(),
             settings: settings.clone(),
-            options: DocumentOptions { tags: settings.tags.clone(), configured, bounds },
+            options: DocumentOptions {
+                tags: settings.tags.clone(),
+                slashes_in: settings.slashes_in.clone(),
+                configured,
+                bounds,
+            },
             client,
             started: Once::new(),
             state: watch::Sender::default(),

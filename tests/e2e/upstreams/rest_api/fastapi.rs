@@ -65,7 +65,7 @@ async fn every_kind_of_parameter_body_and_reply_works_with_the_official_clients(
 #[tokio::test]
 async fn argument_cannot_reach_an_operation_that_is_no_tool() {
     let api = HttpServer::rest_api().await;
-    let proxy = serve(&api, json!({ "tags": ["invoices"] })).await;
+    let proxy = serve(&api, json!({ "tags": ["invoices"], "slashes_in": ["number"] })).await;
     let client = proxy.client(Era::Modern);
 
     assert_eq!(client.tool_names().await.len(), 3);
@@ -73,4 +73,17 @@ async fn argument_cannot_reach_an_operation_that_is_no_tool() {
         let result = client.call("get_invoice", json!({ "number": number })).await;
         assert_tool_error(&result, "The call did not run.");
     }
+}
+
+#[tokio::test]
+async fn slash_reaches_an_undocumented_route_only_if_the_operator_allows_slashes() {
+    let api = HttpServer::rest_api().await;
+    let call = async |more| {
+        let proxy = serve(&api, more).await;
+        proxy.client(Era::Modern).call("get_invoice", json!({ "number": "7/internal" })).await
+    };
+
+    assert_tool_error(&call(json!({})).await, "`slashes_in`");
+    let allowed = call(json!({ "slashes_in": ["number"] })).await;
+    assert_eq!(allowed["structuredContent"]["internal"], "7");
 }

@@ -104,6 +104,7 @@ fn kind_specific_keys<'a>(
         ("oauth", "url", file.oauth.as_ref().map(|oauth| &oauth.grant)),
         ("identity", "url", file.identity.as_ref().map(|_| key)),
         ("openapi_refresh", "openapi", file.openapi_refresh.as_ref()),
+        ("slashes_in", "openapi", file.slashes_in.first()),
         ("tags", "openapi", file.tags.as_ref().map(|_| key)),
         ("args", "command", file.args.first()),
         ("env", "command", file.env.keys().next().map(|YamlKey(key)| key)),

@@ -63,6 +63,10 @@ pub(crate) struct RawUpstreamConfig {
     /// Default: all operations.
     #[serde(deserialize_with = "narrowing_list")]
     pub(crate) tags: NarrowingList,
+    /// A list of the REST API's path parameters whose values may have a `/`, such as `filepath`. A
+    /// server that decodes `%2F` lets such a value reach its undocumented routes. Default: those
+    /// that the document marks with `x-multi-segment` or `allowReserved`.
+    pub(crate) slashes_in: Vec<YamlScalar>,
     /// A map of headers to send with every request. You cannot set `Mcp-*` headers, or framing
     /// headers such as `Content-Length`. Default: none.
     pub(crate) headers: YamlMap<YamlScalar>,

@@ -26,6 +26,8 @@ pub struct OpenApiConfig {
     pub refresh: Duration,
     /// Only the operations with one of these tags become tools; `None` for all.
     pub tags: Option<Vec<String>>,
+    /// The path parameters whose values may have a slash.
+    pub slashes_in: Vec<String>,
     /// The files that a `$ref` must not lead to.
     pub proxy_files: Arc<ProxyOwnFilePaths>,
 }
@@ -64,7 +66,8 @@ impl OpenApiConfig {
             let base = file.url.clone().map_or_else(|| named_server(openapi, &path, reader), Ok)?;
             (document, FILE_POLL_INTERVAL, base)
         };
-        Ok((Self { document, refresh, tags, proxy_files: Arc::default() }, base))
+        let slashes_in = reader.all_non_empty(&file.slashes_in)?;
+        Ok((Self { document, refresh, tags, slashes_in, proxy_files: Arc::default() }, base))
     }
 
     /// The document's path, if it is a file.
